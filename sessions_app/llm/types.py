@@ -1,0 +1,83 @@
+"""What the agent loop and a provider say to each other, in no provider's format."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypedDict
+
+from sessions_app.text import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    provider: Literal["openai", "anthropic"]
+    name: str
+    base_url: str  # as the provider's own SDK takes it; empty for the provider's own service
+    api_key: str = field(repr=False)
+    context_window: int | None = None
+    max_output_tokens: int | None = None
+
+
+class ToolSpec(TypedDict):
+    name: str
+    description: str
+    parameters: Json
+
+
+class ToolCall(TypedDict):
+    id: str
+    name: str
+    arguments: str  # as the model wrote them, so perhaps empty or not JSON
+
+
+@dataclass(slots=True)
+class Turn:
+    role: Literal["user", "assistant", "tool"]
+    content: str
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    tool_call_id: str = ""
+    is_error: bool = False
+    reasoning: str = ""
+    opaque: Json = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Usage:
+    prompt_tokens: int = 0  # cached ones included
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    estimated: bool = False
+
+
+@dataclass(slots=True)
+class Reply:
+    text: str
+    reasoning: str
+    tool_calls: list[ToolCall]
+    usage: Usage
+    # What the same model wants back with this turn. It refers to calls by index, as ids may be replaced.
+    opaque: Json = field(default_factory=dict)
+    truncated: bool = False  # by the output limit
+
+
+class ProviderError(Exception):
+    """Its message is fit to show, and never holds the key."""
+
+
+class Transient(ProviderError):
+    """Worth another attempt."""
+
+    def __init__(self, message: str, retry_after: float | None = None, rate_limited: bool = False) -> None:
+        super().__init__(message)
+        self.retry_after, self.rate_limited = retry_after, rate_limited
+
+
+class Overflow(ProviderError):
+    """The request does not fit the context window. The counts are in tokens, where the provider gave them."""
+
+    def __init__(self, message: str, window: int | None = None, used: int | None = None) -> None:
+        super().__init__(message)
+        self.window, self.used = window, used
+
+
+class Refused(ProviderError):
+    """Another attempt would fail in the same way."""
