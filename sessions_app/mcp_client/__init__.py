@@ -1,0 +1,1 @@
+"""MCP servers, shared by all the agents of a worker."""

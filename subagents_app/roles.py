@@ -1,0 +1,103 @@
+"""The roles that a subagent can take: the built-in ones, and those from role files."""
+
+from functools import lru_cache
+
+from subagents_app.role_files import Role, parse_role
+from subagents_app.role_tools import matches
+
+__all__ = ["BUILT_IN", "Role", "allows", "find_role", "load_roles"]
+
+
+def _built_in(name: str, description: str, prompt: str, read_only: bool = False) -> Role:
+    return Role(
+        name=name,
+        description=description,
+        prompt=prompt,
+        tools=None,
+        disallowed_tools=[],
+        model="",
+        max_turns=None,
+        isolation="",
+        read_only=read_only,
+    )
+
+
+BUILT_IN: dict[str, Role] = {
+    role["name"]: role
+    for role in (
+        _built_in(
+            "default",
+            "General purpose: any self-contained task that mixes research, edits and commands.",
+            "Carry the task through to its end. Where it leaves something open, choose what best serves "
+            "its purpose, and say what you chose. Report the outcome first, then what you checked and "
+            "anything left undone.",
+        ),
+        _built_in(
+            "explorer",
+            "Read-only: finds where things are in the code and explains how they work.",
+            "Answer the question from the code, changing nothing. Search widely with glob and grep, "
+            "trying other names for the same thing, then read only what matters. Stop once you can "
+            "answer. Give the answer first, with a path and line for each claim. Keep what you read "
+            "apart from what you infer, and say where you looked for anything that you did not find.",
+            read_only=True,
+        ),
+        _built_in(
+            "reviewer",
+            "Read-only: reviews code or a change for bugs, security faults and missing tests.",
+            "Review the code that the task names, changing nothing. Read its callers and tests too. Look "
+            "for wrong results, lost data, security faults and untested behaviour, and confirm each "
+            "against the code before you report it. List findings from most to least serious, each with "
+            "its path and line, the case that triggers it and a fix. Leave out matters of taste. If you "
+            "find nothing, say so, and say what you covered.",
+            read_only=True,
+        ),
+        _built_in(
+            "worker",
+            "Implements one well-defined change, such as a feature, fix or refactor, and tests it.",
+            "Make the change that the task describes, in the style of the code around it. Other agents "
+            "may be editing this workspace: keep to the files that your task needs, and never undo "
+            "changes that you did not make. Run the tests that cover your change. Report the files that "
+            "you changed, what you ran and its result, and anything that is unfinished or still fails.",
+        ),
+    )
+}
+
+_parse = lru_cache(maxsize=2048)(parse_role)
+
+
+def load_roles(*sources: dict[str, str]) -> tuple[dict[str, Role], list[str]]:
+    """Roles by name, and problems. Each source holds texts by path, and overrides those before it.
+
+    The roles are shared between calls: do not change them.
+    """
+    roles, problems = dict(BUILT_IN), []
+    for source in sources:
+        paths: dict[str, str] = {}
+        for path, text in source.items():
+            role, problem = _parse(path, text)
+            if problem:
+                problems.append(problem)
+            if role is None:
+                continue
+            key = role["name"].casefold()
+            first = paths.setdefault(key, path)
+            if first != path:
+                if source[first] != text:
+                    problems.append(f"{path}: skipped: {first} already defines the role {role['name']}")
+                continue
+            if key in BUILT_IN:
+                role = {**role, "name": key, "read_only": role["read_only"] or BUILT_IN[key]["read_only"]}
+            roles[key] = role
+    return {role["name"]: role for role in roles.values()}, problems
+
+
+def find_role(roles: dict[str, Role], name: str) -> Role | None:
+    wanted = name.strip().casefold()
+    return roles.get(name) or next((role for key, role in roles.items() if key.casefold() == wanted), None)
+
+
+def allows(role: Role, tool_name: str) -> bool:
+    """Whether the role's lists admit a tool. `read_only` is enforced by the permission level."""
+    if role["disallowed_tools"] and matches(role["disallowed_tools"], tool_name):
+        return False
+    return role["tools"] is None or matches(role["tools"], tool_name)
