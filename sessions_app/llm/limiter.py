@@ -1,0 +1,125 @@
+"""One endpoint's adaptive rate limit, shared by all the agents of a process.
+
+There is no limit until the provider refuses a call. The calls still in flight then show how many it takes
+at once, and that becomes the limit. After a calm spell the limit grows by doubling steps. It grows with
+time, not only as calls end, so streams that never end cannot hold the rest up.
+"""
+
+import asyncio
+from collections import deque
+
+from sessions_app.llm.types import Transient
+
+LONGEST_HOLD = 20.0  # a caller is told to come back rather than held for longer
+LONGEST_PAUSE = 300.0  # then one call finds out whether the provider has relented
+FIRST_CALM, LONGEST_CALM = 0.5, 15.0
+STEP_SECONDS = 0.25
+LONGEST_BACK_OFF = 4.0
+SUCCESSES_PER_SLOT = 16  # keeps occasional refusals from wearing the limit down
+
+
+class Limiter:
+    def __init__(self) -> None:
+        self.limit: int | None = None
+        self.active = 0
+        self._loop = asyncio.get_running_loop()
+        self._queues: tuple[deque[asyncio.Future[None]], ...] = (deque(), deque())  # urgent, others
+        self._timer: asyncio.TimerHandle | None = None
+        self._paused_until = self._long_wait_until = self._grow_at = self._earn_from = self._forget_at = 0.0
+        self._last_strike = 0.0
+        self._strikes = 0  # refusals of calls that were sent after the limit was last cut
+        self._step = 1
+        self._successes = 0  # since the last refusal
+        self._last_refused: object = None
+
+    def try_acquire(self) -> bool:
+        if self.limit is not None:
+            now = self._loop.time()
+            if any(self._queues) or now < self._paused_until:
+                return False
+            if now >= self._forget_at:
+                self.limit, self._strikes = None, 0
+            elif self.active >= self.limit:
+                return False
+        self.active += 1
+        return True
+
+    async def acquire(self, urgent: bool) -> None:
+        """Queue for a slot. Raises Transient if the provider has asked for a long pause."""
+        turn = self._loop.create_future()
+        self._queues[0 if urgent else 1].append(turn)
+        self._admit()
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if turn.done() and not turn.cancelled() and not turn.exception():
+                self.release()
+            raise
+
+    def release(self, succeeded: bool = False) -> None:
+        self.active -= 1
+        self._successes += succeeded
+        if self.limit is not None:
+            if (
+                succeeded
+                and self._successes % SUCCESSES_PER_SLOT == 0
+                and self._loop.time() >= self._earn_from
+            ):
+                self.limit += 1
+            self._admit()
+
+    def refused(self, caller: object, sent_at: float, retry_after: float | None) -> None:
+        """Take note of a rate limit, before the refused call's slot is released."""
+        now, pause = self._loop.time(), retry_after or 0.0
+        again, self._last_refused = caller is self._last_refused, caller
+        if again and (self._successes or pause > LONGEST_HOLD):
+            return  # the trouble is this conversation's own
+        if pause > LONGEST_HOLD:  # one refusal alone must not stop everyone for long
+            confirmed, self._long_wait_until = now < self._long_wait_until, now + pause
+            pause = min(pause, LONGEST_PAUSE) if confirmed else 0.0
+        if not again and (self.limit is None or sent_at > self._last_strike):
+            self._strikes, self._last_strike = min(self._strikes + 1, 10), now
+        if self.active == 1 and not again and not self._successes:  # even one at a time is too fast
+            pause = max(pause, min(self._calm / 2, LONGEST_BACK_OFF))
+        self.limit = max(1, min(self.limit or self.active, self.active - 1))
+        self._paused_until = max(self._paused_until, now + pause)
+        # Trying for more may cost everyone another pause, so it is worth doing only so often.
+        self._earn_from = self._paused_until + min(4 * pause, LONGEST_CALM)
+        self._grow_at = max(self._paused_until + self._calm, self._earn_from if self._strikes > 1 else 0)
+        self._forget_at = self._grow_at + 2 * self._calm
+        self._step, self._successes = 1, 0
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    @property
+    def _calm(self) -> float:
+        return min(FIRST_CALM * 2 ** max(0, self._strikes - 1), LONGEST_CALM)
+
+    def _admit(self) -> None:
+        self.close()
+        if self.limit is None or not any(self._queues):
+            return
+        now = self._loop.time()
+        pause = self._paused_until - now
+        if now >= self._grow_at and self.active >= self.limit:
+            self.limit += self._step
+            self._step *= 2
+            self._grow_at = now + STEP_SECONDS
+            if self._step > 8:
+                self._strikes = 0
+        self._forget_at = max(self._forget_at, now + 2 * self._calm)
+        for queue in self._queues:
+            while queue and (pause > LONGEST_HOLD or (pause <= 0 and self.active < self.limit)):
+                if (turn := queue.popleft()).done():
+                    continue
+                if pause > 0:
+                    turn.set_exception(Transient("The provider's rate limit is reached.", pause, True))
+                else:
+                    self.active += 1
+                    turn.set_result(None)
+        if any(self._queues):
+            self._timer = self._loop.call_later(
+                max(pause if pause > 0 else self._grow_at - now, 0.002), self._admit
+            )
