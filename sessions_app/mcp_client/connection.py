@@ -1,0 +1,169 @@
+"""One connection to one server, from its start to its end. Importing this imports the SDK."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Callable
+from contextvars import Context
+
+import anyio
+from mcp import Client, types
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+
+from sessions_app.mcp_client import specs
+from sessions_app.mcp_client.config import redact, timeout_of
+from sessions_app.mcp_client.transports import Http, Stdio
+from sessions_app.text import Json, storable_json
+
+MAX_PAGES = 1000
+MAX_TOOLS = 1000
+# A short limit on calls must not stop a server from starting.
+MIN_START_SECONDS = 30
+
+logger = logging.getLogger(__name__)
+
+
+class Connection:
+    """A task of its own holds the SDK's client, so no caller's cancellation can reach it."""
+
+    def __init__(self, name: str, config: Json, on_tools: Callable[[list[specs.McpTool]], None]) -> None:
+        self.name, self.config, self._on_tools = name, config, on_tools
+        self.settled = asyncio.Event()  # it is ready, or never will be
+        self.failure = ""  # why it never became ready
+        self.retired = False  # it takes no new calls, and closes after the last
+        self._transport = Http(config) if "url" in config else Stdio(config, self.retire)
+        self._client: Client | None = None
+        self._users = 0
+        self._changed = asyncio.Event()
+        self._scope = anyio.CancelScope(deadline=anyio.current_time() + self._start_seconds)
+        self.task = asyncio.create_task(self._run(), context=Context())
+
+    @property
+    def _start_seconds(self) -> float:
+        return max(timeout_of(self.config), MIN_START_SECONDS)
+
+    def retire(self) -> None:
+        self.retired = True
+        if not self._users:
+            self.close()
+
+    def close(self) -> None:
+        self.retired = True
+        self._scope.cancel()
+
+    async def call(self, tool: str, arguments: Json) -> tuple[str, bool]:
+        self._users += 1
+        # The SDK may take seconds to withdraw a request, which a cancelled caller must not wait for.
+        attempt = asyncio.create_task(self._attempt(tool, arguments))
+        attempt.add_done_callback(self._release)
+        seconds = timeout_of(self.config)
+        try:
+            await asyncio.wait([attempt, self.task], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            if attempt.done():
+                text, failed = attempt.result()
+            elif self._client is None:
+                text, failed = self._unsent(self.failure or f"it did not start within {seconds:g} seconds")
+            else:
+                ended = "its connection closed" if self.task.done() else f"no answer in {seconds:g} seconds"
+                text, failed = self._lost(ended)
+        finally:
+            attempt.cancel()
+        return specs.bounded(redact(text, self.config) if failed else text), failed
+
+    def _release(self, _: object) -> None:
+        self._users -= 1
+        if self.retired:
+            self.retire()
+
+    async def _attempt(self, tool: str, arguments: Json) -> tuple[str, bool]:
+        await self.settled.wait()
+        if self._client is None:
+            return self._unsent(self.failure)
+        try:
+            # Unlike the client's own call_tool, the session's never sends a call again.
+            result = await self._client.session.call_tool(tool, storable_json(arguments))
+        except Exception as error:
+            broken = isinstance(error, ConnectionClosedError) or self._transport.cause()
+            if broken:
+                return self._lost(self._cause(error))
+            return f"The call to MCP server {self.name} failed: {self._cause(error)}", True
+        return specs.result_text(result), result.is_error
+
+    def _unsent(self, cause: str) -> tuple[str, bool]:
+        return f"MCP server {self.name} is unavailable, so the call was not sent: {cause}", True
+
+    def _lost(self, cause: str) -> tuple[str, bool]:
+        self.retire()
+        return (
+            f"MCP server {self.name} failed: {cause}. The call may have taken effect, so check before "
+            "you repeat it. The next call reconnects."
+        ), True
+
+    async def _run(self) -> None:
+        error: Exception = TimeoutError(f"it did not start within {self._start_seconds:g} seconds")
+        try:
+            with self._scope:
+                async with Client(
+                    self._transport.open(),
+                    message_handler=self._notice,
+                    client_info=types.Implementation(name="retinue", version="1"),
+                    validate_tool_results=False,
+                    cache=None,
+                ) as client:
+                    await self._list_tools(client)
+                    self._client, self._scope.deadline = client, math.inf
+                    self.settled.set()
+                    await self._follow_changes(client)
+            if self.retired:
+                error = ConnectionError("the connection was closed")
+        except Exception as raised:
+            error = raised
+        finally:
+            self.retired = True
+            if self._client is None:
+                self.failure = redact(self._cause(error), self.config)[:1000]
+            self.settled.set()
+        if self.failure or self._transport.cause() not in ("", "it exited with status 0"):
+            output = redact(self._transport.output(), self.config)[-2000:]
+            logger.warning("MCP server %s ended: %r. Its last output: %r", self.name, self.failure, output)
+
+    async def _list_tools(self, client: Client) -> None:
+        tools: list[types.Tool] = []
+        cursor = None
+        for _ in range(MAX_PAGES):
+            try:
+                page = await client.list_tools(cursor=cursor)
+            except MCPError as error:
+                if error.code != types.METHOD_NOT_FOUND or client.server_capabilities.tools:
+                    raise
+                page = types.ListToolsResult(tools=[])  # It offers only prompts or resources.
+            tools += page.tools
+            cursor = page.next_cursor
+            if len(tools) > MAX_TOOLS:
+                break
+            if not cursor:
+                self._on_tools(specs.describe(self.name, tools))
+                return
+        raise ValueError(f"it lists more than {MAX_TOOLS:,} tools or {MAX_PAGES:,} pages")
+
+    async def _notice(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._changed.set()
+
+    async def _follow_changes(self, client: Client) -> None:
+        while True:
+            await self._changed.wait()
+            self._changed.clear()
+            try:
+                with anyio.fail_after(timeout_of(self.config)):
+                    await self._list_tools(client)
+            except Exception:
+                self.retire()  # The calls under way go on, and the next connection lists again.
+
+    def _cause(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        own, seen = str(error) or type(error).__name__, self._transport.cause()
+        if not seen or isinstance(error, TimeoutError | ValueError):
+            return own
+        return seen if isinstance(error, ConnectionClosedError | ConnectionError) else f"{own} ({seen})"
