@@ -66,12 +66,14 @@ def _parse(path: str, text: str) -> tuple[Role | None, str]:
         isolation="worktree" if isolation == "worktree" else "",
         read_only=granted.read_only or _text(fields, "permissionmode").lower() == "plan",
     )
-    if not granted.withheld:
-        return role, ""
-    return role, (
-        f"{path}: loaded without {', '.join(granted.withheld)}: a role cannot limit a tool to some "
-        "commands or paths, or make it ask. Allow the tool whole to give it back"
-    )
+    if granted.withheld:
+        return role, (
+            f"{path}: loaded without {', '.join(granted.withheld)}: a role cannot limit a tool to some "
+            "commands or paths, or make it ask. Allow the tool whole to give it back"
+        )
+    if granted.tools == [] and fields.get("tools") and not isinstance(fields["tools"], dict):
+        return role, f"{path}: loaded with no tools: `tools` leaves it none that Retinue has"
+    return role, ""
 
 
 def _text(fields: dict[str, Any], key: str) -> str:

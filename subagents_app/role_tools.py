@@ -28,7 +28,7 @@ _EFFECTS: dict[str, Effect] = {
     "ask": "partly",
 }
 _EVERYTHING = ("*", "**", "**/*", ":*")
-_LISTED = re.compile(r"""([^\s,;()"']+)(?:\s*\(([^()]*)\)|\s*(\())?""")
+_LISTED = re.compile(r"""([^\s,;()"'`]+)(?:\s*\(([^()]*)\)|\s*(\())?""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,19 +101,19 @@ def _other_tools(lists: list[list[Rule]]) -> tuple[list[str] | None, list[str]]:
         disallowed += [pattern for pattern, effect in others.items() if effect != "allow"]
         if rules and rules[start][0] == "*" and rules[start][1] != "allow":
             named = [pattern for pattern, effect in others.items() if effect == "allow"]
-            allow_list = named if allow_list is None else [name for name in named if name in allow_list]
+            allow_list = named if allow_list is None else sorted(set(named) & set(allow_list))
     return allow_list, disallowed
 
 
 def _our_name(name: str) -> str:
     lower = name.lower()
-    if lower.startswith("mcp__"):
-        return (
-            re.sub(r"[^\w*?\[\]!-]", "_", name, flags=re.ASCII)
-            if re.search(r"[*?\[]", name)
-            else fitted(name)
-        )
-    return _NAMES.get(lower) or _LESSER_NAMES.get(lower) or lower
+    if known := _NAMES.get(lower) or _LESSER_NAMES.get(lower):
+        return known
+    if re.search(r"[*?\[]", name):
+        return re.sub(r"[^\w*?\[\]!-]", "_", name, flags=re.ASCII)
+    if lower in WORKSPACE_TOOLS or "_" not in name:
+        return lower
+    return fitted(name)
 
 
 def _listed(key: str, value: Any) -> list[tuple[str, bool]]:

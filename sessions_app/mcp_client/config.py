@@ -30,7 +30,8 @@ def parse_servers(text: str) -> dict[str, Json]:
         document = json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         raise ValueError(
-            f"Not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}."
+            f"Not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}. "
+            "JSON allows no comments, trailing commas or ``` fences."
         ) from None
     except RecursionError:
         raise ValueError("The JSON is nested too deeply.") from None
@@ -106,7 +107,9 @@ def _server(entry: Any) -> Json:
         )
     timeout = entry.get("timeout", DEFAULT_TIMEOUT)
     if type(timeout) not in (int, float) or not 0 < timeout <= MAX_TIMEOUT:
-        raise ValueError(f"`timeout` must be a number of seconds, above 0 and at most {MAX_TIMEOUT}")
+        raise ValueError(
+            f"`timeout` must be an unquoted number of seconds, above 0 and at most {MAX_TIMEOUT}"
+        )
     server = _stdio(entry) if kind == "command" else _http(entry)
     if storable_json(server) != server:
         raise ValueError("it holds a NUL or a lone surrogate")

@@ -13,6 +13,7 @@ from sessions_app.workspace.types import Conventions, Skill
 MAX_INSTRUCTION_CHARS = 100_000
 MAX_IMPORTS = 200
 MAX_IMPORT_HOPS = 5
+MAX_MENTIONS = 1000
 MAX_SKILLS = 500
 MAX_DESCRIPTION_CHARS = 1024
 MAX_ROLE_FILES = 1000
@@ -93,7 +94,10 @@ def _instructions(files: ConventionFiles, paths: list[str]) -> dict[str, str]:
 def _imports(files: ConventionFiles, path: str, text: str) -> list[str]:
     """The files that `@path` names outside code. Any other @ is a handle or a package name."""
     targets = []
-    for mention in dict.fromkeys(_IMPORT.findall(_without_code(text))):
+    mentions = list(dict.fromkeys(_IMPORT.findall(_without_code(text))))
+    if len(mentions) > MAX_MENTIONS:
+        files.report(path, f"only its first {MAX_MENTIONS:,} @ mentions were tried as imports")
+    for mention in mentions[:MAX_MENTIONS]:
         name = mention.replace("\\ ", " ").partition("#")[0].rstrip(".,;:!?)*\"'")
         target = os.path.relpath(os.path.join(files.root, os.path.dirname(path), name), files.root)
         if name.startswith("~/") or target.split("/")[0] == "..":

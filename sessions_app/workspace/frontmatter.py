@@ -60,15 +60,18 @@ def _entries(header: str, keys: Collection[str]) -> list[tuple[str, list[str]]]:
     last_example_end = max((i for i, line in enumerate(lines) if "</example>" in line), default=-1)
     in_example = lower_case_keys = False
     for number, line in enumerate(lines):
-        match = _KEY.match(line)
+        match = _KEY.match(line.lstrip())
         key = re.sub(r"[-_ ]", "", match[1]).lower() if match else ""
+        # Plain text cannot hold a nested key, so there the indent is a slip, and must not hide a restriction.
+        if line.startswith(" ") and entries and not (key in keys and entries[-1][1][0].strip()[:1].isalnum()):
+            match = None
         if match and entries and entries[-1][0] == "description":
             reads_as_prose = key in _PROSE_LABELS or (lower_case_keys and line[0].isupper())
             if in_example or (key not in keys and (reads_as_prose or match[2][:1].strip())):
                 match = None
         if match:
             entries.append((key, [match[2]]))
-            lower_case_keys, in_example = line[0].islower(), False
+            lower_case_keys, in_example = match[1][0].islower(), False
         elif entries:
             entries[-1][1].append(line)
         elif _COMMENT.sub("", line).strip():
@@ -84,7 +87,7 @@ def _value(key: str, source: str) -> Any:
         return None
     if key == "description":
         # In prose, # and a colon are only text.
-        prose = re.sub(r"(?m)^#.*", "", source).strip()
+        prose = re.sub(r"(?m)^#.*|\A *[|>][+-]? *$", "", source).strip()
         value = _yaml(key, source) if bare[0] in "\"'|>" else None
         return value if isinstance(value, str) else prose
     if bare[0].isalnum() and ":" not in bare:
