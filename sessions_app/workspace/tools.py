@@ -24,7 +24,7 @@ class ReadFile(Arguments):
     path: str = Field(description=PATH)
     offset: int = Field(1, description="First line to read, from 1. Negative counts from the end.")
     limit: int = Field(2000, ge=1, description="Most lines to read.")
-    column: int = Field(0, ge=0, description="Bytes to skip of the first line, to read on in a huge line.")
+    column: int = Field(0, ge=0, description="Characters to skip, to read on in a huge line.")
 
 
 class WriteFile(Arguments):

@@ -1,0 +1,71 @@
+"""Keeping a private copy's work on a branch of the user's repository."""
+
+import os
+import shutil
+import tempfile
+import time
+from typing import IO
+
+from . import git
+from .folder import Folder
+from .ledger import Step
+from .patches import git_id, git_mode, quoted
+from .store import Store
+from .versions import as_file
+
+
+def name_for(copy: Folder) -> str:
+    return f"retinue/{copy.copy}"
+
+
+def keep(store: Store, folder: Folder, copy: Folder, work: dict[str, Step]) -> str:
+    """The last commit is the work alone. Uncommitted changes that it built on are in one before it."""
+    branch, start = name_for(copy), store.fact(f"copy {copy.copy}")
+    files = {
+        path: (as_file(old), as_file(new))
+        for path, (old, new) in work.items()
+        if as_file(old) != as_file(new)
+    }
+    committed = {}
+    for entry in git.run(folder, "ls-tree", "-rz", start).split(b"\0")[:-1] if start else []:
+        details, _, name = entry.partition(b"\t")
+        committed[os.fsdecode(name)] = details.split()[2]
+    uncommitted = {
+        path: old
+        for path, (old, _) in files.items()
+        if (content := store.content(old)) is not None
+        and committed.get(path) != (git_id(content) if old else None)
+    }
+    ancestry = [f"from {start}\n"] if start else []
+    if earlier := git.commit_of(folder, f"refs/heads/{branch}"):  # an earlier run's work stays reachable
+        ancestry.append(f"merge {earlier}\n")
+    commits = [("Uncommitted changes that the subagent started from", uncommitted)] if uncommitted else []
+    commits.append(
+        ("Work of a subagent that was not merged", {path: new for path, (_, new) in files.items()})
+    )
+    with tempfile.TemporaryFile(dir=store.home) as stream:
+        for message, versions in commits:
+            committer = f"committer Retinue <retinue@localhost> {int(time.time())} +0000"
+            header = f"commit refs/heads/{branch}\n{committer}\ndata {len(message)}\n{message}\n"
+            stream.write("".join([header, *ancestry]).encode())
+            ancestry = []
+            for path in sorted(versions, key=lambda path: bool(versions[path])):  # deletions first
+                _write_file(stream, store, copy, path, versions[path])
+        stream.write(b"done\n")
+        stream.seek(0)
+        git.run(folder, "fast-import", "--quiet", "--done", stdin=stream, writes=True)
+    store.set_fact(f"branch {copy.copy}", branch)
+    return branch
+
+
+def _write_file(stream: IO[bytes], store: Store, copy: Folder, path: str, version: str) -> None:
+    if not version:
+        stream.write(b"D %s\n" % quoted(path))
+        return
+    stream.write(b"M %s inline %s\n" % (git_mode(version), quoted(path)))
+    if (content := store.content(version)) is not None:
+        stream.write(b"data %d\n%s\n" % (len(content), content))
+        return
+    with open(copy.open(path), "rb") as large:
+        stream.write(b"data %d\n" % os.fstat(large.fileno()).st_size)
+        shutil.copyfileobj(large, stream)

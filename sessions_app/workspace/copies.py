@@ -1,0 +1,218 @@
+"""Private copies of a git workspace: making one, merging it back, or keeping its work on a branch.
+
+A copy is a repository of its own that borrows the workspace's objects, so nothing done in it can touch
+the user's index, branches or stash. It exists from when its fact is stored, whatever is on disk.
+"""
+
+import json
+import os
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from . import branches, git, ledger, plans, tracking
+from .folder import Folder, parents, shown
+from .ledger import Step
+from .snapshot import Snapshot, stored_versions
+from .store import Store
+from .types import Merge, WorkspaceError
+from .versions import ABSENT, as_file, is_folder, mode_of
+
+
+def remove_tree(path: str | Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    if os.path.isdir(path):  # tools such as Go leave read-only folders
+        for parent, folders, _ in os.walk(path):
+            for inner in (os.path.join(parent, name) for name in folders):
+                if not os.path.islink(inner):
+                    with suppress(OSError):
+                        os.chmod(inner, 0o700)
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def exists(store: Store, copy: Folder) -> bool:
+    return store.fact(f"copy {copy.copy}") is not None and os.path.isdir(copy.path)
+
+
+def is_ready(copy: Folder) -> bool:
+    """Like `exists`, but with no need for the lock."""
+    return os.path.exists(f"{copy.path} ready") and os.path.isdir(copy.path)
+
+
+def make(store: Store, original: Snapshot, copy: Folder) -> None:
+    if not exists(store, copy):
+        _make(store, original, copy)
+    Path(f"{copy.path} ready").touch()
+
+
+def _make(store: Store, original: Snapshot, copy: Folder) -> None:
+    source = original.folder
+    if not (common := git.common_folder(source.path)):
+        top = git.enclosing_repository(source)
+        cause = f"a subfolder of the one at {top}" if top else "not one"
+        raise WorkspaceError(
+            f"Isolation needs the top folder of a git repository, and this workspace is {cause}. "
+            "Leave isolation out."
+        )
+    remove(store, copy)
+    tracking.scan(store, original)
+    os.makedirs(copy.path)
+    versions = stored_versions(store, "")
+    for path, version in sorted(versions.items()):
+        _copy_entry(store, source, path, version, os.path.join(copy.path, path))
+    head = git.commit_of(source, "HEAD")
+    _make_repository(copy, Folder(common, common), head)
+    Snapshot(copy).refresh(store)
+    rows = [
+        (_base(copy), os.fsencode(path), version)
+        for path, version in stored_versions(store, copy.copy).items()
+    ]
+    store.sql_many("INSERT INTO files VALUES (?, ?, NULL, ?)", rows)
+    store.set_fact(f"copy {copy.copy}", head)
+    store.commit()
+
+
+def _base(copy: Folder) -> str:
+    """The name under which the copy's first state is stored."""
+    return f"{copy.copy}/base"
+
+
+def _copy_entry(store: Store, source: Folder, path: str, version: str, target: str) -> None:
+    mode, content = mode_of(version), store.content(version)
+    if stat.S_ISLNK(mode):
+        os.symlink(content or source.read_link(path), target)
+        return
+    if is_folder(version):
+        os.mkdir(target)
+        mode |= stat.S_IRWXU
+    elif content is not None:
+        Path(target).write_bytes(content)
+    else:
+        with open(source.open(path), "rb") as large, open(target, "wb") as file:
+            shutil.copyfileobj(large, file)
+    os.chmod(target, stat.S_IMODE(mode))
+
+
+def _make_repository(copy: Folder, common: Folder, head: str) -> None:
+    own, objects = Path(copy.path, ".git"), git.borrowed_objects(copy)
+    objects.unlink(missing_ok=True)
+    objects.symlink_to(f"{common.path}/objects")
+    object_format = "sha256" if len(head) == 64 else "sha1"
+    branch = branches.name_for(copy)
+    git.run(
+        copy,
+        "--work-tree=.",
+        "init",
+        "--template=",
+        f"--object-format={object_format}",
+        "-b",
+        branch,
+        writes=True,
+    )
+    (own / "config").write_text(
+        f"[core]\nrepositoryformatversion = 1\nbare = false\n[extensions]\nobjectformat = {object_format}\n"
+    )
+    (own / "objects/info/alternates").write_text(f"{objects}\n")
+    (own / "info").mkdir(exist_ok=True)
+    for name in ("shallow", "info/exclude"):
+        if content := common.read(name, 1 << 24):
+            (own / name).write_bytes(content)
+    if head:
+        git.run(copy, "update-ref", "HEAD", head, writes=True)
+        git.run(copy, "read-tree", head, writes=True)
+
+
+def _work(store: Store, snapshot: Snapshot) -> dict[str, Step]:
+    copy = snapshot.folder
+    tracking.scan(store, snapshot)
+    base, now = stored_versions(store, _base(copy)), stored_versions(store, copy.copy)
+    edited = {edit.path for edit in ledger.select(store, "copy = ?", copy.copy)}
+    for path in (base.keys() | edited) - now.keys():  # deleted, or ignored by now
+        now[path] = store.capture(copy, path)
+    return {
+        path: (base.get(path, ABSENT), after)
+        for path, after in now.items()
+        if base.get(path, ABSENT) != after
+    }
+
+
+def merge(store: Store, original: Snapshot, snapshot: Snapshot, author: str, key: str) -> Merge:
+    folder, copy, fact = original.folder, snapshot.folder, f"merge {author} {key}"
+    if saved := store.fact(fact):
+        if store.fact(f"copy {copy.copy}") is None:  # else it is a follow-up's
+            remove(store, copy)
+        return json.loads(saved)
+    result: Merge = {"conflicts": [], "branch": ""}
+    plan = plans.Plan("")
+    if exists(store, copy):
+        work = _work(store, snapshot)
+        tracking.scan_if_busy(store, original)
+        plan, conflicts = _merged(store, folder, work)
+        if conflicts:
+            branch = branches.keep(store, folder, copy, work)
+            plan, result = plans.Plan(""), {"conflicts": sorted(map(shown, conflicts)), "branch": branch}
+    plan.credit(author, key)
+    plan.facts = {fact: json.dumps(result), f"copy {copy.copy}": None}
+    Path(f"{copy.path} ready").unlink(missing_ok=True)
+    try:
+        plans.carry_out(store, folder, plan)
+    except WorkspaceError as error:
+        raise WorkspaceError(
+            f"{error} The work is on the branch {shelve(store, folder, snapshot)}."
+        ) from error
+    remove(store, copy)
+    return result
+
+
+def _merged(store: Store, folder: Folder, work: dict[str, Step]) -> tuple[plans.Plan, set[str]]:
+    plan, conflicts = plans.Plan(""), set()
+    for path, (base, theirs) in work.items():
+        ours = store.capture(folder, path)
+        merged = store.merge(base, ours, theirs)
+        if merged is None and not any(map(as_file, (base, ours, theirs))):
+            continue  # folders that differ only in mode
+        if merged is None or folder.hides(path) or (merged != ours and store.content(merged) is None):
+            conflicts.add(path)
+        elif merged != ours:
+            plan.steps[path] = (ours, merged)
+    for path, (ours, merged) in list(plan.steps.items()):
+        for parent in parents(path) if merged else []:
+            above = plan.steps[parent][1] if parent in plan.steps else store.capture(folder, parent)
+            if as_file(above):
+                conflicts.add(path)
+        if is_folder(ours) and not is_folder(merged) and not _is_emptied(folder, path, plan.steps):
+            if merged:
+                conflicts.add(path)
+            del plan.steps[path]
+    plan.add_missing_folders(folder)
+    return plan, conflicts
+
+
+def _is_emptied(folder: Folder, path: str, steps: dict[str, Step]) -> bool:
+    for inner in (f"{path}/{name}" for name in folder.names(path)):
+        if inner not in steps or steps[inner][1]:
+            return False
+        if is_folder(steps[inner][0]) and not _is_emptied(folder, inner, steps):
+            return False
+    return True
+
+
+def shelve(store: Store, folder: Folder, snapshot: Snapshot) -> str:
+    copy = snapshot.folder
+    if exists(store, copy):
+        work = _work(store, snapshot)
+        if any(as_file(before) != as_file(after) for before, after in work.values()):
+            branches.keep(store, folder, copy, work)
+    remove(store, copy)
+    return store.fact(f"branch {copy.copy}") or ""
+
+
+def remove(store: Store, copy: Folder) -> None:
+    Path(f"{copy.path} ready").unlink(missing_ok=True)
+    for name in ("copy", "snapshot"):
+        store.set_fact(f"{name} {copy.copy}", None)
+    for table in ("files", "written", "edits"):
+        store.sql(f"DELETE FROM {table} WHERE copy IN (?, ?)", [copy.copy, _base(copy)])
+    store.commit()
+    remove_tree(copy.path)

@@ -1,0 +1,90 @@
+"""Line diffs and three-way merges."""
+
+import io
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+CONTEXT = 3
+LARGEST_TABLE = 500_000_000  # bits that the minimal diff may use
+
+
+class Hunk(NamedTuple):
+    """old[start:end] became new[new_start:new_end]."""
+
+    start: int
+    end: int
+    new_start: int
+    new_end: int
+
+
+def split(content: bytes) -> list[bytes]:
+    return io.BytesIO(content).readlines()
+
+
+def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
+    from rapidfuzz.distance import Indel, Levenshtein  # difflib takes minutes on a large lock file
+
+    numbers: dict[Hashable, int] = {}
+    first, second = ([numbers.setdefault(line, len(numbers)) for line in lines] for lines in (old, new))
+    if len(old) * len(new) <= LARGEST_TABLE:
+        steps = Indel.opcodes(first, second)
+    else:
+        steps = Levenshtein.opcodes(first, second, score_hint=64)
+    found: list[Hunk] = []
+    for tag, start, end, new_start, new_end in steps.as_list():
+        if tag == "equal":
+            continue
+        if found and found[-1].end == start:
+            start, _, new_start, _ = found.pop()
+        found.append(Hunk(start, end, new_start, new_end))
+    return found
+
+
+def merge(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
+    """Both sides' changes, or None if they touch the same lines or insert at the same place."""
+    old = split(base)
+    changes = {
+        (hunk.start, hunk.end, b"".join(new[hunk.new_start : hunk.new_end]))
+        for new in (split(ours), split(theirs))
+        for hunk in hunks(old, new)
+    }
+    pieces: list[bytes] = []
+    previous = (-1, 0)
+    for start, end, replacement in sorted(changes):
+        if start < previous[1] or (start, end) == previous:
+            return None
+        pieces += [*old[previous[1] : start], replacement]
+        previous = (start, end)
+    pieces = [piece for piece in pieces + old[previous[1] :] if piece]
+    return b"".join(pieces) if all(piece.endswith(b"\n") for piece in pieces[:-1]) else None
+
+
+def unified(before: bytes, after: bytes) -> Iterator[bytes]:
+    """The lines of a unified diff, less its header."""
+    old, new = split(before), split(after)
+    groups: list[list[Hunk]] = []
+    for hunk in hunks(old, new):
+        if not groups or hunk.start - groups[-1][-1].end > 2 * CONTEXT:
+            groups.append([])
+        groups[-1].append(hunk)
+    for group in groups:
+        first, last = group[0], group[-1]
+        lead, trail = min(CONTEXT, first.start), min(CONTEXT, len(old) - last.end)
+        position = first.start - lead
+        new_span = _span(first.new_start - lead, last.new_end + trail)
+        yield b"@@ -%s +%s @@\n" % (_span(position, last.end + trail), new_span)
+        for hunk in group:
+            yield from _marked(b" ", old[position : hunk.start])
+            yield from _marked(b"-", old[hunk.start : hunk.end])
+            yield from _marked(b"+", new[hunk.new_start : hunk.new_end])
+            position = hunk.end
+        yield from _marked(b" ", old[position : position + trail])
+
+
+def _span(start: int, end: int) -> bytes:
+    return b"%d,%d" % (start + (end > start), end - start)
+
+
+def _marked(mark: bytes, lines: list[bytes]) -> Iterator[bytes]:
+    for line in lines:
+        yield mark + line + (b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n")

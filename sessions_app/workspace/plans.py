@@ -1,0 +1,101 @@
+"""Changes to files and the ledger that happen whole or not at all, even across a crash."""
+
+import errno
+import json
+import os
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+
+from . import ledger
+from .folder import Folder, parents, shown
+from .ledger import Edit, Step
+from .store import Store
+from .types import WorkspaceError
+from .versions import ABSENT, is_folder, mode_of, version
+
+NEW_FILE, NEW_FOLDER = 0o100644, 0o40755
+
+
+@dataclass
+class Plan:
+    copy: str
+    steps: dict[str, Step] = field(default_factory=dict)
+    record: list[Edit] = field(default_factory=list)
+    erase: list[int | None] = field(default_factory=list)  # ids of edits
+    facts: dict[str, str | None] = field(default_factory=dict)
+
+    def add_missing_folders(self, folder: Folder) -> None:
+        needed = {parent for path, (_, after) in self.steps.items() if after for parent in parents(path)}
+        for path in needed - self.steps.keys():
+            if folder.stat(path) is None:
+                self.steps[path] = (ABSENT, version(NEW_FOLDER))
+
+    def credit(self, author: str, key: str) -> None:
+        self.record += [Edit(None, self.copy, author, key, path, *step) for path, step in self.steps.items()]
+
+
+def carry_out(store: Store, folder: Folder, plan: Plan) -> None:
+    store.set_fact("plan", json.dumps(asdict(plan)))
+    store.commit()
+    resume(store, folder, plan, strict=True)
+
+
+def interrupted(store: Store) -> Plan | None:
+    if not (saved := store.fact("plan")):
+        return None
+    plan = Plan(**json.loads(saved))
+    plan.record = [Edit(*edit) for edit in plan.record]
+    return plan
+
+
+def resume(store: Store, folder: Folder, plan: Plan, *, strict: bool = False) -> None:
+    """Take the steps that are left. After a crash, what was edited meanwhile is merged, or else left."""
+    taken: dict[str, Step] = {}
+    try:
+        _take(store, folder, plan.steps, taken, strict)
+    except (OSError, WorkspaceError):
+        with suppress(OSError, WorkspaceError):
+            _take(store, folder, {path: step[::-1] for path, step in plan.steps.items()}, {}, False)
+        store.set_fact("plan", None)
+        store.commit()
+        raise
+    store.sql_many("DELETE FROM edits WHERE id = ?", [[number] for number in plan.erase])
+    ledger.record(store, plan.record)
+    # The next scan must not take these for the work of a running command.
+    written = [(plan.copy, os.fsencode(path), after) for path, (_, after) in taken.items()]
+    store.sql_many("REPLACE INTO written VALUES (?, ?, ?)", written)
+    for name, value in (plan.facts | {"plan": None}).items():
+        store.set_fact(name, value)
+    store.commit()
+
+
+def _take(store: Store, folder: Folder, steps: dict[str, Step], taken: dict[str, Step], strict: bool) -> None:
+    removals = sorted((path for path in steps if not steps[path][1]), reverse=True)
+    for path in removals + sorted(path for path in steps if steps[path][1]):
+        before, after = steps[path]
+        now = store.capture(folder, path)
+        target = after if now == ABSENT and _changes_kind(before, after) else store.merge(before, now, after)
+        if target is None and strict and not is_folder(now):
+            raise WorkspaceError(f"{shown(path)} was changed by someone else just now. Try again.")
+        if target is not None and (target == now or _replace(store, folder, path, now, target)):
+            taken[path] = (now, target)
+
+
+def _changes_kind(before: str, after: str) -> bool:
+    return bool(before and after) and is_folder(before) != is_folder(after)
+
+
+def _replace(store: Store, folder: Folder, path: str, now: str, target: str) -> bool:
+    content = store.content(target)
+    if content is None:
+        raise WorkspaceError(f"{shown(path)} was too large for Retinue to keep a copy of.")
+    try:
+        if not target or _changes_kind(now, target):
+            folder.remove(path, mode_of(now))
+        if target:
+            folder.put(path, mode_of(target), content)
+    except OSError as error:
+        if error.errno == errno.ENOTEMPTY and not target:
+            return False  # a folder stays while it holds anyone's files
+        raise WorkspaceError(f"{shown(path)} could not be written: {error.strerror}.") from error
+    return True

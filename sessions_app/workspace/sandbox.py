@@ -1,0 +1,209 @@
+"""The bubblewrap command line: a file system that holds only what is listed here."""
+
+import functools
+import glob
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from .folder import Folder, parents, within
+from .programs import MissingProgram, find_program
+
+SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store /sys/devices/system/cpu"
+NOT_SYSTEM = ("/usr/src", "/usr/local/src", "/usr/local/etc")  # where people keep projects and secrets
+ETC = """alternatives ld.so.cache passwd group nsswitch.conf hosts resolv.conf localtime os-release services
+    protocols mime.types ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates/extracted pki/tls/certs
+    pki/ca-trust crypto-policies fonts java* maven/m2.conf maven/logging php R texmf"""
+HOME_TOOLS = """.pyenv .nvm .rustup .cargo/bin .cargo/registry .cargo/git .rbenv .rvm .asdf .volta .bun/bin
+    .deno/bin .sdkman/candidates .ghcup .opam .npm-global/bin .npm-global/lib go/bin go/pkg/mod sdk/go*
+    .local/bin .local/lib .local/pipx/venvs .local/share/pipx/venvs .local/share/uv/python
+    .local/share/uv/tools .local/share/mise .local/share/fnm .local/share/pnpm .cache/ms-playwright"""
+VARIABLES = """PATH LANG LC_ALL TZ USER LOGNAME JAVA_HOME GOROOT GOPATH PYENV_ROOT PYENV_VERSION NVM_DIR
+    CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN VIRTUAL_ENV CONDA_PREFIX"""
+TEMPORARY_BYTES = 2 << 30
+GIT_SETTINGS = ("config", "config.worktree", "hooks", "modules", "worktrees")
+
+
+def is_available() -> bool:
+    return os.environ.get("RETINUE_SANDBOX") != "off" and _bubblewrap() is not None
+
+
+@functools.cache
+def _bubblewrap() -> str | None:
+    if sys.platform != "linux":
+        return None
+    try:
+        program = find_program("bwrap", package="bubblewrap")
+        with Sandbox(program) as sandbox:
+            sandbox.show(sys.executable)  # an old bubblewrap cannot mount by descriptor
+            probe = subprocess.run(
+                sandbox.command("true"), pass_fds=sandbox.descriptors, capture_output=True, timeout=30
+            )
+        problem = probe.stderr.decode(errors="replace").strip() if probe.returncode else None
+    except (MissingProgram, OSError, subprocess.TimeoutExpired) as error:
+        problem = str(error)
+    if problem is None:
+        return program
+    print(f"There is no sandbox, so each command will need approval: {problem}", file=sys.stderr)
+    return None
+
+
+def environment() -> dict[str, str]:
+    passed = {name: os.environ[name] for name in VARIABLES.split() if name in os.environ}
+    return {"PATH": os.defpath, "LANG": "C.UTF-8", "HOME": _home(), "TMPDIR": "/tmp"} | passed
+
+
+def _home() -> str:
+    home = os.path.realpath(Path.home())
+    return "/home/retinue" if home == "/" else home
+
+
+@functools.cache
+def _system() -> list[tuple[str, list[str]]]:
+    mounts = []
+    for path in [*SYSTEM.split(), *(path for name in ETC.split() for path in glob.glob(f"/etc/{name}"))]:
+        if os.path.islink(path) and within(os.path.realpath(path), "/usr"):
+            mounts.append((path, ["--symlink", os.path.realpath(path), path]))
+        elif os.path.exists(path):
+            mounts.append((path, ["--ro-bind-try", path, path]))
+    return mounts
+
+
+@functools.cache
+def _toolchains(home: str, search_path: str) -> dict[str, str]:
+    """Where each folder of installed programs really is, by the path at which it is expected."""
+    places = {path for name in HOME_TOOLS.split() for path in glob.glob(f"{glob.escape(home)}/{name}")}
+    for entry in filter(os.path.isabs, search_path.split(os.pathsep)):
+        places.update(_installation(Path(os.path.normpath(entry)), home))
+    found: dict[str, str] = {}
+    for place in sorted(places):
+        real = os.path.realpath(place)
+        too_wide = any(within(private, real) for private in (home, "/tmp", "/etc", "/var", "/run"))
+        if (
+            os.path.isdir(real)
+            and not too_wide
+            and not any(within(place, p) for p in (*SYSTEM.split(), *found))
+        ):
+            found[place] = real
+    return found
+
+
+def _installation(programs: Path, home: str) -> list[str]:
+    """A folder on PATH, with the libraries that its programs need."""
+    prefix = programs.parent
+    if programs.name != "bin" or str(prefix) in (home, f"{home}/.local", "/"):
+        return [str(programs)]
+    parts = ["bin", "lib", "lib64", "libexec", "include", "share"]
+    if os.path.exists(prefix / "pyvenv.cfg"):
+        python = Path(os.path.realpath(programs / "python"))
+        return [str(prefix), *([] if python.parent == programs else _installation(python.parent, home))]
+    if any(os.path.exists(prefix / sign) for sign in ("conda-meta", "release", "pkg/tool", "Cellar")):
+        return [str(prefix)]  # conda, a JDK, Go and Homebrew use all of theirs
+    return [str(prefix / part) for part in parts]
+
+
+@functools.cache
+def _git_settings() -> bytes:
+    """The user's name for commits, and nothing else of settings that may hold tokens."""
+    settings = b"[safe]\ndirectory = *\n[user]\nname = Retinue\nemail = retinue@localhost\n"
+    if git := shutil.which("git"):
+        query = [git, "config", "--global", "--get-regexp", r"^user\.(name|email)$"]
+        for line in subprocess.run(query, capture_output=True, cwd="/").stdout.splitlines():
+            name, _, value = line.removeprefix(b"user.").partition(b" ")
+            settings += b'%s = "%s"\n' % (name, value.replace(b"\\", b"\\\\").replace(b'"', b'\\"'))
+    return settings
+
+
+class Sandbox(ExitStack):
+    """Start `command(...)` with `descriptors` passed to it, before leaving the `with` block."""
+
+    def __init__(self, program: str | None = None) -> None:
+        super().__init__()
+        self.options = [
+            program or str(_bubblewrap()),
+            "--unshare-all",
+            "--die-with-parent",
+            "--cap-drop",
+            "ALL",
+        ]
+        self.descriptors: list[int] = []
+        self.mounts = [*_system(), ("/proc", ["--proc", "/proc"]), ("/dev", ["--dev", "/dev"])]
+        self.sources = {"/usr": "/usr"}
+        self.hidden = [path for path in NOT_SYSTEM if os.path.isdir(path)]
+        for path in ("/tmp", "/dev/shm", _home()):
+            self.mounts.append((path, ["--size", str(TEMPORARY_BYTES), "--tmpfs", path]))
+
+    def show(self, source: str, at: str = "", *, writable: bool = False, trusted: bool = True) -> None:
+        """Mount by descriptor, so that a running command cannot swap the source for a symlink."""
+        at, source = at or source, os.path.realpath(source) if trusted else source
+        descriptor = self._hold(os.open(source, getattr(os, "O_PATH", 0)))
+        if os.readlink(f"/proc/self/fd/{descriptor}") != source:
+            raise FileNotFoundError(2, "It is reached through a symlink", source)
+        self.descriptors.append(descriptor)
+        self.sources[at] = source
+        self.mounts.append((at, ["--bind-fd" if writable else "--ro-bind-fd", str(descriptor), at]))
+
+    def show_if_there(self, source: str, at: str = "", *, writable: bool = False) -> None:
+        with suppress(OSError):
+            self.show(source, at, writable=writable, trusted=False)
+
+    def show_folder(self, folder: Folder, *, writable: bool) -> None:
+        """A private copy appears at the workspace's own path, so absolute paths mean the same in it."""
+        self.show(folder.path, folder.root, writable=writable, trusted=False)
+        self.options += ["--chdir", folder.root]
+        self.hidden += folder.hidden
+        if not writable or folder.copy:
+            return
+        # A mount point cannot be renamed, so these cannot be moved from under what covers them.
+        above_hidden = {
+            p for hidden in folder.hidden_inside for p in parents(os.path.relpath(hidden, folder.path))
+        }
+        for path in above_hidden:
+            self.show_if_there(f"{folder.path}/{path}", writable=True)
+        self.show_if_there(f"{folder.path}/.git", writable=os.path.isdir(f"{folder.path}/.git"))
+        for name in GIT_SETTINGS:
+            self.show_if_there(f"{folder.path}/.git/{name}")
+
+    def show_toolchains(self, root: str) -> None:
+        for place, real in _toolchains(_home(), os.environ.get("PATH", "")).items():
+            if not within(place, root):
+                self.show_if_there(real, place)
+        reader, writer = os.pipe()
+        os.write(writer, _git_settings())
+        os.close(writer)
+        self.descriptors.append(self._hold(reader))
+        self.mounts.append(("/etc/gitconfig", ["--file", str(reader), "/etc/gitconfig"]))
+
+    def show_program(self, program: str, root: str) -> None:
+        for place in _installation(Path(program).parent, _home()) + _installation(
+            Path(os.path.realpath(program)).parent, _home()
+        ):
+            if not any(within(place, shown) for shown in (*SYSTEM.split(), root)):
+                self.show_if_there(os.path.realpath(place), place)
+
+    def command(self, *arguments: str, network: bool = False) -> list[str]:
+        covered = {
+            at + hidden[len(source) :]
+            for at, source in self.sources.items()
+            for hidden in self.hidden
+            if hidden != source and within(hidden, source) and os.path.isdir(hidden)
+        } - self.sources.keys()
+        covered -= {path for path in covered for outer in covered if path != outer and within(path, outer)}
+        mounts = [*((path, ["--tmpfs", path]) for path in covered), *self.mounts]
+        mounts.sort(key=lambda mount: mount[0].rstrip("/").count("/"))  # outer ones first
+        sealed = [*covered, "/dev", *([] if "/" in self.sources else ["/"])]
+        return [
+            *self.options,
+            *(["--share-net"] if network else []),
+            *(word for _, words in mounts for word in words),
+            *(word for path in sealed for word in ("--remount-ro", path)),
+            "--",
+            *arguments,
+        ]
+
+    def _hold(self, descriptor: int) -> int:
+        self.callback(os.close, descriptor)
+        return descriptor

@@ -1,0 +1,154 @@
+"""glob and grep, by ripgrep. It runs in the sandbox if there is one, so no swapped symlink leads it out."""
+
+import asyncio
+import fnmatch
+import functools
+import os
+import re
+import stat
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from . import git, sandbox
+from .folder import Folder, parents, shown, within
+from .processes import Process
+from .programs import find_program
+from .text import printable
+from .tools import Glob, Grep
+from .types import WorkspaceError
+
+MOST_LINES, MOST_CHARACTERS = 1000, 30_000
+MOST_ALTERNATIVES = 100
+TIMEOUT = 60
+OPTIONS = "--no-config --hidden --no-require-git --no-ignore-dot --no-ignore-global --no-messages --no-ignore-messages --null"
+GREP_OPTIONS = "--line-number --with-filename --no-heading --crlf --max-columns=400 --max-columns-preview"
+BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+
+
+@functools.cache
+def ripgrep() -> str:
+    return os.path.realpath(find_program("rg", package="ripgrep"))
+
+
+async def glob(folder: Folder, wanted: Glob) -> str:
+    results = _Results(_matcher(folder, wanted.pattern), b"\0")
+    await _run(folder, ["--files"], "", results)
+    return results.text("No files match.")
+
+
+async def grep(folder: Folder, wanted: Grep) -> str:
+    path = folder.resolve(wanted.path)
+    status = folder.stat(path)
+    if not status or not (stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)):
+        raise WorkspaceError(f"{wanted.path} is not a file or folder in the workspace.")
+    matches = _matcher(folder, wanted.glob or "*")
+    results = _Results(lambda found: matches(found) or matches(found.removeprefix(f"{path}/")), b"\n")
+    options = [*GREP_OPTIONS.split(), "--engine=auto", f"--regexp={wanted.pattern}"]
+    await _run(
+        folder,
+        [*options, *(["--multiline"] if re.search(r"\n|(?<!\\)\\n", wanted.pattern) else [])],
+        path,
+        results,
+    )
+    return results.text("No matches.")
+
+
+class _Results:
+    def __init__(self, wanted: Callable[[str], bool], separator: bytes) -> None:
+        self.wanted, self.separator = functools.lru_cache(1)(wanted), separator
+        self.found: list[tuple[str, str]] = []
+        self.unfinished = self.other = b""
+        self.size = 0
+        self.cut = ""
+
+    def add(self, chunk: bytes) -> str | None:
+        *records, self.unfinished = (self.unfinished + chunk).split(self.separator)
+        for record in records:
+            name, named, line = record.partition(b"\0")
+            if self.separator == b"\n" and not named:
+                self.other = (self.other + record + b"\n")[:2000]
+            elif self.wanted(path := shown(os.fsdecode(name)).removeprefix("./")):
+                if len(self.found) >= MOST_LINES or self.size >= MOST_CHARACTERS:
+                    return "there are more"
+                self.found.append(
+                    (path, f":{printable(line.decode(errors='replace')).rstrip()}" if named else "")
+                )
+                self.size += len(path) + len(line)
+        return None
+
+    def text(self, nothing: str) -> str:
+        lines = [path + line for path, line in sorted(self.found, key=lambda found: found[0])]
+        if self.cut:
+            lines.append(f"[Stopped, as {self.cut}. Narrow the search.]")
+        return "\n".join(lines) or self.complaint() or nothing
+
+    def complaint(self) -> str:
+        return printable((self.other + self.unfinished).decode(errors="replace")).strip()
+
+
+async def _run(folder: Folder, options: list[str], path: str, results: _Results) -> None:
+    program = ripgrep() if ripgrep.cache_info().currsize else await asyncio.to_thread(ripgrep)
+    excluded = [".git", *(f"/{re.escape(hidden[len(folder.path) + 1 :])}" for hidden in folder.hidden_inside)]
+    options = [*OPTIONS.split(), *options, *(f"--glob=!{name}" for name in excluded)]
+    top = git.enclosing_repository(folder)
+    if not path and not top:
+        options.append("--no-ignore-parent")
+    with ExitStack() as stack:
+        box = stack.enter_context(sandbox.Sandbox()) if sandbox.is_available() else None
+        if box:
+            box.show_folder(folder, writable=False)
+            box.show_program(program, folder.root)
+            for above in parents(folder.path) if top else []:
+                if within(above, top):
+                    box.show_if_there(f"{above}/.gitignore")
+        arguments = [program, *options, "--", f"./{path}"]
+        process = Process(arguments, sandbox=box, cwd=folder.path, env={}, on_output=results.add)
+    code = await process.finish(TIMEOUT)
+    results.cut = process.stopped or ("there are more" if results.add(b"") or _is_full(results) else "")
+    if code and not results.found and results.complaint():
+        raise WorkspaceError(f"The search failed: {results.complaint()}")
+
+
+def _is_full(results: _Results) -> bool:
+    return len(results.found) >= MOST_LINES or results.size >= MOST_CHARACTERS
+
+
+def _matcher(folder: Folder, pattern: str) -> Callable[[str], bool]:
+    """Matched here because ripgrep's own globs override .gitignore."""
+    if pattern.startswith("!"):
+        excluded = _matcher(folder, pattern[1:])
+        return lambda path: not excluded(path)
+    if pattern.startswith(f"{folder.root}/"):
+        pattern = f".{pattern[len(folder.root) :]}"
+    if pattern.startswith("/") or ".." in pattern.split("/"):
+        raise WorkspaceError(f"{pattern} is outside the workspace. Use a pattern relative to {folder.root}.")
+    alternatives = []
+    for choice in _expand(pattern + "**" if pattern.endswith("/") else pattern):
+        parts = choice.split("/") if "/" in choice else ["**", choice]
+        alternatives.append([part for part in parts if part not in ("", ".")])
+    return lambda path: any(_matches(parts, path.split("/")) for parts in alternatives)
+
+
+def _expand(pattern: str) -> list[str]:
+    patterns = [pattern]
+    while braces := next(filter(None, map(BRACES.search, patterns)), None):
+        patterns.remove(whole := braces.string)
+        patterns += [
+            whole[: braces.start()] + choice + whole[braces.end() :] for choice in braces[1].split(",")
+        ]
+        if len(patterns) > MOST_ALTERNATIVES:
+            raise WorkspaceError(f"The pattern has over {MOST_ALTERNATIVES} alternatives. Use fewer braces.")
+    return patterns
+
+
+def _matches(parts: list[str], names: list[str]) -> bool:
+    reached = [0]  # how many names the parts so far can have used
+    for part in parts:
+        if part == "**":
+            reached = list(range(reached[0], len(names) + 1))
+        else:  # a name such as [id].tsx also matches itself
+            left = [index for index in reached if index < len(names)]
+            reached = [i + 1 for i in left if names[i] == part or fnmatch.fnmatchcase(names[i], part)]
+        if not reached:
+            return False
+    return reached[-1] == len(names)

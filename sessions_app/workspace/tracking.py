@@ -1,0 +1,61 @@
+"""Putting each change that a scan finds down to the command that made it, or to nobody."""
+
+import re
+import time
+from contextlib import suppress
+from posixpath import basename
+
+from . import calls, ledger
+from .calls import Call, Command
+from .folder import Folder, parents
+from .ledger import Edit
+from .snapshot import Snapshot
+from .store import Store
+
+
+def scan(store: Store, snapshot: Snapshot) -> None:
+    folder = snapshot.folder
+    commands = calls.commands(store.home, folder.copy)
+    steps = snapshot.refresh(store)
+    words = {command.key: _words(command.text) for command in commands} if steps else {}
+    now = time.time_ns()
+    edits = []
+    for path, step in sorted(steps.items()) if commands else []:
+        when = _changed_at(folder, path)
+        suspects = [command for command in commands if command.alive or when <= command.until]
+        if suspects:
+            chosen = max(
+                suspects, key=lambda command: _likelihood(command, words[command.key], path, when, now)
+            )
+            uncertain = any(command.author != chosen.author for command in suspects)
+            edits.append(Edit(None, folder.copy, chosen.author, chosen.key, path, *step, uncertain))
+    ledger.record(store, edits)
+    store.commit()
+    for command in commands:
+        if not command.alive:
+            Call(store.home, command.author, command.key).close()
+
+
+def scan_if_busy(store: Store, snapshot: Snapshot) -> None:
+    """Before Retinue writes, running commands are credited with what they have done so far."""
+    if calls.commands(store.home, snapshot.folder.copy):
+        scan(store, snapshot)
+
+
+def _words(command: str) -> set[str]:
+    return set(re.findall(r"[^\s/'\"<>|&;()=,]+", command))
+
+
+def _likelihood(command: Command, words: set[str], path: str, when: int, now: int) -> tuple[int, ...]:
+    names_file = words.issuperset(_words(basename(path)))
+    folders_named = len(words.intersection(path.split("/")[:-1]))
+    return when <= command.until, names_file, folders_named, command.until <= now, command.started
+
+
+def _changed_at(folder: Folder, path: str) -> int:
+    """For a deleted path, that is when the nearest folder above it changed."""
+    for nearest in (path, *reversed(parents(path)), ""):
+        with suppress(PermissionError):
+            if status := folder.stat(nearest):
+                return status.st_ctime_ns
+    return 0
