@@ -1,0 +1,68 @@
+"""The database and Redis that the environment names."""
+
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from config import environment
+from config.environment import SetupError
+
+SQLITE_FILE = "retinue.sqlite3"
+DATABASE_EXAMPLE = "postgres://USER:PASSWORD@HOST:5432/NAME"
+# A frozen worker's row locks must be gone by the time that another takes its sessions over.
+IDLE_TRANSACTION_SECONDS = 6
+
+
+def database(home: Path) -> dict[str, Any]:
+    if environment.url("RETINUE_DATABASE_URL", "postgres", "postgresql", example=DATABASE_EXAMPLE):
+        return _postgres(environment.text("RETINUE_DATABASE_URL"))
+    return {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": home / SQLITE_FILE,
+        "OPTIONS": {
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 30,
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+        },
+    }
+
+
+def _postgres(url: str) -> dict[str, Any]:
+    from psycopg import ProgrammingError
+    from psycopg.conninfo import conninfo_to_dict
+
+    try:
+        given = conninfo_to_dict(url)
+        name = given.pop("dbname")
+    except (ProgrammingError, KeyError):
+        raise SetupError(f"RETINUE_DATABASE_URL must look like {DATABASE_EXAMPLE}.") from None
+    idle = f"-c idle_in_transaction_session_timeout={IDLE_TRANSACTION_SECONDS}s"
+    size = max(4, int(environment.number("RETINUE_DATABASE_CONNECTIONS", 16)))
+    return {
+        "ENGINE": "django.db.backends.postgresql",
+        "NAME": name,
+        **{part.upper(): given.pop(part, "") for part in ("user", "password", "host", "port")},
+        "CONN_HEALTH_CHECKS": True,
+        "OPTIONS": {
+            "pool": {"min_size": 2, "max_size": size, "timeout": 10, "reconnect_timeout": 3},
+            "server_side_binding": True,
+            "prepare_threshold": 5,
+            "connect_timeout": 5,
+            "tcp_user_timeout": 15_000,
+            "keepalives_idle": 15,
+            "application_name": "retinue",
+            **given,
+            "options": f"{idle} {given.get('options', '')}".strip(),
+        },
+    }
+
+
+def redis_number(url: str) -> int:
+    parts = urlsplit(url)
+    in_path = "" if parts.scheme == "unix" else parts.path.strip("/")
+    number = parse_qs(parts.query).get("db", [in_path or "0"])[0]
+    if not number.isdecimal():
+        raise SetupError(
+            "RETINUE_REDIS_URL must end with the number of a database, as in redis://HOST:6379/0."
+        )
+    return int(number)

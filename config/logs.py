@@ -1,0 +1,38 @@
+"""Log lines, with no secret in them."""
+
+import logging
+import os
+import re
+from urllib.parse import unquote
+
+_ISSUED = re.compile(r"(?<=/link/)[\w-]+|(?<=rtn_)[\w-]{20,}")
+_URL_PASSWORD = re.compile(r"://[^:/@]*:([^@]+)@")
+_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "RETINUE_SECRET_KEY")
+_URLS = ("RETINUE_DATABASE_URL", "RETINUE_REDIS_URL")
+_SHORTEST_SECRET = 8  # a placeholder such as "x" would be found in every word
+
+
+def without_secrets(line: str) -> str:
+    secrets = [os.environ.get(name, "").strip() for name in _KEYS]
+    for name in _URLS:
+        for password in _URL_PASSWORD.findall(os.environ.get(name, "")):
+            secrets += [password, unquote(password)]
+    for secret in secrets:
+        if len(secret) >= _SHORTEST_SECRET:
+            line = line.replace(secret, "[hidden]")
+    return _ISSUED.sub("[hidden]", line)
+
+
+class Formatter(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(levelname)s [%(process)d] %(name)s: %(message)s")
+
+    def format(self, record: logging.LogRecord) -> str:
+        return without_secrets(super().format(record))
+
+
+def log_to_stderr() -> None:
+    """For a process that does not load Django's settings."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(Formatter())
+    logging.basicConfig(level=logging.INFO, handlers=[handler])

@@ -1,0 +1,37 @@
+"""A supervised process's side of the pipe to its supervisor."""
+
+import os
+import threading
+import time
+
+PIPE_VARIABLE = "RETINUE_SUPERVISOR_PIPE"
+READY = "ready"
+FAILED = "failed: "
+
+# Removed from the environment, as whatever this process starts has no such pipe.
+_pipe = int(os.environ.pop(PIPE_VARIABLE, 0))
+
+
+def tell(line: str) -> bool:
+    """False if no supervisor is listening."""
+    try:
+        return bool(_pipe and os.write(_pipe, f"{line}\n".encode(errors="replace")))
+    except BrokenPipeError:
+        return False
+
+
+def start() -> bool:
+    """Show every second that this process is not frozen. False if it is not supervised.
+
+    The pulse does not pass through the database, so a process that only waits for it is never blamed.
+    """
+    if _pipe:
+        os.set_inheritable(_pipe, False)
+        threading.Thread(target=_beat, name="pulse", daemon=True).start()
+    return bool(_pipe)
+
+
+def _beat() -> None:
+    while tell(""):
+        time.sleep(1)
+    os._exit(1)  # an orphan

@@ -1,0 +1,125 @@
+"""Django's settings. docs/configuration.md describes the variables that they are made from."""
+
+import hashlib
+import logging
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from config import backends, environment
+
+PACKAGE = Path(__file__).resolve().parent
+ASSETS = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent  # a wheel holds them inside
+
+HOME = environment.home()
+SECRET_KEY = environment.secret_key()
+DEBUG = False
+
+DEFAULT_MODEL = environment.text("RETINUE_MODEL")
+CONTEXT_WINDOW = int(environment.number("RETINUE_CONTEXT_WINDOW", 0)) or None
+DRAIN_SECONDS = environment.drain_seconds()
+MAX_REQUEST_BYTES = DATA_UPLOAD_MAX_MEMORY_SIZE = 16 << 20
+
+# `serve` tells its web process these two.
+EXPECTED_WORKERS = int(environment.number("RETINUE_EXPECTED_WORKERS", 0))
+LISTEN_HOST = environment.text("RETINUE_LISTEN_HOST") or "127.0.0.1"
+
+PUBLIC_URL = environment.public_url()
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", environment.bracketed(LISTEN_HOST)]
+if PUBLIC_URL:
+    ALLOWED_HOSTS.append(environment.bracketed(urlsplit(PUBLIC_URL).hostname or ""))
+    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+elif not environment.is_loopback(LISTEN_HOST):
+    ALLOWED_HOSTS = ["*"]  # there is no knowing by which name or address others reach this machine
+
+SESSION_COOKIE_NAME = "retinue_session"  # all the servers on localhost share their cookies
+if PUBLIC_URL.startswith("https:"):
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^metrics$"]  # probes come straight to the process
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    # HSTS for subdomains, and preloading, would bind hosts that are not Retinue's.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+
+INSTALLED_APPS = [
+    "unfold",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_htmx",
+    "django_rq",
+    "ninja",
+    "sessions_app",
+    "subagents_app",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.locale.LocaleMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "config.urls"
+ASGI_APPLICATION = "config.asgi.application"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ASSETS / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [ASSETS / "static"]
+WHITENOISE_USE_FINDERS = True
+
+DATABASES = {"default": backends.database(HOME)}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+
+REDIS_URL = environment.redis_url()
+RQ_QUEUES = {
+    name: {"URL": REDIS_URL, "SERIALIZER": "rq.serializers.JSONSerializer"} for name in ("main", "subagents")
+}
+RQ = {"WORKER_CLASS": "sessions_app.jobs.worker.AgentWorker"}
+# Redis's channels, unlike its keys, are common to all its numbered databases.
+_installation = f"{DATABASES['default']['NAME']} {backends.redis_number(REDIS_URL)}"
+CHANNEL_LAYERS = {
+    "default": {
+        "BACKEND": "sessions_app.store.layer.Layer",
+        "CONFIG": {
+            "hosts": [REDIS_URL],
+            "prefix": f"retinue-{hashlib.sha256(_installation.encode()).hexdigest()[:8]}",
+        },
+    }
+}
+
+LOG_LEVEL = environment.text("RETINUE_LOG_LEVEL").upper() or "INFO"
+if LOG_LEVEL not in logging.getLevelNamesMapping():
+    raise environment.SetupError("RETINUE_LOG_LEVEL must be DEBUG, INFO, WARNING or ERROR.")
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"()": "config.logs.Formatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        **{name: {"level": LOG_LEVEL} for name in ("config", "sessions_app", "subagents_app")},
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR"},  # a 4xx is the client's affair
+        "rq.worker": {"level": "WARNING"},
+    },
+}
