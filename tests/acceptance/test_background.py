@@ -272,7 +272,7 @@ async def test_titles_are_cleaned_and_cut(api, model):
         model,
         *(
             call("spawn_subagent", agent_type="worker", task=a, title=b)
-            for a, b in zip(tasks, titles, strict=False)
+            for a, b in zip(tasks, titles, strict=True)
         ),
     )
     session = await api.start("[[lead]]")

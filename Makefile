@@ -1,0 +1,65 @@
+# Every target sets up what it needs. Pass options as in `make run ARGS="--port 9000"`.
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; do \
+	$$name $(NEW_ENOUGH) 2>/dev/null && echo $$name && break; done)
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --generate-hashes \
+	--python-version 3.11 --custom-compile-command "make lock"
+RUNTIME := $(VENV)/.requirements
+TOOLS := $(VENV)/.requirements-dev
+
+.PHONY: run install test test-postgres lint real-model demo bench chaos lock browser
+
+run: install
+	@exec $(BIN)/retinue serve $(ARGS)
+
+install: $(RUNTIME)
+
+test: $(TOOLS) browser
+	$(PYTEST) $(ARGS)
+
+test-postgres: $(TOOLS)
+	$(PYTEST) --postgres -m database --ignore tests/browser $(ARGS)
+
+lint: $(TOOLS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	home=$$(mktemp -d) && trap 'rm -r "$$home"' EXIT && \
+		RETINUE_HOME="$$home" RETINUE_DATABASE_URL= $(BIN)/retinue makemigrations --check --dry-run
+
+real-model: $(TOOLS)
+	$(BIN)/pytest tests/real_model/check_*.py $(ARGS)
+
+demo: $(TOOLS)
+	PATH="$(BIN):$$PATH" python -m tests.demo $(ARGS)
+
+bench: $(TOOLS)
+	PATH="$(BIN):$$PATH" python -m tests.benchmarks $(ARGS)
+
+chaos: $(TOOLS)
+	PATH="$(BIN):$$PATH" python -m tests.chaos $(ARGS)
+
+lock: $(TOOLS)
+	$(COMPILE) --extra dev --output-file requirements-dev.txt $(ARGS)
+	$(COMPILE) --constraints requirements-dev.txt --no-annotate --output-file requirements.txt $(ARGS)
+
+browser: $(TOOLS)
+	@if command -v chromium || command -v chromium-browser || command -v google-chrome; then :; \
+	elif [ "$$(id -u)" = 0 ] && [ -e /etc/debian_version ] && ! grep -qi ubuntu /etc/os-release; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium; \
+	else $(BIN)/playwright install chromium; fi >/dev/null
+
+$(BIN)/pip:
+	$(if $(PYTHON),,$(error Retinue needs Python 3.11 or later))
+	$(PYTHON) -m venv $(VENV)
+
+$(RUNTIME) $(TOOLS): $(VENV)/.%: %.txt | $(BIN)/pip
+	@echo "Installing $< into $(VENV)"
+	@$(PIP) --require-hashes --no-deps --requirement $<
+	@$(PIP) --no-deps --editable .
+	@touch $@
