@@ -3,6 +3,9 @@
 There is no limit until the provider refuses a call. The calls still in flight then show how many it takes
 at once, and that becomes the limit. After a calm spell the limit grows by doubling steps. It grows with
 time, not only as calls end, so streams that never end cannot hold the rest up.
+
+An overloaded provider also refuses a share of calls however few are sent. So that this does not wear the
+limit down to one, it falls below half of its height only while about half of all calls are refused.
 """
 
 import asyncio
@@ -14,8 +17,10 @@ LONGEST_HOLD = 20.0  # a caller is told to come back rather than held for longer
 LONGEST_PAUSE = 300.0  # then one call finds out whether the provider has relented
 FIRST_CALM, LONGEST_CALM = 0.5, 15.0
 STEP_SECONDS = 0.25
-LONGEST_BACK_OFF = 4.0
-SUCCESSES_PER_SLOT = 16  # keeps occasional refusals from wearing the limit down
+FIRST_BACK_OFF, LONGEST_BACK_OFF = 0.25, 4.0
+SUCCESSES_PER_SLOT = 16
+HEAVY_SHARE = 0.45
+FEWEST_AVERAGED = 6  # the share is an average over about as many calls as are in flight
 
 
 class Limiter:
@@ -29,6 +34,9 @@ class Limiter:
         self._last_strike = 0.0
         self._strikes = 0  # refusals of calls that were sent after the limit was last cut
         self._step = 1
+        self._floor = self._last_cut = 0
+        self._back_off = FIRST_BACK_OFF
+        self._refused_share = 0.0
         self._successes = 0  # since the last refusal
         self._last_refused: object = None
 
@@ -57,8 +65,11 @@ class Limiter:
             raise
 
     def release(self, succeeded: bool = False) -> None:
+        if succeeded:
+            self._successes += 1
+            self._back_off = FIRST_BACK_OFF
+            self._note(refused=False)
         self.active -= 1
-        self._successes += succeeded
         if self.limit is not None:
             if (
                 succeeded
@@ -77,17 +88,25 @@ class Limiter:
         if pause > LONGEST_HOLD:  # one refusal alone must not stop everyone for long
             confirmed, self._long_wait_until = now < self._long_wait_until, now + pause
             pause = min(pause, LONGEST_PAUSE) if confirmed else 0.0
-        if not again and (self.limit is None or sent_at > self._last_strike):
-            self._strikes, self._last_strike = min(self._strikes + 1, 10), now
-        if self.active == 1 and not again and not self._successes:  # even one at a time is too fast
-            pause = max(pause, min(self._calm / 2, LONGEST_BACK_OFF))
-        self.limit = max(1, min(self.limit or self.active, self.active - 1))
         self._paused_until = max(self._paused_until, now + pause)
-        # Trying for more may cost everyone another pause, so it is worth doing only so often.
-        self._earn_from = self._paused_until + min(4 * pause, LONGEST_CALM)
-        self._grow_at = max(self._paused_until + self._calm, self._earn_from if self._strikes > 1 else 0)
-        self._forget_at = self._grow_at + 2 * self._calm
-        self._step, self._successes = 1, 0
+        self._note(refused=True)
+        if self.limit is None:
+            self._floor = self.active // 2
+        elif self._refused_share > HEAVY_SHARE:
+            self._floor = min(self._floor, self.active // 2)
+        elif self.active <= self._floor:  # sending fewer has not helped
+            self._floor += 1
+            self.limit = max(self.limit, self._floor)
+            self._successes = 0
+            self._forget_at = max(self._forget_at, self._paused_until)
+            return
+        if not again and (self.limit is None or sent_at > self._last_strike):
+            gained = self.limit is not None and self.active - 1 > self._last_cut
+            self._strikes, self._last_strike = max(1, min(self._strikes + (-2 if gained else 1), 6)), now
+        if self.active == 1 and not again and not self._successes:  # even one at a time is too fast
+            self._paused_until = max(self._paused_until, now + self._back_off)
+            self._back_off = min(2 * self._back_off, LONGEST_BACK_OFF)
+        self._cut(self._paused_until - now)
 
     def close(self) -> None:
         if self._timer:
@@ -97,15 +116,27 @@ class Limiter:
     def _calm(self) -> float:
         return min(FIRST_CALM * 2 ** max(0, self._strikes - 1), LONGEST_CALM)
 
+    def _note(self, refused: bool) -> None:
+        self._refused_share += (refused - self._refused_share) / max(self.active, FEWEST_AVERAGED)
+
+    def _cut(self, pause: float) -> None:
+        self.limit = self._last_cut = max(1, self._floor, min(self.limit or self.active, self.active - 1))
+        # Trying for more may cost everyone another pause, so it is worth doing only so often.
+        self._earn_from = self._paused_until + min(4 * pause, LONGEST_CALM)
+        self._grow_at = max(self._paused_until + self._calm, self._earn_from if self._strikes > 1 else 0)
+        self._forget_at = self._grow_at + 2 * self._calm
+        self._step, self._successes = 1, 0
+
     def _admit(self) -> None:
         self.close()
         if self.limit is None or not any(self._queues):
             return
         now = self._loop.time()
         pause = self._paused_until - now
-        if now >= self._grow_at and self.active >= self.limit:
+        if now >= self._grow_at and pause <= 0 and self.active >= self.limit:
             self.limit += self._step
             self._step *= 2
+            self._floor = max(self._floor, self.limit // 2)
             self._grow_at = now + STEP_SECONDS
             if self._step > 8:
                 self._strikes = 0

@@ -1,0 +1,92 @@
+"""A local server that answers with whatever a test gives it, and short ways to write streams."""
+
+import json
+
+from aiohttp import web
+
+from sessions_app.llm.conversation import Conversation
+from sessions_app.llm.types import Endpoint, Turn
+
+KEY = "sk-test-0123456789"
+TOOLS = [{"name": "read", "description": "Read.", "parameters": {"type": "object"}}]
+DONE = b"data: [DONE]\n\n"
+
+
+def data(event):
+    return f"data: {json.dumps(event)}\n\n".encode()
+
+
+def delta(finish=None, **fields):
+    return data({"choices": [{"index": 0, "delta": fields, "finish_reason": finish}]})
+
+
+def fragment(name=None, arguments=None, **fields):
+    return delta(tool_calls=[{"function": {"name": name, "arguments": arguments}, **fields}])
+
+
+def asking(endpoint, text="Hello", tools=TOOLS):
+    conversation = Conversation(endpoint, "Be brief.", tools)
+    conversation.append(Turn("user", text))
+    return conversation
+
+
+def go_on(conversation, reply):
+    """Add a reply as the agent loop does: with new call ids, and its opaque fields through JSON."""
+    calls = [call | {"id": f"id_{conversation.size}_{n}"} for n, call in enumerate(reply.tool_calls)]
+    opaque = json.loads(json.dumps(reply.opaque))
+    conversation.append(Turn("assistant", reply.text, calls, reasoning=reply.reasoning, opaque=opaque))
+    for call in calls:
+        conversation.append(Turn("tool", "done", tool_call_id=call["id"]))
+    if not calls:
+        conversation.append(Turn("user", "Go on."))
+    return conversation
+
+
+def body_of(conversation, tool_choice="auto"):
+    return json.loads(conversation.request.body(tool_choice))
+
+
+def called(reply):
+    return [(call["name"], call["arguments"]) for call in reply.tool_calls]
+
+
+class Provider:
+    def __init__(self):
+        self.requests, self.bodies = [], []
+        self.streams(delta("stop", content="ok"), DONE)
+
+    def streams(self, *pieces):
+        async def handler(request):
+            response = await self.open_stream(request)
+            for piece in pieces:
+                await response.write(piece)
+            return response
+
+        self.handler = handler
+
+    def answers(self, body, status=200, headers=None):
+        async def handler(request):
+            return web.json_response(body, status=status, headers=headers)
+
+        self.handler = handler
+
+    @staticmethod
+    async def open_stream(request):
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        return response
+
+    def endpoint(self, provider="openai", name="model", **more):
+        return Endpoint(provider, name, self.url + ("/v1" if provider == "openai" else ""), KEY, **more)
+
+    async def start(self):
+        async def handle(request):
+            self.requests.append(request)
+            self.bodies.append(json.loads(await request.read() or "{}"))
+            return await self.handler(request)
+
+        server = web.Server(handle, handler_cancellation=True, access_log=None)
+        self.runner = web.ServerRunner(server, shutdown_timeout=0.05)
+        await self.runner.setup()
+        await web.TCPSite(self.runner, "127.0.0.1", 0, backlog=2048).start()
+        self.url = f"http://127.0.0.1:{self.runner.addresses[0][1]}"

@@ -1,0 +1,214 @@
+"""Connections, stalls, addresses and Ollama's window."""
+
+import asyncio
+import socket
+from dataclasses import replace
+
+import pytest
+from aiohttp import web
+
+from sessions_app.llm import watchdog
+from sessions_app.llm.client import Client
+from sessions_app.llm.types import Refused, Transient
+from tests.llm.support import DONE, KEY, asking, data, delta
+
+
+def holds_open(provider, first, repeated=b""):
+    """Returns an event that is set when the client hangs up."""
+    hung_up = asyncio.Event()
+
+    async def handler(request):
+        response = await provider.open_stream(request)
+        try:
+            await response.write(first)
+            while True:
+                await asyncio.sleep(0.01)
+                await response.write(repeated)
+        finally:
+            hung_up.set()
+
+    provider.handler = handler
+    return hung_up
+
+
+@pytest.fixture
+async def impatient(monkeypatch):
+    monkeypatch.setenv("RETINUE_STALL_SECONDS", "0.2")
+    client = Client()
+    yield client
+    await client.close()
+
+
+async def test_a_cancel_closes_the_connection(llm, provider):
+    hung_up, started = holds_open(provider, delta(content="Hi")), asyncio.Event()
+    call = asyncio.create_task(llm.complete(asking(provider.endpoint()), on_text=lambda _: started.set()))
+    await started.wait()
+    call.cancel()
+    await asyncio.wait_for(hung_up.wait(), 5)
+    assert call.cancelled()
+
+
+@pytest.mark.parametrize("repeated", [b"", b": still here\n\n"], ids=["silence", "only keep-alives"])
+async def test_a_stalled_stream_times_out(impatient, provider, repeated):
+    hung_up = holds_open(provider, delta(content="Hi"), repeated)
+    with pytest.raises(Transient, match=r"nothing for 0\.2 seconds"):
+        await impatient.complete(asking(provider.endpoint()))
+    await asyncio.wait_for(hung_up.wait(), 5)
+
+
+async def test_a_server_that_never_answers_times_out(impatient, provider):
+    provider.handler = lambda request: asyncio.Event().wait()
+    with pytest.raises(Transient, match="nothing for"):
+        await impatient.complete(asking(provider.endpoint()))
+
+
+async def test_a_slow_stream_is_not_a_stalled_one(impatient, provider):
+    async def handler(request):
+        response = await provider.open_stream(request)
+        for _ in range(40):
+            await response.write(delta(content="."))
+            await asyncio.sleep(0.02)
+        await response.write(delta("stop"))
+        return response
+
+    provider.handler = handler
+    assert (await impatient.complete(asking(provider.endpoint()))).text == "." * 40
+
+
+@pytest.mark.parametrize("ending", [b"", DONE])
+async def test_a_whole_reply_counts_though_the_connection_stays_open(
+    impatient, provider, ending, monkeypatch
+):
+    monkeypatch.setattr(watchdog, "AFTER_THE_REPLY", 0.1)
+    holds_open(provider, delta("stop", content="Hi") + ending, b": still here\n\n")
+    assert (await impatient.complete(asking(provider.endpoint()))).text == "Hi"
+
+
+async def test_a_bad_stall_setting_is_named(monkeypatch):
+    monkeypatch.setenv("RETINUE_STALL_SECONDS", "5m")
+    with pytest.raises(ValueError, match="RETINUE_STALL_SECONDS"):
+        Client()
+
+
+async def test_a_cut_connection_is_transient(reply_to, provider):
+    async def handler(request):
+        response = await provider.open_stream(request)
+        await response.write(delta(content="Half"))
+        request.transport.close()
+        return response
+
+    provider.handler = handler
+    with pytest.raises(Transient):
+        await reply_to()
+    assert len(provider.requests) == 1
+
+
+async def test_connections_are_reused_and_a_stale_one_costs_no_retry(reply_to, provider):
+    answer, seen = provider.handler, []
+
+    async def handler(request):
+        seen.append(request.transport)
+        if seen.count(request.transport) == 3:
+            request.transport.abort()
+            return web.Response()
+        return await answer(request)
+
+    provider.handler = handler
+    assert [(await reply_to()).text for _ in range(3)] == ["ok"] * 3
+    assert seen[0] is seen[1] is seen[2] is not seen[3]
+
+
+async def test_a_closed_port_is_transient(llm, provider):
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        endpoint = replace(provider.endpoint(), base_url=f"http://127.0.0.1:{bound.getsockname()[1]}")
+        with pytest.raises(Transient, match=r"connection to 127\.0\.0\.1 failed"):
+            await llm.complete(asking(endpoint))
+
+
+async def test_a_listeners_own_error_is_not_taken_for_the_providers(llm, provider):
+    with pytest.raises(KeyError):
+        await llm.complete(asking(provider.endpoint()), on_text={}.__getitem__)
+
+
+@pytest.mark.parametrize(
+    "change", [{"base_url": "localhost:1/v1"}, {"base_url": "http://["}, {"api_key": "a\nb"}]
+)
+async def test_bad_settings_are_refused_before_anything_is_sent(llm, provider, change):
+    endpoint = replace(provider.endpoint(), **change)
+    with pytest.raises(Refused, match=r"base URL|API key"):
+        await llm.check(endpoint)
+    assert await llm.window(endpoint) is None and not provider.requests
+
+
+async def test_loosely_written_settings(llm, provider):
+    await llm.check(replace(provider.endpoint(), base_url=f" {provider.url}/v1/?v=2 ", api_key=f"{KEY}\r\n"))
+    await llm.check(replace(provider.endpoint(), base_url=provider.url.replace("//", "//me:secret@")))
+    await llm.check(replace(provider.endpoint(), api_key=""))
+    assert provider.requests[0].path_qs == "/v1/chat/completions?v=2"
+    assert [r.headers.get("Authorization") for r in provider.requests] == [
+        f"Bearer {KEY}",
+        "Basic bWU6c2VjcmV0",
+        None,
+    ]
+
+
+async def test_a_redirect_is_not_followed(reply_to, provider):
+    provider.answers({}, 307, {"Location": f"{provider.url}/elsewhere"})
+    with pytest.raises(Refused, match="elsewhere"):
+        await reply_to()
+    assert len(provider.requests) == 1
+
+
+async def test_the_environments_proxy_is_used_except_for_loopback(llm, provider, monkeypatch):
+    monkeypatch.setenv("http_proxy", provider.url.replace("//", "//me:secret@"))
+    monkeypatch.setenv("no_proxy", "")
+    await llm.check(replace(provider.endpoint(), base_url="http://model.invalid/v1"))
+    await llm.check(provider.endpoint())
+    proxied, direct = provider.requests
+    assert proxied.host == "model.invalid" and proxied.headers["Proxy-Authorization"] == "Basic bWU6c2VjcmV0"
+    assert "Proxy-Authorization" not in direct.headers
+
+
+async def test_other_servers_are_not_asked_for_a_window(llm, provider, reply_to):
+    await reply_to()
+    assert await llm.window(provider.endpoint(name="gpt-4o")) is None
+    assert await llm.window(provider.endpoint(context_window=9000)) == 9000
+    assert len(provider.requests) == 1
+
+
+@pytest.fixture
+async def ollama(provider, reply_to):
+    """A provider that one reply has shown to be Ollama."""
+    choice = {"delta": {"content": "ok"}, "finish_reason": "stop"}
+    await reply_to(data({"choices": [choice], "system_fingerprint": "fp_ollama"}))
+    return provider
+
+
+@pytest.mark.parametrize(
+    ("running", "shown", "window"),
+    [({"context_length": 8192}, "", 8192), ({}, "stop x\nnum_ctx   6000", 6000), ({}, "", 4096)],
+)
+async def test_ollama_is_asked_once_for_the_window_that_it_loads(llm, ollama, running, shown, window):
+    models = []
+
+    async def handler(request):
+        if request.path == "/api/generate":
+            models.append({"name": "model:latest", **running})
+        return web.json_response({"models": models, "parameters": shown})
+
+    ollama.handler = handler
+    assert await asyncio.gather(*(llm.window(ollama.endpoint()) for _ in range(20))) == [window] * 20
+    assert [request.path for request in ollama.requests[1:4]] == ["/api/ps", "/api/generate", "/api/ps"]
+    assert len(ollama.requests) <= 5
+
+
+@pytest.mark.parametrize(("body", "status"), [({}, 500), ([], 200), ({"models": [1]}, 200)])
+async def test_a_window_that_ollama_does_not_give_is_unknown(llm, ollama, body, status):
+    ollama.answers(body, status)
+    assert await llm.window(ollama.endpoint()) is None
+
+
+async def test_ollama_is_offered_no_tools_when_none_may_be_called(llm, ollama):
+    await llm.complete(asking(ollama.endpoint()), tool_choice="none")
+    assert ["tools" in body for body in ollama.bodies] == [True, False]
