@@ -1,5 +1,7 @@
 """A request to Anthropic's Messages API, encoded a turn at a time."""
 
+import zlib
+from collections.abc import Container
 from functools import lru_cache
 
 import orjson
@@ -31,13 +33,20 @@ class AnthropicRequest:
         ]
         self._last_role = ""
         self._previous_end = 0  # the part that closed the request before the latest reply
+        self._thinking: list[int] = []  # the parts that hold some
+        self._stale: list[int] = []  # those of them whose history has changed since, as by a compaction
         self.size = sum(map(len, self._parts))
+        self.fingerprint = zlib.crc32(self._parts[2], zlib.crc32(self._parts[1]))
 
     def append(self, turn: Turn) -> None:
         parts, comma = self._parts, b"," if self._last_role else b""
         if turn.role == "assistant":
             if self._last_role in ("user", "tool"):
                 self._previous_end = len(parts) - 1
+            if opaque := wire.own_opaque(turn, self.endpoint):
+                self._thinking.append(len(parts))
+                if opaque.get("after") != self.fingerprint:
+                    self._stale.append(len(parts))
             added = [comma + wire.encode({"role": "assistant", "content": self._assistant_blocks(turn)})]
         else:
             opening = _OPEN_USER_MESSAGE
@@ -46,16 +55,21 @@ class AnthropicRequest:
             added = [comma + opening + wire.encode(_user_block(turn))[:-1], _CLOSE_MESSAGE]
         parts += added
         self.size += sum(map(len, added))
+        self.fingerprint = zlib.crc32(added[0], self.fingerprint)
         self._last_role = turn.role
 
-    def body(self, tool_choice: str, *, with_tools: bool = True, ask_usage: bool = True) -> bytes:
+    def body(self, tool_choice: str, omit: Container[wire.Omission] = ()) -> bytes:
         parts = self._parts.copy()
+        for index in (
+            self._thinking if "all thinking" in omit else self._stale if "stale thinking" in omit else ()
+        ):
+            parts[index] = _without_thinking(parts[index])
         parts[-1] = _CACHE_MARKER + parts[-1]
         # The cache looks only 20 blocks back from a marker, and one wide round adds more than that.
         if self._previous_end:
             parts[self._previous_end] = _CACHE_MARKER + parts[self._previous_end]
         parts.append(b"]")
-        if not with_tools:
+        if "tools" in omit:
             parts[1] = b""
         if parts[1] and tool_choice != "auto":
             forced = {"type": "tool", "name": wire.plain_name(tool_choice)}
@@ -83,6 +97,13 @@ class AnthropicRequest:
         if not blocks or isinstance(blocks[-1], orjson.Fragment):  # neither empty, nor ending in thinking
             blocks += _text_blocks(wire.NO_TEXT)
         return blocks
+
+
+def _without_thinking(part: bytes) -> bytes:
+    start = part.index(b"{")
+    message = orjson.loads(part[start:])
+    message["content"] = [block for block in message["content"] if "thinking" not in block["type"]]
+    return part[:start] + orjson.dumps(message)
 
 
 def _text_blocks(text: str) -> list[Json]:

@@ -77,7 +77,9 @@ class AnthropicReader(Reader):
                 layout.append(("thinking", to_json(start)))
             elif kind == "thinking" and (start.get("signature") or not cut):
                 layout.append(("thinking", to_json(start | {"thinking": "".join(block.pieces)})))
-        return calls, {"blocks": layout} if any(kind == "thinking" for kind, _ in layout) else {}, truncated
+        if not any(kind == "thinking" for kind, _ in layout):
+            return calls, {}, truncated
+        return calls, {"blocks": layout, "after": self.conversation.request.fingerprint}, truncated
 
     def _start_block(self, index: int, start: Json) -> None:
         block = self._by_index[index] = _Block(start)

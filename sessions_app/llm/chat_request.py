@@ -1,5 +1,6 @@
 """A Chat Completions request, encoded a turn at a time."""
 
+from collections.abc import Container
 from functools import lru_cache
 
 from sessions_app.llm import wire
@@ -30,6 +31,10 @@ class ChatRequest:
         self._messages = [_system_message(system)] if system else []
         self.size = len(self._head) + len(self.tools.encoded) + sum(map(len, self._messages))
 
+    @property
+    def fingerprint(self) -> int:
+        return hash((self.size, *self._messages[:2], *self._messages[-1:]))
+
     def append(self, turn: Turn) -> None:
         if turn.role == "assistant":
             message = self._assistant(turn)
@@ -41,9 +46,9 @@ class ChatRequest:
         self._messages.append(encoded)
         self.size += len(encoded)
 
-    def body(self, tool_choice: str, *, with_tools: bool = True, ask_usage: bool = True) -> bytes:
-        tools, tail = self.tools.encoded if with_tools else b"", b"]"
-        if ask_usage:
+    def body(self, tool_choice: str, omit: Container[wire.Omission] = ()) -> bytes:
+        tools, tail = b"" if "tools" in omit else self.tools.encoded, b"]"
+        if "usage option" not in omit:
             tail += b',"stream_options":{"include_usage":true}'
         if tools and tool_choice == "none":
             tail += b',"tool_choice":"none"'

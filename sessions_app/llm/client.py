@@ -73,7 +73,7 @@ class Client:
                 reply = await self._attempt(route, conversation, tool_choice, on_text, on_reasoning)
             except Transient as error:
                 if error.rate_limited:
-                    limiter.refused(conversation, sent_at, error.retry_after)
+                    limiter.refused(conversation.request.fingerprint, sent_at, error.retry_after)
                 raise
             return reply
         finally:
@@ -167,23 +167,29 @@ class Client:
     async def _open(
         self, route: Route, conversation: Conversation, tool_choice: str
     ) -> aiohttp.ClientResponse:
-        ask_usage = route.ask_usage
-        with_tools = not (route.is_ollama and tool_choice == "none")  # Ollama ignores `tool_choice`
-        body = conversation.request.body(tool_choice, with_tools=with_tools, ask_usage=ask_usage)
+        omit = route.omit
+        if route.is_ollama and tool_choice == "none":  # Ollama ignores `tool_choice`
+            omit |= {"tools"}
+        while True:
+            response = await self._send(route, conversation.request.body(tool_choice, omit))
+            if response.status < 300:
+                return response
+            said = await _read_error(response)
+            remedy = next((part for part in errors.remedies(response.status, said) if part not in omit), None)
+            if remedy is None:
+                raise errors.from_response(response.status, response.headers, said)
+            omit |= {remedy}
+            if remedy != "all thinking":  # that fault is one conversation's, not the server's
+                route.omit |= {remedy}
+
+    async def _send(self, route: Route, body: bytes) -> aiohttp.ClientResponse:
         try:
-            response = await _post(self._pooled, route, body)
+            return await _post(self._pooled, route, body)
         except aiohttp.ClientConnectorError:
             raise
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
             # The server had closed an idle connection, and may have closed the rest of the pool too.
-            response = await _post(self._fresh, route, body)
-        if response.status < 300:
-            return response
-        said = await _read_error(response)
-        if ask_usage and response.status in (400, 422) and _refuses_usage_option(said):
-            route.ask_usage = False
-            return await self._open(route, conversation, tool_choice)
-        raise errors.from_response(response.status, response.headers, said)
+            return await _post(self._fresh, route, body)
 
 
 def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
@@ -203,11 +209,6 @@ async def _read_error(response: aiohttp.ClientResponse) -> bytes:
         return b""
     finally:
         response.close()
-
-
-def _refuses_usage_option(said: bytes) -> bool:
-    # A validation error that quotes the whole request names the option without being about it.
-    return b"stream_options" in said and b'"messages"' not in said and b"'messages'" not in said
 
 
 def _stall_seconds() -> float:

@@ -83,6 +83,19 @@ def from_event(event: Any) -> ProviderError:
     return _classify(status, f"The provider reported an error: {_message(error)}", to_json(error), None)
 
 
+def remedies(status: int, body: bytes) -> tuple[wire.Omission, ...]:
+    """What to leave out of a refused request, in the order to try it."""
+    # A validation error that quotes the whole request names parts of it without being about them.
+    if status not in (400, 422) or b'"messages":' in body or b"'messages':" in body:
+        return ()
+    if b"stream_options" in body:
+        return ("usage option",)
+    # Newer Claude models refuse a thinking block once the history before it has changed.
+    if b"thinking" in body and (b"signature" in body or b"conversation" in body):
+        return ("stale thinking", "all thinking")
+    return ()
+
+
 def retry_after(headers: Mapping[str, str]) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         with suppress(ValueError):

@@ -17,6 +17,7 @@ LONGEST_HOLD = 20.0  # a caller is told to come back rather than held for longer
 LONGEST_PAUSE = 300.0  # then one call finds out whether the provider has relented
 FIRST_CALM, LONGEST_CALM = 0.5, 15.0
 STEP_SECONDS = 0.25
+SHORTEST_RETRY = 0.25
 FIRST_BACK_OFF, LONGEST_BACK_OFF = 0.25, 4.0
 SUCCESSES_PER_SLOT = 16
 HEAVY_SHARE = 0.45
@@ -38,7 +39,7 @@ class Limiter:
         self._back_off = FIRST_BACK_OFF
         self._refused_share = 0.0
         self._successes = 0  # since the last refusal
-        self._last_refused: object = None
+        self._last_refused: tuple[object, float] = (None, 0.0)  # which request, and when
 
     def try_acquire(self) -> bool:
         if self.limit is not None:
@@ -79,10 +80,12 @@ class Limiter:
                 self.limit += 1
             self._admit()
 
-    def refused(self, caller: object, sent_at: float, retry_after: float | None) -> None:
+    def refused(self, request: object, sent_at: float, retry_after: float | None) -> None:
         """Take note of a rate limit, before the refused call's slot is released."""
         now, pause = self._loop.time(), retry_after or 0.0
-        again, self._last_refused = caller is self._last_refused, caller
+        # Siblings may send the very same request, but only a retry waits before it does.
+        again = request == self._last_refused[0] and sent_at - self._last_refused[1] >= SHORTEST_RETRY
+        self._last_refused = request, now
         if again and (self._successes or pause > LONGEST_HOLD):
             return  # the trouble is this conversation's own
         if pause > LONGEST_HOLD:  # one refusal alone must not stop everyone for long

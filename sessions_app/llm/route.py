@@ -36,7 +36,7 @@ class Route:
         self.proxy = _proxy_for(self.base)
         self.limiter = Limiter()
         self.is_ollama = self.base.port == OLLAMA_PORT or "ollama" in (self.base.host or "")
-        self.ask_usage = True
+        self.omit: frozenset[wire.Omission] = frozenset()  # what this server has been found to refuse
         secrets = [key, self.base.password, self.base.raw_password, self.base.raw_query_string]
         secrets += [self.proxy.password, self.proxy.raw_password] if self.proxy else []
         self._secrets = [secret for secret in secrets if secret and len(secret) >= _SHORTEST_SECRET]

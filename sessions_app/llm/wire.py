@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 
@@ -13,6 +13,9 @@ from sessions_app.llm.types import Endpoint, ToolSpec, Turn
 from sessions_app.text import Json, to_json
 
 NO_TEXT = "(no text)"  # stands in where a provider refuses an empty message
+
+# Parts of a request that some servers do better without.
+Omission = Literal["tools", "usage option", "stale thinking", "all thinking"]
 
 _OWN_SERVICES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]+")

@@ -63,6 +63,41 @@ async def test_the_strict_server_refuses_a_turn_that_lost_its_thinking(llm, clau
         await llm.complete(conversation)
 
 
+def refuses_signatures(provider, *signatures):
+    answer = provider.handler
+    provider.answers(
+        {"error": {"message": "messages.1.content.0: Invalid `signature` in `thinking` block"}}, 400
+    )
+    refuse = provider.handler
+    provider.handler = lambda r: (
+        refuse if set(signatures) & set(signatures_in(provider.bodies[-1])) else answer
+    )(r)
+
+
+def signatures_in(body):
+    return [b["signature"] for message in body["messages"] for b in message["content"] if "signature" in b]
+
+
+async def test_thinking_from_before_a_compaction_is_left_out_once_it_is_refused(llm, provider, reply_to):
+    old = await reply_to(
+        *thought(0, "Hm", "old"), *block_events(1, READ), *closing_events("tool_use"), api="anthropic"
+    )
+    compacted = go_on(asking(provider.endpoint("anthropic"), "A summary"), old)
+    provider.streams(*thought(0, "Hm", "new"), *block_events(1, READ), *closing_events("tool_use"))
+    refuses_signatures(provider, "old")
+    await llm.complete(go_on(compacted, await llm.complete(compacted)))
+    assert [signatures_in(body) for body in provider.bodies] == [[], ["old"], [], ["new"]]
+
+
+async def test_a_signature_that_is_no_longer_valid_does_not_end_the_session(llm, provider, reply_to):
+    reply = await reply_to(
+        *thought(0, "Hm", "s"), *text(1, "Yes"), *closing_events("end_turn"), api="anthropic"
+    )
+    refuses_signatures(provider, "s")
+    assert (await llm.complete(go_on(asking(provider.endpoint("anthropic")), reply))).text == "Yes"
+    assert signatures_in(provider.bodies[-1]) == []
+
+
 async def test_interleaved_blocks_go_back_intact_and_in_order(reply_to, sent_back):
     stream = [*thought(0, "A\0", "s1"), *text(1, "One😀"), *block_events(2, READ), *thought(3, "", "s2")]
     stream += [*text(4, "Two"), *closing_events("tool_use")]

@@ -40,7 +40,7 @@ def test_every_request_is_valid_and_begins_with_the_one_before(api, system, hist
     for turns in steps:
         for turn in turns:
             conversation.append(turn)
-        sent = conversation.request.body("auto", ask_usage=False)
+        sent = conversation.request.body("auto", omit={"usage option"})
         body = json.loads(sent)
         if api == "anthropic":
             assert list(faults(body)) == []

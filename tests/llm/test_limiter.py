@@ -68,6 +68,17 @@ async def test_a_failed_recheck_sends_nothing_and_frees_its_slot(llm, provider, 
     assert llm._route(provider.endpoint()).limiter.active == 0
 
 
+async def test_a_retry_is_known_though_its_conversation_is_built_again(provider, reply_to):
+    answer = provider.handler
+    provider.answers({}, 429, {"Retry-After": "600"})
+    for _ in range(2):
+        with pytest.raises(Transient, match="429"):
+            await reply_to()
+        await asyncio.sleep(0.3)
+    provider.handler = answer
+    assert (await reply_to()).text == "ok"
+
+
 class SkippingSelector(selectors.DefaultSelector):
     now = 0.0
 
