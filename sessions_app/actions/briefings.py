@@ -1,0 +1,44 @@
+"""Storing and finding briefings, which never change."""
+
+import hashlib
+from functools import lru_cache
+
+from sessions_app.llm.types import ToolSpec
+from sessions_app.models import Briefing, Session
+from sessions_app.store.tx import Tx
+from sessions_app.text import Json, storable, storable_json, to_json
+
+
+def new_briefing(system: str, tools: list[ToolSpec], facts: Json) -> Briefing:
+    digest = hashlib.blake2b(to_json([system, tools, facts]).encode(), digest_size=16).hexdigest()
+    return Briefing(digest, storable(system), storable_json(tools), facts)
+
+
+@lru_cache(maxsize=256)
+def stored_briefing(digest: str) -> Briefing:
+    return Briefing.objects.get(digest=digest)
+
+
+class Briefings:
+    """Those that one transaction puts to use."""
+
+    def __init__(self, tx: Tx) -> None:
+        self.used: dict[str, Briefing] = {}
+        tx.before_commit.append(self.save)
+
+    def save(self) -> None:
+        Briefing.objects.bulk_create(
+            [self.used[digest] for digest in sorted(self.used)], ignore_conflicts=True
+        )
+
+
+def brief(tx: Tx, session: Session, briefing: Briefing) -> None:
+    tx.part(Briefings).used[briefing.digest] = briefing
+    session.briefing = briefing.digest
+
+
+def warn(tx: Tx, session: Session, warnings: list[str]) -> None:
+    for warning in storable_json(warnings):
+        if warning not in session.warnings:
+            session.warnings.append(warning)
+            tx.emit(session, "session_warning", {"text": warning})

@@ -1,0 +1,130 @@
+"""Which worker runs which session, and what happens when one is lost."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from copy import deepcopy
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.db.models import Q
+
+from sessions_app import hooks
+from sessions_app.errors import Superseded
+from sessions_app.models import Compaction, Message, Phase, Session, Worker
+from sessions_app.store.rows import table
+from sessions_app.store.tx import Tx
+
+from . import ending
+from .scheduling import revoke, set_phase, summon
+
+MOST_WORKERS_LOST = 5
+
+
+@dataclass
+class Claim:
+    session: Session  # as it was when claimed
+    messages: list[Message]  # the model's history
+    compaction: Compaction | None
+
+
+def claim(tx: Tx, worker: str, session_ids: Iterable[int]) -> list[Claim]:
+    """Claim those that are due. `worker` must not be running any of them.
+
+    One that it holds already is its own orphan: a commit that seemed to fail had landed.
+    """
+    sessions = []
+    for session in filter(None, map(tx.sessions.get, session_ids)):
+        due = not session.worker and session.ready_at is not None and session.ready_at <= tx.now
+        if (not due and session.worker != worker) or tx.root(session).tied_to != settings.TIED_WORKER:
+            continue
+        revoke(tx, session)
+        session.worker, session.step = worker, 0
+        if session.is_active:
+            if session.recoveries:
+                hooks.plugin.recovering(tx, session, False)
+            set_phase(tx, session, Phase.RUNNING)
+        sessions.append(session)
+    tx.flush()
+    return histories([_detached(session) for session in sessions])
+
+
+def histories(sessions: list[Session]) -> list[Claim]:
+    by_session = defaultdict(list)
+    if whole := [session.pk for session in sessions if not session.history_start]:
+        for message in table(Message).select(
+            "session_id", whole, "AND position IS NOT NULL ORDER BY position"
+        ):
+            by_session[message.session_id].append(message)
+    claims = []
+    for session in sessions:
+        if session.history_start:
+            kept = f"AND (position = 0 OR position >= {session.history_start:d}) ORDER BY position"
+            compaction = Compaction.objects.filter(session_id=session.pk).latest("id")
+            claims.append(Claim(session, table(Message).select("session_id", [session.pk], kept), compaction))
+        else:
+            claims.append(Claim(session, by_session[session.pk], None))
+    return claims
+
+
+def _detached(session: Session) -> Session:
+    """A copy that later actions in the transaction leave alone."""
+    copy = Session.__new__(Session)
+    copy.__dict__.update(session.__dict__, loose_ends=list(session.loose_ends))
+    copy.open_calls = deepcopy(session.open_calls) if session.open_calls else {}
+    return copy
+
+
+def fenced(tx: Tx, session_id: int, epoch: int, step: int) -> Session:
+    """The session, if the claim still stands and this is the next write under it.
+
+    Counting steps makes it safe to try a commit again without knowing whether it landed.
+    """
+    session = tx.sessions.get(session_id)
+    if session is None or not session.worker or (session.epoch, session.step) != (epoch, step):
+        raise Superseded
+    session.step += 1
+    return session
+
+
+def release(tx: Tx, session: Session) -> None:
+    """Give up the claim with nothing to wait for, which leaves it to another worker if work remains."""
+    revoke(tx, session)
+    if session.is_active or session.loose_ends:
+        summon(tx, session)
+
+
+def abandon(tx: Tx, claimed: Session, cause: str) -> None:
+    """End a run that cannot go on, whatever step it had reached."""
+    session = tx.sessions.get(claimed.pk)
+    if session and session.worker and session.epoch == claimed.epoch:
+        _give_up(tx, session, cause)
+
+
+def _give_up(tx: Tx, session: Session, cause: str) -> None:
+    session.loose_ends = []  # they may be what fails
+    revoke(tx, session)
+    ending.fail(tx, session, cause)
+
+
+def retire(tx: Tx, worker: str, crashed: bool) -> None:
+    """End a worker's lease, and hand over all that it holds. Needs a transaction of its own."""
+    held = list(Session.objects.filter(Q(worker=worker) | Q(tied_to=worker)).only("type", "parent_id"))
+    tx.lock(pk for session in held for pk in (session.root_id, session.pk))
+    for session in [session for session in tx.sessions.values() if session.tied_to == worker]:
+        session.tied_to = None
+        ending.cancel(tx, session)
+    for session in [session for session in tx.sessions.values() if session.worker == worker]:
+        if crashed and session.worker:  # a parent that failed just now has stopped its children
+            _recover(tx, session)
+        release(tx, session)
+    Worker.objects.filter(name=worker).delete()
+
+
+def _recover(tx: Tx, session: Session) -> None:
+    session.recoveries += 1
+    session.workers_lost += 1
+    if session.workers_lost >= MOST_WORKERS_LOST:
+        _give_up(tx, session, f"It lost {MOST_WORKERS_LOST} workers in a row without making progress.")
+    elif session.is_active:
+        set_phase(tx, session, Phase.RESUMING)
+        hooks.plugin.recovering(tx, session, True)

@@ -1,0 +1,59 @@
+"""The three ways in which a run ends. Each needs the locks of the session and its root."""
+
+from sessions_app import hooks
+from sessions_app.models import Approval, Mode, Phase, Session
+from sessions_app.store.tx import Tx
+from sessions_app.text import storable
+
+from . import runner
+from .messages import answer_call
+from .scheduling import interrupt, revoke, set_phase, summon
+
+STOPPED_EARLY = "The session was stopped before this call finished."
+STOPPED_MIDWAY = "The session was stopped while this call ran, so it may have partly taken effect."
+
+
+def complete(tx: Tx, session: Session, answer: str, note: str = "") -> None:
+    revoke(tx, session)
+    _end(tx, session, Phase.COMPLETED, answer, note)
+
+
+def fail(tx: Tx, session: Session, error: str) -> None:
+    if session.is_active:
+        session.error = storable(error)
+        _stop(tx, session, Phase.FAILED)
+
+
+def cancel(tx: Tx, session: Session) -> None:
+    if session.is_active:
+        _stop(tx, session, Phase.CANCELLED)
+
+
+def _stop(tx: Tx, session: Session, phase: Phase) -> None:
+    interrupt(tx, session)
+    if any(call.get("asked") for call in session.open_calls.values()):
+        _withdraw_approvals(tx, session)
+    for call_id, call in list(session.open_calls.items()):
+        if key := call.get("started"):
+            session.loose_ends.append({"operation": "settle", "key": key})
+        answer_call(tx, session, call_id, STOPPED_MIDWAY if key else STOPPED_EARLY, failed=True)
+    if session.copy:
+        session.loose_ends.append({"operation": "shelve", "key": f"{session.uid}-shelve-{session.epoch}"})
+    _end(tx, session, phase, "", "")
+
+
+def _end(tx: Tx, session: Session, phase: Phase, output: str, note: str) -> None:
+    session.retrying, session.active_at = None, tx.now
+    if session.execution_mode == Mode.LOCAL:
+        runner.withdraw_calls(tx, session)
+    set_phase(tx, session, phase)
+    if session.loose_ends:
+        summon(tx, session)
+    hooks.plugin.ended(tx, session, output, note)
+
+
+def _withdraw_approvals(tx: Tx, session: Session) -> None:
+    approvals = Approval.objects.filter(session_id=session.pk, state=Approval.State.OPEN)
+    for approval_id in approvals.values_list("id", flat=True):
+        tx.emit(session, "approval_resolved", {"approvalId": approval_id, "state": "WITHDRAWN"})
+    approvals.update(state=Approval.State.WITHDRAWN)

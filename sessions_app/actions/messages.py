@@ -1,0 +1,86 @@
+"""A session's inbox and history. Every function that takes a `Tx` needs the session's lock."""
+
+from sessions_app import hooks
+from sessions_app.models import Message, Role, Session
+from sessions_app.store.rows import table
+from sessions_app.store.tx import Tx
+from sessions_app.text import Json, storable, to_json
+
+
+def new_message(tx: Tx, session: Session, role: Role, content: str, **fields: object) -> Message:
+    return Message(
+        session_id=session.pk,
+        role=role.value,
+        content=storable(content),
+        round=session.rounds,
+        created_at=tx.now,
+        **fields,
+    )
+
+
+def place(session: Session, message: Message) -> Message:
+    """Fix the message's place in the model's history, for good."""
+    message.position, message.unread = session.history_length, False
+    session.history_length += 1
+    session.answered = False
+    return message
+
+
+def receive(tx: Tx, session: Session, content: str, event_id: str | None = None, shown: bool = True) -> None:
+    """Put input in the inbox. A notice, which is for the model alone, is not `shown`."""
+    message = new_message(tx, session, Role.USER, content, event_id=event_id, unread=True)
+    if session.history_length == 0:
+        place(session, message)  # nothing can come before it
+    else:
+        session.unread_messages += 1
+    _store(tx, session, message, shown)
+
+
+def take_unread(tx: Tx, session: Session) -> list[Message]:
+    taken = hooks.plugin.take_results(tx, session) if session.unread_results else []
+    for notice in taken:
+        tx.add(notice)
+    if session.unread_messages:
+        tx.flush()
+        unread = "AND position IS NULL AND unread ORDER BY id"
+        taken += tx.track(table(Message).select("session_id", [session.pk], unread))
+        session.unread_messages = 0
+    return [place(session, message) for message in taken]
+
+
+def answer_call(
+    tx: Tx,
+    session: Session,
+    call_id: str,
+    text: str,
+    failed: bool = False,
+    private: Json | None = None,
+    shown: bool = True,
+) -> Message:
+    """Close an open call. Results keep the order of the calls, whichever ends first."""
+    call = session.open_calls.pop(call_id)
+    metadata: Json = {"tool": call["tool"], "failed": True} if failed else {"tool": call["tool"]}
+    content = to_json({"error": storable(text)}) if failed else text
+    message = new_message(tx, session, Role.TOOL, content, metadata=metadata, private=private or {})
+    message.tool_call_id, message.position = call_id, call["position"]
+    _store(tx, session, message, shown)
+    session.active_at, session.workers_lost = tx.now, 0
+    return message
+
+
+def last_output(session_id: int) -> str:
+    """The model's last reply, with the earlier parts of it that the output limit cut off."""
+    replies = Message.objects.filter(session_id=session_id, role=Role.ASSISTANT, position__isnull=False)
+    parts = []
+    for content, metadata in replies.order_by("-position").values_list("content", "metadata").iterator(8):
+        parts.append(content)
+        if not metadata.get("continues"):
+            break
+    return "".join(reversed(parts))
+
+
+def _store(tx: Tx, session: Session, message: Message, shown: bool) -> None:
+    if shown:
+        tx.show(session, message)
+    else:
+        tx.add(message)

@@ -1,0 +1,196 @@
+"""What people and their programs ask of a session, through any interface. Each is one transaction."""
+
+import os
+import shutil
+from pathlib import Path
+
+from asgiref.sync import async_to_sync
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db.models import Q
+
+from sessions_app import catalog
+from sessions_app.errors import Conflict, Forbidden, NotFound, Rejected, TooLarge
+from sessions_app.models import Compaction, Message, Mode, Permission, Phase, Session, SessionType
+from sessions_app.store.frames import frame_text
+from sessions_app.store.layer import user_group
+from sessions_app.store.tx import Tx, changing, transact
+from sessions_app.text import storable
+from sessions_app.titles import clean_title
+from sessions_app.workspaces import managed_folder, new_workspace
+
+from . import ending
+from .claims import histories
+from .messages import answer_call, receive
+from .scheduling import interrupt, wake
+
+MAX_MESSAGE_CHARACTERS = 4_000_000
+MAX_PATH_CHARACTERS = 4096
+INHERITED = ("user_id", "workspace", "execution_mode", "permission_level", "model")
+LEFT_TO_MAIN = "This call was still under way in the main session when this side task was forked from it."
+
+
+def find_session(user_id: int, session_id: int) -> Session:
+    """Another user's session is as absent as one that never was."""
+    try:
+        return Session.objects.get(pk=session_id, user_id=user_id)
+    except Session.DoesNotExist:
+        raise NotFound("No such session.") from None
+
+
+def create_session(
+    user: User,
+    *,
+    prompt: str | None = None,
+    title: str | None = None,
+    workspace: str | None = None,
+    execution_mode: str = Mode.CLOUD,
+    permission_level: str = Permission.READ_WRITE,
+    model: str | None = None,
+    token_budget: int | None = None,
+) -> Session:
+    if execution_mode == Mode.CLOUD and not user.is_staff:
+        if workspace:
+            raise Forbidden("Only an admin may name a folder on the server.")
+        if permission_level == Permission.FULL:
+            raise Forbidden("Only an admin may run commands on the server without a sandbox.")
+    if prompt:
+        _check_content(prompt)
+    session = Session(
+        user=user,
+        title=clean_title(title or "") or clean_title(prompt or ""),
+        execution_mode=execution_mode,
+        permission_level=permission_level,
+        model=model or catalog.default_model(),
+        token_budget=token_budget,
+        tied_to=settings.TIED_WORKER,
+    )
+    catalog.endpoint_for(session.model)
+    if workspace or execution_mode == Mode.LOCAL:
+        session.workspace = _named_workspace(workspace or ".", execution_mode)
+    else:
+        folder = managed_folder(session.uid)
+        folder.mkdir(parents=True)
+        session.workspace, session.owns_workspace = str(folder), True
+    with transact() as tx:
+        tx.insert([session])
+        if prompt:
+            _deliver(tx, session, prompt)
+    return session
+
+
+def send_message(session: Session, content: str, event_id: str | None = None) -> Session:
+    _refuse_subagent(session, "A subagent takes messages only from its parent.")
+    _check_content(content)
+    with changing(session) as (tx, session):
+        if not event_id or not Message.objects.filter(session=session, event_id=event_id).exists():
+            _deliver(tx, session, content, event_id or None)
+    return session
+
+
+def cancel(session: Session) -> Session:
+    with changing(session) as (tx, session):
+        ending.cancel(tx, session)
+    return session
+
+
+def retry(session: Session, token_budget: int | None = None) -> Session:
+    """Go on from the last saved step. A session that is running only takes the new budget."""
+    _refuse_subagent(session, "Only its parent can give a subagent more work.")
+    with changing(session) as (tx, session):
+        if session.phase in (Phase.IDLE, Phase.COMPLETED):
+            raise Conflict("The session has not failed, so there is nothing to retry. Send it a message.")
+        if token_budget is not None:
+            session.token_budget = token_budget
+        if not session.is_active:
+            wake(tx, session)
+    return session
+
+
+def create_side_task(main: Session, content: str, context: str = "none") -> Session:
+    if main.type != SessionType.MAIN:
+        raise Conflict("A side task can be started only beside a main session.")
+    _check_content(content)
+    with changing(main) as (tx, main):
+        side = Session(parent_id=main.pk, type=SessionType.SIDE_TASK, token_budget=main.token_budget)
+        vars(side).update({name: getattr(main, name) for name in INHERITED})
+        tx.insert([side])
+        if context == "fork":
+            _copy_history(tx, main, side)
+        _deliver(tx, side, content)
+        tx.emit(main, "side_task_created", {"childSessionId": side.pk, "title": side.title})
+    return side
+
+
+def delete(session: Session) -> None:
+    """Stop and remove the session with its children, and a workspace that Retinue made for it."""
+    _refuse_subagent(session, "A subagent is deleted with its parent.")
+    with changing(session) as (tx, session):
+        family = Session.objects.filter(Q(pk=session.pk) | Q(parent=session))
+        tx.lock(family.values_list("id", flat=True))
+        for member in sorted(tx.sessions.values(), key=lambda member: member.pk):
+            ending.cancel(tx, member)
+            interrupt(tx, member)
+        tx.flush()
+        family.delete()
+        gone = {"type": "live", "texts": [frame_text("session_deleted", session.pk, {})]}
+        tx.outbox.messages.append((user_group(session.user_id), gone))
+    if session.execution_mode == Mode.CLOUD:
+        workspace = new_workspace(session.workspace)
+        if session.owns_workspace and not Session.objects.filter(workspace=session.workspace).exists():
+            async_to_sync(workspace.discard)()
+            shutil.rmtree(session.workspace, ignore_errors=True)
+        else:
+            async_to_sync(workspace.forget)(authors=[member.uid for member in tx.sessions.values()])
+
+
+def _deliver(tx: Tx, session: Session, content: str, event_id: str | None = None) -> None:
+    session.title = session.title or clean_title(content)
+    receive(tx, session, content, event_id)
+    wake(tx, session)
+
+
+def _copy_history(tx: Tx, main: Session, side: Session) -> None:
+    """The copy is for the model. On screen a side task begins with its own first message."""
+    [source] = histories([main])
+    for message in source.messages:
+        message.session_id, message.seq, message.event_id = side.pk, None, None
+        message.private.pop("seen", None)
+        tx.add(message)
+    if source.compaction:
+        kept = {
+            name: getattr(source.compaction, name) for name in ("summary", "cut_before", "cut_to", "window")
+        }
+        tx.add(Compaction(session_id=side.pk, start=main.history_start, **kept))
+    side.history_length, side.history_start = main.history_length, main.history_start
+    side.open_calls = dict(main.open_calls)
+    for call_id in main.open_calls:
+        answer_call(tx, side, call_id, LEFT_TO_MAIN, failed=True, shown=False)
+
+
+def _named_workspace(path: str, mode: str) -> str:
+    if len(path) > MAX_PATH_CHARACTERS or path != storable(path):
+        raise Rejected("The workspace is not a valid path.")
+    if mode == Mode.LOCAL:
+        return path
+    folder = os.path.expanduser(path)
+    if not os.path.isabs(folder) or not os.path.isdir(folder):
+        raise Rejected(
+            f"The workspace must be the absolute path of a folder on the server, and {path} is not."
+        )
+    resolved = Path(folder).resolve()
+    if resolved.is_relative_to(settings.HOME) and settings.HOME / "workspaces" not in resolved.parents:
+        raise Rejected("Retinue's data folder cannot be a workspace.")
+    return str(resolved)
+
+
+def _check_content(content: str) -> None:
+    if len(content) > MAX_MESSAGE_CHARACTERS:
+        raise TooLarge(f"A message may have at most {MAX_MESSAGE_CHARACTERS:,} characters.")
+    if not content or content.isspace():
+        raise Rejected("The message is empty.")
+
+
+def _refuse_subagent(session: Session, why: str) -> None:
+    if session.type == SessionType.SUBAGENT:
+        raise Conflict(why)

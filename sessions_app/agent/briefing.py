@@ -1,0 +1,43 @@
+"""Briefs a session that the user started, from its workspace as it is then."""
+
+from collections.abc import Iterable
+
+from sessions_app import catalog, hooks
+from sessions_app.actions.briefings import new_briefing
+from sessions_app.llm.types import ToolSpec
+from sessions_app.models import Briefing, Permission, Session, SessionType
+from sessions_app.text import Json
+from sessions_app.workspace.types import Survey
+
+from . import prompts
+from .services import Services
+from .tools import workspace_specs
+
+WRITE_TOOLS = ("write_file", "edit_file")
+
+
+def usable(specs: Iterable[ToolSpec], mcp: Json, level: str) -> list[ToolSpec]:
+    """Those that the permission level leaves any use for."""
+    if level != Permission.READ_ONLY:
+        return list(specs)
+    writers = {*WRITE_TOOLS, *(name for name, tool in mcp.items() if not tool["read_only"])}
+    return [spec for spec in specs if spec["name"] not in writers]
+
+
+async def make_briefing(services: Services, session: Session, survey: Survey) -> tuple[Briefing, list[str]]:
+    """Also returns what the user should be warned of."""
+    servers, unreadable = await services.shared(catalog.mcp_servers)
+    offered, unavailable = await services.mcp.tools(servers)
+    mcp = {
+        tool["spec"]["name"]: {"server": tool["server"], "tool": tool["tool"], "read_only": tool["read_only"]}
+        for tool in offered
+    }
+    extension = hooks.Extension()
+    if session.type == SessionType.MAIN:
+        extension = await services.reader.run(hooks.plugin.extend_briefing, survey)
+    level = session.permission_level
+    tools = usable([*workspace_specs(), *extension.tools, *(tool["spec"] for tool in offered)], mcp, level)
+    system = prompts.system_prompt(prompts.FOR_THE_USER, survey, level, extension.prompt)
+    kept = {**survey, "conventions": {**survey["conventions"], "role_files": {}, "problems": []}}
+    briefing = new_briefing(system, tools, {"survey": kept, "mcp": mcp, **extension.facts})
+    return briefing, [*survey["conventions"]["problems"], *extension.warnings, *unreadable, *unavailable]

@@ -1,0 +1,62 @@
+"""A run's only way to write: in order, and only while its claim stands."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any, TypeVar
+
+from sessions_app.actions.claims import fenced
+from sessions_app.models import Message, Session, Wait
+from sessions_app.store.tx import Tx
+
+from .services import Submit
+
+T = TypeVar("T")
+Step = tuple[Callable[..., Any], tuple[Any, ...]]
+
+
+class Waiting(Exception):
+    """The run cannot go on yet. It parks, and starts again from what is saved."""
+
+    def __init__(self, reason: Wait, until: datetime | None = None) -> None:
+        self.reason, self.until = reason, until
+
+
+class Journal:
+    """Each action takes the transaction, the locked session and its own arguments.
+
+    Messages that it returns in a list have entered the model's history, and go to `on_saved`.
+    """
+
+    def __init__(self, submit: Submit, session: Session) -> None:
+        self.on_saved: Callable[[list[Message]], None] = lambda messages: None
+        self.seq = session.seq
+        self._submit, self._id, self._epoch = submit, session.pk, session.epoch
+        self._locks, self._urgent = (session.root_id, session.pk), session.root_id == session.pk
+        self._step = 0
+        self._deferred: list[Step] = []
+
+    def defer(self, action: Callable[..., Any], *args: Any) -> None:
+        """Save it with the next write, so that a round of quick reads costs one commit."""
+        self._deferred.append((action, args))
+
+    async def flush(self) -> None:
+        if self._deferred:
+            await self._commit()
+
+    async def write(self, action: Callable[..., T], *args: Any) -> T:
+        self.defer(action, *args)
+        return await self._commit()
+
+    async def _commit(self) -> Any:
+        steps, step = self._deferred, self._step
+        self._deferred, self._step = [], step + 1
+
+        def apply(tx: Tx) -> tuple[list[Any], int]:
+            session = fenced(tx, self._id, self._epoch, step)
+            return [action(tx, session, *args) for action, args in steps], session.seq
+
+        results, self.seq = await self._submit(self._locks, apply, self._urgent)
+        for result in results:
+            if isinstance(result, list):
+                self.on_saved(result)
+        return results[-1]

@@ -1,0 +1,190 @@
+"""The agent loop: one session's work, from a claim until it ends or parks."""
+
+import asyncio
+import hashlib
+import secrets
+import time
+from collections.abc import Callable
+from typing import Any
+
+from sessions_app import catalog
+from sessions_app.actions import ending, rounds
+from sessions_app.actions.briefings import brief, stored_briefing, warn
+from sessions_app.actions.calls import tie_loose_end
+from sessions_app.actions.claims import Claim, release
+from sessions_app.actions.scheduling import park
+from sessions_app.errors import Rejected, Superseded, ToolError
+from sessions_app.llm import prices
+from sessions_app.llm.conversation import Conversation
+from sessions_app.llm.types import Endpoint, Overflow, Refused, Reply, ToolCall, Transient
+from sessions_app.models import Briefing
+from sessions_app.workspace.types import WorkspaceError
+
+from . import compaction, isolation
+from .briefing import make_briefing
+from .calls import finish_calls
+from .history import History
+from .journal import Journal, Waiting
+from .place import Place
+from .services import Services
+
+WARN_AT_REPEATS, STOP_AT_REPEATS = 3, 8
+CLAIM_TRUSTED_SECONDS = 3  # well inside a lease
+MOST_CUT_OFF = 50
+LONGEST_CALL_ID = 500
+REPEATING = (
+    "[Retinue] You have repeated the same failing call {} times. It will not start to work. Change your "
+    f"approach, or stop and report the problem. At {STOP_AT_REPEATS} you will be stopped."
+)
+
+
+class Run:
+    briefing: Briefing
+    endpoint: Endpoint
+    history: History
+    offered: frozenset[str]  # the names of its tools
+
+    def __init__(self, services: Services, claim: Claim) -> None:
+        self.services, self.session = services, claim.session
+        self.journal = Journal(services.submit, claim.session)
+        self.place = Place(claim.session, self.journal)
+        self.round = claim.session.rounds
+        self.open_calls: dict[str, ToolCall] = {}
+        self.call_progress = claim.session.open_calls  # as earlier runs left them
+        self.in_effect = self.handing_over = False
+        self._claim = claim
+
+    async def work(self) -> None:
+        """Returns once the claim is given up. Raises Superseded if it was taken, or must be taken afresh."""
+        try:
+            await self._tie_loose_ends()
+            if not self.session.is_active:
+                await self.journal.write(release)
+                return
+            await self._prepare()
+            await self._loop()
+        except Waiting as waiting:
+            if not await self.journal.write(park, waiting.reason, waiting.until):
+                raise Superseded from None
+        except Transient as fault:
+            await self.journal.write(rounds.back_off, fault)
+        except (Refused, Rejected, WorkspaceError) as error:
+            await self.journal.write(ending.fail, str(error))
+
+    async def _loop(self) -> None:
+        answered, answer = self.session.answered, None
+        while True:
+            if self.open_calls:
+                await finish_calls(self)
+            note = await isolation.merge(self) if answered and self.session.copy else ""
+            if await self.journal.write(rounds.next_round, answer, note, self._check_progress()) is None:
+                return
+            continues = self.history.cut_off > 0
+            reply = await self._ask()
+            self._name_calls(reply.tool_calls)
+            self.journal.defer(rounds.save_reply, reply, prices.cost(self.endpoint, reply.usage), continues)
+            self.round += 1
+            self.open_calls, self.call_progress = {call["id"]: call for call in reply.tool_calls}, {}
+            answered, answer = not (reply.tool_calls or reply.truncated), None if continues else reply.text
+
+    async def _ask(self) -> Reply:
+        await compaction.keep_room(self)
+        while True:
+            draft = self.services.drafts.begin(self.session.pk, self.journal.seq)
+            try:
+                try:
+                    return await self._complete(
+                        self.history.conversation,
+                        on_text=draft.text.pieces.append,
+                        on_reasoning=draft.reasoning.pieces.append,
+                    )
+                finally:
+                    self.services.drafts.end(self.session.pk)
+            except Overflow as overflow:
+                await compaction.make_room(self, overflow)
+
+    async def ask_aside(self, conversation: Conversation) -> Reply:
+        """A model call that is paid for but is no round."""
+        await self.check_budget()
+        reply = await self._complete(conversation)
+        self.journal.defer(rounds.save_summary_usage, reply.usage, prices.cost(self.endpoint, reply.usage))
+        return reply
+
+    async def _complete(self, conversation: Conversation, **listeners: Any) -> Reply:
+        urgent = self.session.root_id == self.session.pk
+        return await self.services.models.complete(
+            conversation, urgent=urgent, before_send=self.check_budget, **listeners
+        )
+
+    async def check_claim(self, action: Callable[..., Any] = lambda tx, session: None, *args: Any) -> None:
+        """Write, and return only when no other worker can have taken over since, even across a freeze."""
+        while True:
+            asked_at = time.monotonic()
+            await self.journal.write(action, *args)
+            if time.monotonic() - asked_at < CLAIM_TRUSTED_SECONDS:
+                return
+
+    async def check_budget(self) -> None:
+        if not await self.journal.write(rounds.may_call_model):
+            raise Superseded
+
+    async def _prepare(self) -> None:
+        session, shared = self.session, self.services.shared
+        self.endpoint = await shared(catalog.endpoint_for, session.model)
+        if session.briefing:
+            self.briefing = await shared(stored_briefing, session.briefing)
+        else:
+            survey = await self.place.survey(f"{session.uid}-survey")
+            self.briefing, warnings = await make_briefing(self.services, session, survey)
+            self.journal.defer(brief, self.briefing)
+            self.journal.defer(warn, warnings)
+        if session.copy and not session.rounds:
+            await self.place.isolate(f"{session.uid}-isolate")
+        self.offered = frozenset(spec["name"] for spec in self.briefing.tools)
+        self.follow(History(self.endpoint, self.briefing, self._claim))
+        self._claim.messages = []  # the conversation has them, in its own form
+        calls = self.history.last_calls
+        self.open_calls = {call_id: calls[call_id] for call_id in session.open_calls}
+
+    async def _tie_loose_ends(self) -> None:
+        for loose_end in self.session.loose_ends:
+            await self.journal.write(tie_loose_end, await isolation.tie(self, loose_end))
+
+    def follow(self, history: History) -> None:
+        self.history, self.journal.on_saved = history, history.add
+
+    def require(self, tool: str) -> None:
+        if tool not in self.offered:
+            names = ", ".join(spec["name"] for spec in self.briefing.tools) or "none"
+            raise ToolError(
+                f"You have no tool named {tool[:100]!r} in this session. Your tools are: {names}."
+            )
+
+    def key_of(self, call: ToolCall) -> str:
+        """The same for this call in any run, and for no other call anywhere."""
+        digest = hashlib.blake2b(call["id"].encode(), digest_size=6).hexdigest()
+        return f"{self.session.uid}-{self.round}-{digest}"
+
+    def leave_effect(self) -> None:
+        self.in_effect = False
+        if self.handing_over:
+            raise asyncio.CancelledError
+
+    def _name_calls(self, calls: list[ToolCall]) -> None:
+        """Some servers give no ids, or the same ones in every reply."""
+        taken = self.history.call_ids
+        for call in calls:
+            if not call["id"] or call["id"] in taken or len(call["id"]) > LONGEST_CALL_ID:
+                call["id"] = secrets.token_hex(5)[:9]  # the one form that Mistral takes
+            taken.add(call["id"])
+
+    def _check_progress(self) -> str:
+        """A warning for a model that is stuck, which is stopped if it stays so."""
+        repeats, self.history.repeats = self.history.repeats, 0
+        if repeats >= STOP_AT_REPEATS:
+            raise Refused(f"The agent was stopped after repeating the same failing call {repeats} times.")
+        if self.history.cut_off >= MOST_CUT_OFF:
+            raise Refused(
+                f"The output limit cut off {MOST_CUT_OFF} replies in a row. Send a message to go on."
+            )
+        return REPEATING.format(repeats) if repeats >= WARN_AT_REPEATS else ""

@@ -1,0 +1,101 @@
+from django.http import HttpRequest, HttpResponse
+from ninja import Body, Query, Router
+
+from sessions_app.actions import approvals, requests
+from sessions_app.models import Approval, FileChange, Session, SessionType
+from sessions_app.schemas import (
+    ApprovalOut,
+    DecisionIn,
+    FileChangeOut,
+    MessageIn,
+    MessageOut,
+    Page,
+    RetryIn,
+    SessionIn,
+    SessionOut,
+    SideTaskIn,
+)
+
+from .common import ERRORS, Paging, answer, own_session, page, user_of
+
+router = Router(tags=["sessions"])
+SESSION = "/sessions/{int:session_id}"
+
+
+@router.post("/sessions", response={201: SessionOut, **ERRORS})
+def create_session(request: HttpRequest, body: Body[SessionIn] = SessionIn()) -> HttpResponse:  # noqa: B008
+    return answer(SessionOut, requests.create_session(user_of(request), **body.model_dump(mode="json")), 201)
+
+
+@router.get("/sessions", response={200: Page[SessionOut], **ERRORS})
+def list_sessions(request: HttpRequest, paging: Query[Paging]) -> HttpResponse:
+    sessions = Session.objects.filter(user=user_of(request), type=SessionType.MAIN)
+    return page(SessionOut, sessions.order_by("id"), paging)
+
+
+@router.get(SESSION, response={200: SessionOut, **ERRORS})
+def get_session(request: HttpRequest, session_id: int) -> HttpResponse:
+    return answer(SessionOut, own_session(request, session_id))
+
+
+@router.delete(SESSION, response={204: None, **ERRORS})
+def delete_session(request: HttpRequest, session_id: int) -> HttpResponse:
+    """Stops and removes it with its children. A folder that the user named is left alone."""
+    requests.delete(own_session(request, session_id))
+    return HttpResponse(status=204)
+
+
+@router.post(f"{SESSION}/messages", response={202: SessionOut, **ERRORS})
+def send_message(request: HttpRequest, session_id: int, body: Body[MessageIn]) -> HttpResponse:
+    return answer(
+        SessionOut, requests.send_message(own_session(request, session_id), **body.model_dump()), 202
+    )
+
+
+@router.get(f"{SESSION}/messages", response={200: Page[MessageOut], **ERRORS})
+def list_messages(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponse:
+    return page(MessageOut, own_session(request, session_id).messages.shown().defer("private"), paging)
+
+
+@router.post(f"{SESSION}/cancel", response={202: SessionOut, **ERRORS})
+def cancel(request: HttpRequest, session_id: int) -> HttpResponse:
+    """Stops it and its subagents. Does nothing if it is idle or has ended."""
+    return answer(SessionOut, requests.cancel(own_session(request, session_id)), 202)
+
+
+@router.post(f"{SESSION}/retry", response={202: SessionOut, **ERRORS})
+def retry(request: HttpRequest, session_id: int, body: Body[RetryIn] = RetryIn()) -> HttpResponse:  # noqa: B008
+    """A failed or cancelled session goes on from its last saved step."""
+    return answer(SessionOut, requests.retry(own_session(request, session_id), body.token_budget), 202)
+
+
+@router.get(f"{SESSION}/file-changes", response={200: Page[FileChangeOut], **ERRORS})
+def list_file_changes(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponse:
+    return page(FileChangeOut, FileChange.objects.of_family(own_session(request, session_id)), paging)
+
+
+@router.post(f"{SESSION}/side-tasks", response={201: SessionOut, **ERRORS})
+def create_side_task(request: HttpRequest, session_id: int, body: Body[SideTaskIn]) -> HttpResponse:
+    return answer(
+        SessionOut, requests.create_side_task(own_session(request, session_id), **body.model_dump()), 201
+    )
+
+
+@router.get(f"{SESSION}/side-tasks", response={200: Page[SessionOut], **ERRORS})
+def list_side_tasks(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponse:
+    side_tasks = own_session(request, session_id).children.filter(type=SessionType.SIDE_TASK)
+    return page(SessionOut, side_tasks.order_by("id"), paging)
+
+
+@router.get(f"{SESSION}/approvals", response={200: Page[ApprovalOut], **ERRORS})
+def list_approvals(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponse:
+    family = Approval.objects.of_family(own_session(request, session_id))
+    return page(ApprovalOut, family.filter(state=Approval.State.OPEN), paging)
+
+
+@router.post("/approvals/{int:approval_id}", response={200: ApprovalOut, **ERRORS})
+def decide(request: HttpRequest, approval_id: int, body: Body[DecisionIn]) -> HttpResponse:
+    """The first answer stands. Repeating it is accepted, and contradicting it is 409."""
+    approval = approvals.find(user_of(request), approval_id)
+    approvals.decide(approval, user_of(request), body.approve)
+    return answer(ApprovalOut, approval)

@@ -1,0 +1,53 @@
+"""Where another app plugs into a session's life. `subagents_app` installs the plugin when Django starts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from sessions_app.agent.tools import StateTool
+    from sessions_app.llm.types import ToolSpec, Usage
+    from sessions_app.models import Message, Session
+    from sessions_app.store.tx import Tx
+    from sessions_app.text import Json
+    from sessions_app.workspace.types import Survey
+
+
+@dataclass
+class Extension:
+    """What the plugin adds to a main session's briefing."""
+
+    prompt: str = ""
+    tools: "list[ToolSpec]" = field(default_factory=list)
+    facts: "Json" = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+class Plugin(Protocol):
+    @property
+    def tools(self) -> "Mapping[str, StateTool]": ...
+
+    def extend_briefing(self, survey: "Survey") -> Extension: ...
+
+    def replied(
+        self, tx: "Tx", session: "Session", reply: "Message | None", usage: "Usage", cost: float | None
+    ) -> None:
+        """A model's reply has been saved, or with no `reply`, a summary paid for."""
+
+    def recovering(self, tx: "Tx", session: "Session", underway: bool) -> None:
+        """The session has lost its worker, or has found the next."""
+
+    def ended(self, tx: "Tx", session: "Session", output: str, note: str) -> None:
+        """The run has ended, with its answer as `output` if it completed. `note` is about its private copy."""
+
+    def take_results(self, tx: "Tx", session: "Session") -> "list[Message]":
+        """Mark the session's unread results as read, and return a notice for each."""
+
+    def shorten(self, message: "Message", limit: int) -> str | None:
+        """The message with each result in it cut to `limit` characters, if it holds any."""
+
+    def summary_note(self, session: "Session") -> str:
+        """What the model must still know after its history is summarised."""
+
+
+plugin: Plugin

@@ -1,0 +1,72 @@
+"""Keeps RQ's own records true for a worker with many jobs: in one pipeline a second, off the hot path."""
+
+import time
+from typing import Any
+
+from rq import Worker, worker_registration
+from rq.executions import WORKER_EXECUTIONS_KEY_TEMPLATE, Execution
+from rq.job import Job
+from rq.utils import now
+
+from sessions_app.store.layer import redis
+from sessions_app.store.outbox import QUEUES, queue
+
+RECORD_TTL = 180
+RENEW_SECONDS = 60
+
+
+class Ledger:
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
+        self._executions: dict[str, Execution] = {}
+        self._renewed_at = 0.0
+
+    def record(self, running: list[Job], finished: list[Job]) -> None:
+        """A job that began and ended since the last call is only deleted."""
+        worker = self.worker
+        emptied = not redis().hexists(worker.key, "birth")
+        renew = emptied or time.monotonic() > self._renewed_at + RENEW_SECONDS
+        with redis().pipeline(transaction=False) as pipeline:
+            if emptied:
+                worker.birth_date = worker.last_heartbeat = worker.birth_date or now()
+                pipeline.hset(worker.key, mapping=worker.serialize())
+                worker_registration.register(worker, pipeline)
+                pipeline.sadd(queue(QUEUES[0]).redis_queues_keys, *(queue(name).key for name in QUEUES))
+                self._executions.clear()
+            for job in finished:
+                if execution := self._executions.pop(job.id, None):
+                    execution.delete(job, pipeline)
+            if finished:
+                pipeline.delete(*(job.key for job in finished))
+                pipeline.hincrby(worker.key, "successful_job_count", len(finished))
+            for job in running:
+                if job.id not in self._executions:
+                    if emptied:
+                        job.save(pipeline)
+                    job.prepare_for_execution(worker.name, pipeline)
+                    self._executions[job.id] = Execution.create(job, RECORD_TTL, pipeline, worker.name)
+                elif renew:
+                    self._executions[job.id].heartbeat(job.started_job_registry, RECORD_TTL, pipeline)
+                    pipeline.expire(job.key, job.ttl or RECORD_TTL)
+            worker.set_state("busy" if running else "idle", pipeline)
+            worker.heartbeat(RECORD_TTL, pipeline)
+            pipeline.execute()
+        if renew:
+            self._renewed_at = time.monotonic()
+
+
+def forget_worker(name: str) -> None:
+    """Remove a worker and its jobs from RQ's records. The sweep makes new jobs for its sessions."""
+    index = WORKER_EXECUTIONS_KEY_TEMPLATE.format(name)
+    gone = Worker([queue(each) for each in QUEUES], name, connection=redis(), prepare_for_work=False)
+    members: Any = redis().smembers(index)
+    with redis().pipeline(transaction=False) as pipeline:
+        for member in members:
+            execution = Execution.from_composite_key(member.decode(), redis())
+            job = Job(execution.job_id, redis())
+            for job.origin in QUEUES:
+                execution.delete(job, pipeline)
+            pipeline.delete(job.key)
+        worker_registration.unregister(gone, pipeline)
+        pipeline.delete(gone.key, index)
+        pipeline.execute()

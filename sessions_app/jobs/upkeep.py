@@ -1,0 +1,107 @@
+"""What a worker does beside its runs: keeps its lease, listens for news, and finds lost work."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from datetime import timedelta
+
+from django.utils import timezone
+from redis import RedisError
+
+from sessions_app.actions import leases
+from sessions_app.actions.claims import retire
+from sessions_app.store.database import Database
+from sessions_app.store.layer import WORKERS, layer, watched_sessions
+from sessions_app.store.outbox import QUEUES, Outbox, queue
+from sessions_app.store.tx import transact
+
+from .host import Host
+from .ledger import forget_worker
+
+logger = logging.getLogger(__name__)
+BEAT_SECONDS = 1
+SWEEP_SECONDS = 0.5
+# After an outage of its own, a worker gives the others this long to beat before it judges them.
+GRACE_SECONDS = 3
+
+
+class Upkeep:
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.live_workers = 1
+        self._lease, self._sweeper = Database("heartbeat"), Database("sweep")
+        self._last_beat = self._steady_since = time.monotonic()
+
+    async def beat(self) -> None:
+        """Also stops any run whose claim has gone, in case the news of it was lost."""
+        running = {(pk, run.session.epoch) for pk, (run, _) in self.host.runs.items()}
+        for session_id, epoch in running - await self._lease.run(leases.beat, self.host.name):
+            self.host.stop_run(session_id, epoch)
+        now = time.monotonic()
+        if now - self._last_beat > GRACE_SECONDS:
+            self._steady_since = now
+        self._last_beat = now
+
+    async def keep_lease(self) -> None:
+        while True:
+            await asyncio.sleep(BEAT_SECONDS)
+            await self.beat()
+
+    async def listen(self) -> None:
+        while True:
+            with contextlib.suppress(RedisError):
+                channel = await layer().new_channel()
+                await layer().group_add(WORKERS, channel)
+                break
+            await asyncio.sleep(0.1)
+        while True:
+            message = await layer().receive(channel)
+            if message["type"] == "stop":
+                self.host.stop_run(message["session"], message["epoch"])
+            else:
+                self.host.services.drafts.watch(message["session"])
+
+    async def sweep(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            asked_at = time.monotonic()
+            due, watched = await self._sweeper.run(self._look_around)
+            if watched is not None:
+                self.host.services.drafts.set_watched(watched, asked_at)
+            overdue, now = Outbox(), timezone.now()
+            for session_id, root_id, ready_at in due:
+                outbox = overdue if ready_at <= now else Outbox()
+                outbox.jobs[session_id] = root_id
+                if outbox is not overdue:
+                    loop.call_later(
+                        (ready_at - now).total_seconds() + 0.002, self.host.publisher.send, outbox
+                    )
+            self.host.publisher.send(overdue)
+            await asyncio.sleep(SWEEP_SECONDS)
+
+    async def resign(self) -> None:
+        await self._lease.run(_retire, self.host.name, False)
+        self._lease.close()
+        self._sweeper.close()
+
+    def _look_around(self) -> tuple[list, set[int] | None]:
+        now = time.monotonic()
+        steady = now - self._last_beat < GRACE_SECONDS < now - self._steady_since
+        lost, self.live_workers = leases.lost_workers(judge_silence=steady)
+        for name in lost - {self.host.name}:
+            logger.warning("Worker %s is gone, so its sessions go on elsewhere.", name)
+            _retire(name, True)
+        try:
+            # While jobs are queued, an overdue session's job may simply be among them.
+            queued, watched = any(queue(name).count for name in QUEUES), watched_sessions()
+        except RedisError:
+            return [], None
+        return leases.due_sessions(timedelta(seconds=SWEEP_SECONDS), overdue_too=not queued), watched
+
+
+def _retire(name: str, crashed: bool) -> None:
+    with transact() as tx:
+        retire(tx, name, crashed)
+    with contextlib.suppress(RedisError):
+        forget_worker(name)

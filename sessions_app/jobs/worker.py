@@ -1,0 +1,133 @@
+"""An RQ worker that runs coroutine jobs side by side."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import secrets
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import uvloop
+from django.conf import settings
+from redis import RedisError
+from rq import Worker
+from rq.job import Job
+from rq.serializers import JSONSerializer
+
+from sessions_app.store.layer import redis
+from sessions_app.store.outbox import QUEUES, queue
+from sessions_app.workspace.workspace import warm_up
+
+from .host import Host, current
+from .ledger import Ledger
+from .upkeep import Upkeep
+
+logger = logging.getLogger(__name__)
+# Small batches let a main session's job overtake a fan-out, and spread one over several workers.
+BATCH_ALONE, BATCH_AMONG_OTHERS = 50, 8
+LAST_WRITES_SECONDS = 1
+
+
+def work(name: str | None = None) -> None:
+    new_worker(name).work()
+
+
+def new_worker(name: str | None = None) -> "AgentWorker":
+    name = name or f"{socket.gethostname()[:60]}-{os.getpid()}-{secrets.token_hex(2)}"
+    return AgentWorker([queue(each) for each in QUEUES], name, connection=redis())
+
+
+class AgentWorker(Worker):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        # RQ's preparation needs Redis, which may still be starting.
+        super().__init__(*args, **options | {"prepare_for_work": False, "serializer": JSONSerializer})
+        self.hostname, self.pid = socket.gethostname(), os.getpid()
+        self._running: dict[asyncio.Task[None], Job] = {}
+        self._finished: list[Job] = []
+
+    def work(self, *args: Any, **options: Any) -> bool:
+        """Until SIGTERM or SIGINT."""
+        warm_up()
+        # Runs make much short-lived data but few cycles, and a full collection stalls them all.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 20)
+        uvloop.run(self._serve_until_signalled())
+        return True
+
+    async def _serve_until_signalled(self) -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await self.serve(stop)
+
+    async def serve(self, stop: asyncio.Event) -> None:
+        host = Host(self.name)
+        current.set(host)
+        upkeep = Upkeep(host)
+        await upkeep.beat()
+        # If any of these fails the process ends, and its sessions go on elsewhere.
+        async with asyncio.TaskGroup() as group:
+            duties = (host.writer.run(), upkeep.keep_lease(), upkeep.listen(), self._keep_ledger())
+            tasks = [group.create_task(duty) for duty in duties]
+            seeking = [group.create_task(self._take_jobs(host, upkeep)), group.create_task(upkeep.sweep())]
+            await stop.wait()
+            for task in seeking:
+                task.cancel()
+            await self._drain(host)
+            for task in tasks:
+                task.cancel()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(upkeep.resign(), LAST_WRITES_SECONDS)
+        await host.services.close()
+        host.publisher.close()
+
+    async def _drain(self, host: Host) -> None:
+        for force, seconds in ((False, settings.DRAIN_SECONDS), (True, LAST_WRITES_SECONDS)):
+            host.hand_over(force)
+            if self._running:
+                await asyncio.wait(self._running, timeout=seconds)
+
+    async def _take_jobs(self, host: Host, upkeep: Upkeep) -> None:
+        loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, "intake")
+        while True:
+            batch = BATCH_ALONE if upkeep.live_workers <= 1 else BATCH_AMONG_OTHERS
+            try:
+                jobs = await loop.run_in_executor(thread, self._dequeue, host, batch)
+            except RedisError:
+                await asyncio.sleep(0.1)
+                continue
+            for job in jobs:
+                task = asyncio.create_task(job.func(*job.args))
+                self._running[task] = job
+                task.add_done_callback(self._job_ended)
+            await host.claims_made()
+
+    def _dequeue(self, host: Host, most: int) -> list[Job]:
+        popped: Any = redis().blpop([each.key for each in self.queues], timeout=1)
+        if not popped:
+            return []
+        key, first = popped
+        if host.stopping:
+            redis().lpush(key, first)
+            return []
+        more, _ = redis().pipeline().lrange(key, 0, most - 2).ltrim(key, most - 1, -1).execute()
+        ids = [job_id.decode() for job_id in (first, *more)]
+        return [job for job in Job.fetch_many(ids, redis(), self.serializer) if job]
+
+    def _job_ended(self, task: asyncio.Task[None]) -> None:
+        job = self._running.pop(task)
+        self._finished.append(job)
+        if not task.cancelled() and task.exception():
+            logger.error("%s could not be claimed", job.description, exc_info=task.exception())
+
+    async def _keep_ledger(self) -> None:
+        ledger = Ledger(self)
+        while True:
+            finished, self._finished = self._finished, []
+            with contextlib.suppress(RedisError):  # what is left behind expires
+                await asyncio.to_thread(ledger.record, list(self._running.values()), finished)
+            await asyncio.sleep(1)

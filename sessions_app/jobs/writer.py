@@ -1,0 +1,76 @@
+"""Commits the actions of all of a worker's runs, in groups."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sessions_app.errors import Superseded
+from sessions_app.store.database import Database
+from sessions_app.store.outbox import Outbox
+from sessions_app.store.tx import Tx, transact
+
+T = TypeVar("T")
+LARGEST_GROUP = 200
+
+
+@dataclass(slots=True)
+class Write:
+    locks: Sequence[int]
+    action: Callable[[Tx], Any]
+    done: asyncio.Future[Any]
+
+
+class Writer:
+    def __init__(self, send: Callable[[Outbox], None], pause: Callable[[], float]) -> None:
+        """`pause` gives the seconds for which a group may gather."""
+        self._send, self._pause = send, pause
+        self._database = Database("writer")
+        self._urgent: list[Write] = []
+        self._waiting: list[Write] = []
+        self._arrived = asyncio.Event()
+
+    def submit(self, locks: Sequence[int], action: Callable[[Tx], T], urgent: bool) -> asyncio.Future[T]:
+        """`action` may run more than once, each time in a fresh transaction, and commits at most once."""
+        write = Write(locks, action, asyncio.get_running_loop().create_future())
+        (self._urgent if urgent else self._waiting).append(write)
+        self._arrived.set()
+        return write.done
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await self._arrived.wait()
+                if not self._urgent and len(self._waiting) < LARGEST_GROUP and (seconds := self._pause()):
+                    await asyncio.sleep(seconds)
+                group = self._urgent + self._waiting[:LARGEST_GROUP]
+                self._urgent, self._waiting = [], self._waiting[LARGEST_GROUP:]
+                if not self._waiting:
+                    self._arrived.clear()
+                await self._save(group)
+        finally:
+            self._database.close()
+
+    async def _save(self, group: list[Write]) -> None:
+        try:
+            results = await self._database.run(self._commit, group)
+        except Exception as error:
+            if len(group) == 1:
+                results = [error]
+            else:  # one faulty action must not fail the others
+                for write in group:
+                    await self._save([write])
+                return
+        for write, result in zip(group, results, strict=True):
+            if not write.done.cancelled():
+                (write.done.set_exception if isinstance(result, Exception) else write.done.set_result)(result)
+
+    def _commit(self, group: list[Write]) -> list[Any]:
+        results: list[Any] = []
+        with transact(*{pk for write in group for pk in write.locks}, send=self._send) as tx:
+            for write in group:
+                try:
+                    results.append(write.action(tx))
+                except Superseded as error:
+                    results.append(error)
+        return results

@@ -1,0 +1,85 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from .fields import JsonText, Text
+from .session import Session
+
+
+class Role(models.TextChoices):
+    USER = "USER"
+    ASSISTANT = "ASSISTANT"
+    TOOL = "TOOL"
+
+
+class MessageQuerySet(models.QuerySet["Message"]):
+    def shown(self) -> "MessageQuerySet":
+        return self.filter(seq__isnull=False).order_by("seq")
+
+
+class Message(models.Model):
+    """Has a place on screen (`seq`), a place in the model's history (`position`), or both.
+
+    A card has only the first and a notice only the second. Input gets its position when it is read.
+    The row is its own stored frame.
+    """
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="messages", db_index=False)
+    seq = models.IntegerField(null=True)
+    position = models.IntegerField(null=True)
+    unread = models.BooleanField(default=False)
+    round = models.IntegerField(default=0)  # shared by a reply and the results of its calls
+    role = models.CharField(max_length=9, choices=Role)
+    content = Text(default="")
+    reasoning = Text(default="")
+    tool_calls = JsonText(default=list)
+    tool_call_id = Text(default="")
+    metadata = JsonText(default=dict)
+    private = JsonText(default=dict)  # for the agent loop alone
+    event_id = Text(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    objects = MessageQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["session", "seq"], name="message_seq"),
+            models.UniqueConstraint(fields=["session", "position"], name="message_position"),
+            models.UniqueConstraint(
+                fields=["session", "event_id"], condition=Q(event_id__isnull=False), name="message_event"
+            ),
+        ]
+
+
+class Event(models.Model):
+    """A stored frame that is not a message."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="events", db_index=False)
+    seq = models.IntegerField()
+    type = models.CharField(max_length=40)
+    data = JsonText()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["session", "seq"], name="event_seq")]
+
+
+class Briefing(models.Model):
+    """How a session's requests begin. Stored so that it never changes, and shared where it is equal."""
+
+    digest = models.CharField(max_length=32, primary_key=True)
+    system = Text()
+    tools = JsonText()
+    facts = JsonText()
+
+
+class Compaction(models.Model):
+    """From here on the model sees the first message, `summary`, and the history from `start`."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="compactions")
+    start = models.IntegerField()
+    summary = Text()
+    # What stands before `cut_before` is shown to the model cut to `cut_to` characters.
+    cut_before = models.IntegerField(default=0)
+    cut_to = models.IntegerField(default=0)
+    window = models.IntegerField(null=True)  # in tokens, if a refusal gave it away
+    created_at = models.DateTimeField(default=timezone.now)

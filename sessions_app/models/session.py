@@ -1,0 +1,152 @@
+import secrets
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from .fields import JsonText, Text
+
+
+class SessionType(models.TextChoices):
+    MAIN = "MAIN"
+    SUBAGENT = "SUBAGENT"
+    SIDE_TASK = "SIDE_TASK"
+
+
+class Phase(models.TextChoices):
+    IDLE = "IDLE"
+    RUNNING = "RUNNING"
+    RESUMING = "RESUMING"
+    WAITING_APPROVAL = "WAITING_APPROVAL"
+    WAITING_SUBAGENTS = "WAITING_SUBAGENTS"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+
+
+ACTIVE = frozenset({"RUNNING", "RESUMING", "WAITING_APPROVAL", "WAITING_SUBAGENTS"})
+ENDED = frozenset({"COMPLETED", "FAILED", "CANCELLED"})
+
+
+class Wait(models.TextChoices):
+    SUBAGENTS = "subagents"
+    APPROVAL = "approval"
+    RUNNER = "runner"
+    PROVIDER = "provider"
+
+
+class Mode(models.TextChoices):
+    CLOUD = "CLOUD"
+    LOCAL = "LOCAL"
+
+
+class Permission(models.TextChoices):
+    READ_ONLY = "READ_ONLY"
+    ASK = "ASK"
+    READ_WRITE = "READ_WRITE"
+    FULL = "FULL"
+
+
+def new_uid() -> str:
+    return secrets.token_hex(6)
+
+
+class Session(models.Model):
+    """One agent's conversation. The row is read for every round, so nothing large belongs in it."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+", db_index=False)
+    parent = models.ForeignKey("self", models.CASCADE, null=True, related_name="children")
+    type = models.CharField(max_length=12, choices=SessionType, default=SessionType.MAIN)
+    # Names it in a workspace, which several servers may share.
+    uid = models.CharField(max_length=12, default=new_uid)
+    title = Text(default="")
+    phase = models.CharField(max_length=20, choices=Phase, default=Phase.IDLE)
+    error = Text(default="")
+    warnings = JsonText(default=list)
+    created_at = models.DateTimeField(default=timezone.now)
+    active_at = models.DateTimeField(default=timezone.now)
+
+    execution_mode = models.CharField(max_length=5, choices=Mode, default=Mode.CLOUD)
+    permission_level = models.CharField(max_length=10, choices=Permission, default=Permission.READ_WRITE)
+    workspace = Text()
+    owns_workspace = models.BooleanField(default=False)
+    copy = models.CharField(max_length=40, default="")  # the private copy that it works in
+    has_changes = models.BooleanField(default=False)  # to files, by it or its subagents
+    model = Text()
+    briefing = models.CharField(max_length=32, default="")  # a Briefing's digest
+    token_budget = models.BigIntegerField(null=True)
+    round_limit = models.IntegerField(null=True)
+
+    rounds = models.IntegerField(default=0)
+    prompt_tokens = models.BigIntegerField(default=0)
+    completion_tokens = models.BigIntegerField(default=0)
+    cached_tokens = models.BigIntegerField(default=0)
+    cost = models.FloatField(null=True, default=0.0)  # in US dollars; null once a price was unknown
+    total_prompt_tokens = models.BigIntegerField(default=0)  # the totals include subagents
+    total_completion_tokens = models.BigIntegerField(default=0)
+    total_cached_tokens = models.BigIntegerField(default=0)
+    total_cost = models.FloatField(null=True, default=0.0)
+
+    seq = models.IntegerField(default=0)  # of its last stored frame
+    history_length = models.IntegerField(default=0)
+    history_start = models.IntegerField(default=0)  # above 0 once it has a Compaction
+    answered = models.BooleanField(default=False)  # the history ends with a final answer
+    # The last reply's unanswered calls, by id: each one's `position`, and how far it has got.
+    open_calls = JsonText(default=dict)
+    # Workspace operations that are owed even though the run has ended.
+    loose_ends = JsonText(default=list)
+    retrying = JsonText(null=True)  # while the provider fails: `attempt`, `waited`, `error`, `at`
+
+    unread_messages = models.IntegerField(default=0)
+    unread_results = models.IntegerField(default=0)
+    running_children = models.IntegerField(default=0)
+    awaited_children = models.IntegerField(default=0)
+
+    worker = models.CharField(max_length=100, default="")  # that holds the claim
+    # The worker inside a `retinue run`: it alone runs this session and its subagents, and they end with it.
+    tied_to = Text(null=True)
+    epoch = models.IntegerField(default=0)
+    step = models.IntegerField(default=0)  # writes under this claim
+    ready_at = models.DateTimeField(null=True)  # from when it needs a worker's attention
+    waiting_for = models.CharField(max_length=10, choices=Wait, default="")
+    recoveries = models.IntegerField(default=0)
+    workers_lost = models.IntegerField(default=0)  # since it last made progress
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["user", "type", "id"], name="session_by_user"),
+            models.Index(fields=["ready_at"], condition=models.Q(ready_at__isnull=False), name="session_due"),
+            models.Index(fields=["worker"], name="session_by_worker"),
+            models.Index(fields=["tied_to"], condition=models.Q(tied_to__isnull=False), name="session_tied"),
+        ]
+
+    def __str__(self) -> str:
+        return self.title or f"Session {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return f"/sessions/{self.pk}/"
+
+    @property
+    def root_id(self) -> int:
+        """The session whose row lock and budget cover this one."""
+        return self.parent_id if self.type == "SUBAGENT" and self.parent_id else self.pk
+
+    @property
+    def is_active(self) -> bool:
+        return self.phase in ACTIVE
+
+    @property
+    def waiting_for_subagents(self) -> bool:
+        return self.phase == "WAITING_SUBAGENTS"
+
+    @property
+    def usage(self) -> dict[str, int]:
+        return {"prompt_tokens": self.prompt_tokens, "completion_tokens": self.completion_tokens}
+
+    @property
+    def total_usage(self) -> dict[str, int]:
+        return {"prompt_tokens": self.total_prompt_tokens, "completion_tokens": self.total_completion_tokens}
+
+    @property
+    def public_phase(self) -> str:
+        return "RUNNING" if self.waiting_for_subagents else self.phase

@@ -1,0 +1,120 @@
+"""The shapes of REST's bodies and answers."""
+
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from sessions_app.models import Approval, FileChange, Mode, Permission, Role, SessionType
+
+Item = TypeVar("Item")
+Budget = Annotated[
+    int, Field(ge=1, lt=2**53, description="Tokens for the session and its subagents together.")
+]
+EventId = Annotated[str, Field(max_length=200, description="A message with an id already seen is ignored.")]
+TextOrNull = Annotated[str | None, AfterValidator(lambda text: text or None)]
+PublicPhase = Literal["IDLE", "RUNNING", "RESUMING", "WAITING_APPROVAL", "COMPLETED", "FAILED", "CANCELLED"]
+
+
+class SessionIn(BaseModel):
+    prompt: str | None = None
+    title: str | None = None
+    workspace: str | None = None
+    execution_mode: Mode = Mode.CLOUD
+    permission_level: Permission = Permission.READ_WRITE
+    model: str | None = Field(None, max_length=200)
+    token_budget: Budget | None = None
+
+
+class MessageIn(BaseModel):
+    content: str
+    event_id: EventId | None = None
+
+
+class RetryIn(BaseModel):
+    token_budget: Budget | None = None
+
+
+class SideTaskIn(BaseModel):
+    content: str
+    context: Literal["none", "fork"] = "none"
+
+
+class DecisionIn(BaseModel):
+    approve: bool = Field(strict=True)
+
+
+class Out(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class Error(Out):
+    detail: str
+
+
+class Page(Out, Generic[Item]):
+    items: list[Item]
+    count: int
+
+
+class UsageOut(Out):
+    prompt_tokens: int
+    completion_tokens: int
+
+
+class SessionOut(Out):
+    id: int
+    type: SessionType
+    parent_id: int | None
+    title: str
+    phase: PublicPhase = Field(validation_alias="public_phase")
+    waiting_for_subagents: bool
+    waiting_for: str = Field(description="subagents, approval, runner or provider, while it holds no worker.")
+    retrying: dict[str, Any] | None = Field(description="While the provider fails: attempt, error, and at.")
+    error: TextOrNull
+    warnings: list[str]
+    workspace: str
+    execution_mode: Mode
+    permission_level: Permission
+    model: str
+    token_budget: int | None
+    usage: UsageOut
+    total_usage: UsageOut
+    cached_tokens: int
+    total_cached_tokens: int
+    cost: float | None = Field(description="In US dollars; null if a price is unknown.")
+    total_cost: float | None
+    created_at: datetime
+
+
+class MessageOut(Out):
+    id: int
+    seq: int
+    role: Role
+    content: str
+    reasoning: str
+    tool_calls: list[dict[str, str]] = Field(description="Each has id, name, and arguments as JSON text.")
+    tool_call_id: TextOrNull
+    metadata: dict[str, Any]
+    created_at: datetime
+
+
+class FileChangeOut(Out):
+    session_id: int
+    path: str
+    type: FileChange.Type
+    lines_added: int
+    lines_deleted: int
+    diff: str
+    uncertain: bool = Field(description="Commands overlapped, so another agent may have made it.")
+
+
+class ApprovalOut(Out):
+    id: int
+    session_id: int
+    tool: str
+    arguments: dict[str, Any]
+    reason: str
+    preview: str = Field(description="The diff that a write would make.")
+    needs_admin: bool
+    state: Approval.State

@@ -1,0 +1,75 @@
+"""What a transaction announces through Redis once it has committed. Any of it may be lost."""
+
+import logging
+from collections import defaultdict
+from functools import cache
+
+import django_rq
+from django.conf import settings
+from redis import RedisError
+from rq import Queue
+
+from sessions_app.models import Event, Message, Session
+from sessions_app.text import Json
+
+from .frames import FOR_ALL_SOCKETS, Frame, frame_of
+from .layer import layer, redis, session_group, user_group
+
+logger = logging.getLogger(__name__)
+QUEUES = tuple(settings.RQ_QUEUES)  # in order of priority
+JOB_FUNCTION = "sessions_app.jobs.host.activate"
+JOB_TTL = 3600  # a job that expires unclaimed is made again by the sweep
+
+
+@cache
+def queue(name: str) -> Queue:
+    return django_rq.get_queue(name, connection=redis())
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self.stored: list[tuple[int, Message | Event]] = []  # with the id of the session's user
+        self.messages: list[tuple[str, Json]] = []  # for groups of the channel layer
+        self.jobs: dict[int, int] = {}  # sessions that need a worker, with their roots
+        # Unstored frames of which only the newest matters, by session and subject. A worker merges them.
+        self.latest: dict[tuple[int, int], str] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self.stored or self.messages or self.jobs or self.latest)
+
+    def enqueue(self, session: Session) -> None:
+        self.jobs[session.pk] = session.root_id
+
+    def send(self) -> None:
+        if not self:
+            return
+        try:
+            with redis().pipeline(transaction=False) as pipeline:
+                for name, jobs in self._jobs_by_queue().items():
+                    queue(name).enqueue_many(jobs, pipeline=pipeline)
+                for group, message in [*self._frames_by_group(), *self.messages]:
+                    pipeline.publish(layer().group_prefix + group, layer().serialize(message))
+                pipeline.execute()
+        except RedisError as error:
+            logger.debug("Redis is away, so sweeps will have to find the news: %s", error)
+
+    def _jobs_by_queue(self) -> dict[str, list]:
+        by_queue = defaultdict(list)
+        for session_id, root_id in self.jobs.items():
+            options: Json = {"timeout": -1, "ttl": JOB_TTL, "description": f"Session {session_id}"}
+            job = Queue.prepare_data(JOB_FUNCTION, (session_id, root_id), **options)
+            by_queue[QUEUES[session_id != root_id]].append(job)
+        return by_queue
+
+    def _frames_by_group(self) -> list[tuple[str, Json]]:
+        by_session: dict[int, list[Frame]] = defaultdict(list)
+        by_user: dict[int, list[Frame]] = defaultdict(list)
+        for user_id, row in self.stored:
+            frame = frame_of(row)
+            by_session[frame.session_id].append(frame)
+            if frame.type in FOR_ALL_SOCKETS:
+                by_user[user_id].append(frame)
+        return [
+            *((session_group(pk), {"type": "stored", "frames": f}) for pk, f in by_session.items()),
+            *((user_group(pk), {"type": "news", "frames": f}) for pk, f in by_user.items()),
+        ]

@@ -1,0 +1,121 @@
+"""Reads and writes many rows in one statement.
+
+The ORM spends more on building a query than the database does on running it, and every round needs
+several. Here each statement is built once, and its rows travel as one JSON parameter.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, TypeVar
+
+import orjson
+from django.db import connection, models
+
+from sessions_app.models.fields import JsonText, Text
+from sessions_app.text import storable, to_json
+
+Row = TypeVar("Row", bound=models.Model)
+Convert = Callable[[Any], Any]
+
+
+def execute(sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, parameters)
+        return cursor.fetchall() if cursor.description else []
+
+
+def _timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(" ")[:-6]
+
+
+def _aware(moment: datetime) -> datetime:
+    return moment.replace(tzinfo=UTC)
+
+
+class Table:
+    def __init__(self, model: type[models.Model]) -> None:
+        self.model, self.name = model, model._meta.db_table
+        self.postgres = connection.vendor == "postgresql"
+        fields = model._meta.concrete_fields
+        self.columns = tuple(field.attname for field in fields)
+        self.json_columns = frozenset(field.attname for field in fields if isinstance(field, JsonText))
+        self.readers: dict[str, Convert] = dict.fromkeys(self.json_columns, orjson.loads)
+        self.writers: dict[str, Convert] = dict.fromkeys(self.json_columns, to_json)
+        for field in fields:
+            if isinstance(field, Text):
+                self.writers[field.attname] = storable
+            elif isinstance(field, models.DateTimeField):
+                self.writers[field.attname] = _timestamp
+                if not self.postgres:
+                    self.readers[field.attname] = _aware
+
+    def select(
+        self, column: str, values: Iterable[int], more: str = "", without: Collection[str] = ()
+    ) -> list[Any]:
+        """Rows whose `column` is among `values`. The columns `without` are deferred."""
+        columns = tuple(name for name in self.columns if name not in without)
+        if self.postgres:
+            among, parameter = "= ANY(%s::bigint[])", "{" + ",".join(map(str, values)) + "}"
+        else:
+            among, parameter = "IN (SELECT value FROM json_each(%s))", to_json(list(values))
+        sql = f"SELECT {_listed(columns)} FROM {self.name} WHERE {column} {among} {more}"
+        readers = [(name, read) for name, read in self.readers.items() if name in columns]
+        found = []
+        for record in execute(sql, [parameter]):
+            # As `from_db` would, less the signals and defaults of `__init__`.
+            row = self.model.__new__(self.model)
+            state = row._state = models.base.ModelState()
+            state.adding, state.db = False, "default"
+            fields = row.__dict__
+            fields.update(zip(columns, record, strict=True))
+            for name, read in readers:
+                if fields[name] is not None:
+                    fields[name] = read(fields[name])
+            found.append(row)
+        return found
+
+    def insert(self, rows: Sequence[models.Model]) -> None:
+        columns = self.columns[1:]
+        sql = f"INSERT INTO {self.name} ({_listed(columns)}) {_source(self, columns)} RETURNING id"
+        # Ids are given out in the order of the rows, but may be returned in any.
+        for row, (pk,) in zip(rows, sorted(execute(sql, [self._payload(rows, columns)])), strict=True):
+            row.pk = pk
+            row._state.adding, row._state.db = False, "default"
+
+    def update(self, rows: Sequence[models.Model], changed: Collection[str]) -> None:
+        columns = ("id", *sorted(changed))
+        assignments = ", ".join(f'"{name}" = given."{name}"' for name in columns[1:])
+        source = f"({_source(self, columns)}) AS given"
+        sql = f"UPDATE {self.name} SET {assignments} FROM {source} WHERE {self.name}.id = given.id"
+        execute(sql, [self._payload(rows, columns)])
+
+    def _payload(self, rows: Sequence[models.Model], columns: tuple[str, ...]) -> str:
+        writers = [(name, write) for name, write in self.writers.items() if name in columns]
+        records = []
+        for row in rows:
+            fields = row.__dict__
+            record = {name: fields[name] for name in columns}
+            for name, write in writers:
+                if record[name] is not None:
+                    record[name] = write(record[name])
+            records.append(record if self.postgres else tuple(record.values()))
+        return to_json(records)
+
+
+@cache
+def table(model: type[models.Model]) -> Table:
+    return Table(model)
+
+
+@cache
+def _listed(columns: tuple[str, ...]) -> str:
+    return ", ".join(f'"{name}"' for name in columns)
+
+
+@cache
+def _source(of: Table, columns: tuple[str, ...]) -> str:
+    if of.postgres:
+        return f"SELECT {_listed(columns)} FROM json_populate_recordset(NULL::{of.name}, %s::json)"
+    picks = ", ".join(f"json_extract(value, '$[{n}]') AS \"{name}\"" for n, name in enumerate(columns))
+    return f"SELECT {picks} FROM json_each(%s)"

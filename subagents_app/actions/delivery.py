@@ -1,0 +1,86 @@
+"""From a child's end to its parent's model, exactly once. Needs the parent's lock, then the child's."""
+
+from sessions_app.actions import ending
+from sessions_app.actions.messages import new_message, receive
+from sessions_app.actions.scheduling import summon, wake
+from sessions_app.models import Phase, Role, Session
+from sessions_app.store.tx import Tx
+from subagents_app.models import Awaited, Delivery, SubagentExecution
+
+from .executions import Executions
+
+SUMMARY_LENGTH = 600
+LISTED_IN_NOTICE = 50
+
+
+def child_ended(tx: Tx, child: Session, answer: str, note: str) -> None:
+    """The end, the card, DELIVERED and the parent's wake-up are all in the caller's transaction."""
+    parent, execution = tx.root(child), tx.part(Executions).running(child)
+    execution.status, execution.ended_at, execution.last_seq = child.phase, tx.now, child.seq
+    execution.current_tool, execution.note = "", note
+    if child.copy and child.has_changes and child.phase != Phase.COMPLETED:
+        execution.note = f"Its changes were not merged. They are kept on the git branch retinue/{child.copy}."
+    awaited = execution.awaited
+    set_awaited(parent, execution, "")
+    parent.running_children -= 1
+    if execution.delivery_status == Delivery.SUPPRESSED:
+        return
+    execution.result = answer if child.phase == Phase.COMPLETED else _cause(child, execution)
+    execution.delivery_status, execution.unread = Delivery.DELIVERED, True
+    parent.unread_results += 1
+    if execution.background:
+        _show_card(tx, parent, execution)
+    if not parent.running_children or awaited == Awaited.ANY or (awaited and not parent.awaited_children):
+        if parent.waiting_for_subagents:
+            wake(tx, parent)
+        elif parent.worker:
+            summon(tx, parent)
+
+
+def set_awaited(parent: Session, execution: SubagentExecution, awaited: str) -> None:
+    parent.awaited_children += bool(awaited) - bool(execution.awaited)
+    execution.awaited = awaited
+
+
+def mark_read(parent: Session, execution: SubagentExecution) -> None:
+    execution.unread = False
+    parent.unread_results -= 1
+
+
+def suppress(tx: Tx, executions: list[SubagentExecution]) -> None:
+    """Cancel running children on their parent's behalf, which then hears nothing from them."""
+    tx.lock(execution.child_id for execution in executions)
+    for execution in executions:
+        execution.delivery_status = Delivery.SUPPRESSED
+        ending.cancel(tx, tx.session(execution.child_id))
+
+
+def parent_stopped(tx: Tx, parent: Session) -> None:
+    running = tx.part(Executions).of(parent, "ended_at IS NULL")
+    suppress(tx, running)
+    listed = ", ".join(
+        f"{each.title!r} (child_session_id {each.child_id})" for each in running[:LISTED_IN_NOTICE]
+    )
+    more = f" and {len(running) - LISTED_IN_NOTICE} more" if len(running) > LISTED_IN_NOTICE else ""
+    notice = f"[Retinue] This session was stopped, which cancelled these subagents: {listed}{more}. "
+    receive(tx, parent, notice + "They will not report. subagent_followup can start one again.", shown=False)
+
+
+def _cause(child: Session, execution: SubagentExecution) -> str:
+    cause = f"It failed: {child.error}" if child.phase == Phase.FAILED else "It was cancelled by the user."
+    return f"{cause}\n\nIts last output:\n{execution.latest_output}" if execution.latest_output else cause
+
+
+def _show_card(tx: Tx, parent: Session, execution: SubagentExecution) -> None:
+    summary = execution.result[:SUMMARY_LENGTH] + "..." * (len(execution.result) > SUMMARY_LENGTH)
+    completion = {
+        "child_session_id": execution.child_id,
+        "execution_id": execution.pk,
+        "status": execution.status,
+        "summary": summary,
+        "title": execution.title,
+    }
+    content = f"{execution.title} {execution.status.lower()}: {summary}"
+    card = new_message(tx, parent, Role.ASSISTANT, content, private={"status": execution.status})
+    card.metadata = {"backgroundSubagentCompletion": completion}
+    tx.show(parent, card)

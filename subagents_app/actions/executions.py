@@ -1,0 +1,61 @@
+"""Finding executions within a transaction, which must hold their parent's lock."""
+
+from collections.abc import Iterable
+
+from sessions_app.errors import ToolError
+from sessions_app.models import Session
+from sessions_app.store.rows import table
+from sessions_app.store.tx import Tx
+from subagents_app.models import SubagentExecution
+
+LONG_TEXTS = ("task", "result", "latest_output")
+
+
+class Executions:
+    """One object for each row, whose changes are saved with the transaction."""
+
+    def __init__(self, tx: Tx) -> None:
+        self.tx = tx
+        self._by_id: dict[int, SubagentExecution] = {}
+        self._latest: dict[int, SubagentExecution] = {}  # by child
+
+    def add(self, executions: list[SubagentExecution]) -> None:
+        self.tx.insert(executions)
+        for execution in executions:
+            self._by_id[execution.pk] = self._latest[execution.child_id] = execution
+
+    def running(self, child: Session) -> SubagentExecution:
+        if child.pk not in self._latest:
+            # The rest of the group will ask for theirs next.
+            children = [pk for pk, session in self.tx.sessions.items() if session.root_id != pk]
+            self._load("child_id", set(children) - self._latest.keys(), "ended_at IS NULL", LONG_TEXTS)
+        return self._latest[child.pk]
+
+    def of(self, parent: Session, where: str, texts: tuple[str, ...] = ()) -> list[SubagentExecution]:
+        """Oldest first. Of the long texts, only those named are loaded."""
+        self.tx.flush()
+        return self._load("parent_id", [parent.pk], where, [name for name in LONG_TEXTS if name not in texts])
+
+    def named(
+        self, parent: Session, ids: Iterable[int], texts: tuple[str, ...] = ()
+    ) -> list[SubagentExecution]:
+        wanted = set(ids)
+        found = self.of(parent, f"id IN ({', '.join(f'{pk:d}' for pk in wanted)})", texts) if wanted else []
+        if unknown := wanted - {execution.pk for execution in found}:
+            raise ToolError(f"You have no subagent with task_id {min(unknown)}. check_subagent lists yours.")
+        return found
+
+    def _load(self, column: str, values: Iterable[int], where: str, without: Iterable[str]) -> list:
+        found = []
+        for row in table(SubagentExecution).select(
+            column, values, f"AND ({where}) ORDER BY id", tuple(without)
+        ):
+            known = self._by_id.setdefault(row.pk, row)
+            if known is row:
+                self.tx.track([row])
+                if row.is_running:
+                    self._latest.setdefault(row.child_id, row)
+            else:
+                known.__dict__ = row.__dict__ | known.__dict__
+            found.append(known)
+        return found

@@ -1,0 +1,13 @@
+from django.apps import AppConfig
+
+
+class SubagentsConfig(AppConfig):
+    name = "subagents_app"
+    verbose_name = "Subagents"
+
+    def ready(self) -> None:
+        from sessions_app import hooks
+
+        from .plugin import Subagents
+
+        hooks.plugin = Subagents()

@@ -1,0 +1,82 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from sessions_app.models import Session
+from sessions_app.models.fields import Text
+
+
+class Invocation(models.TextChoices):
+    BACKGROUND = "BACKGROUND"
+    DELEGATE = "DELEGATE"
+    FOLLOWUP = "FOLLOWUP"
+
+
+class Status(models.TextChoices):
+    RUNNING = "RUNNING"
+    RECOVERING = "RECOVERING"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+
+
+class Delivery(models.TextChoices):
+    PENDING = "PENDING"
+    DELIVERED = "DELIVERED"
+    SUPPRESSED = "SUPPRESSED"
+
+
+class Awaited(models.TextChoices):
+    ALL = "all"
+    ANY = "any"
+
+
+class SubagentExecution(models.Model):
+    """One task given to a child. Its id is the `task_id`. The parent's row lock covers it."""
+
+    parent = models.ForeignKey(Session, models.CASCADE, related_name="executions", db_index=False)
+    child = models.ForeignKey(Session, models.CASCADE, related_name="tasks")
+    # The parent's call that started it.
+    parent_round = models.IntegerField()
+    tool_call_id = Text()
+    # The child's first and last frame for this task; its messages lie between them.
+    first_seq = models.IntegerField()
+    last_seq = models.IntegerField(null=True)
+
+    title = Text()
+    agent_type = Text()
+    task = Text()
+    invocation_type = models.CharField(max_length=10, choices=Invocation)
+    background = models.BooleanField()  # or else the parent's call waits for it
+
+    status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING)
+    delivery_status = models.CharField(max_length=10, choices=Delivery, default=Delivery.PENDING)
+    awaited = models.CharField(max_length=3, choices=Awaited, default="")
+    unread = models.BooleanField(default=False)  # by the parent's model
+    result = Text(default="")  # the answer, or the cause and last output
+    note = Text(default="")  # what became of its files
+
+    total_rounds = models.IntegerField(default=0)
+    total_tool_calls = models.IntegerField(default=0)
+    total_prompt_tokens = models.BigIntegerField(default=0)
+    total_completion_tokens = models.BigIntegerField(default=0)
+    total_cached_tokens = models.BigIntegerField(default=0)
+    total_cost = models.FloatField(null=True, default=0.0)
+    latest_output = Text(default="")
+    current_tool = Text(default="")
+    created_at = models.DateTimeField(default=timezone.now)
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name = "execution"
+        constraints = [
+            models.UniqueConstraint(fields=["parent", "parent_round", "tool_call_id"], name="execution_call"),
+            models.UniqueConstraint(fields=["child"], condition=Q(ended_at=None), name="execution_running"),
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def is_running(self) -> bool:
+        return self.status in ("RUNNING", "RECOVERING")

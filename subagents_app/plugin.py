@@ -1,0 +1,97 @@
+"""Plugs subagents into a session's life."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from sessions_app.actions.usage import add_usage
+from sessions_app.hooks import Extension
+from sessions_app.llm.types import ToolSpec, Usage
+from sessions_app.models import Message, Session, SessionType
+from sessions_app.store.frames import frame_text
+from sessions_app.store.tx import Tx
+from sessions_app.workspace.types import Survey
+
+from . import reports
+from .actions import delivery
+from .actions.executions import Executions
+from .models import Status, SubagentExecution
+
+if TYPE_CHECKING:
+    from sessions_app.agent.tools import StateTool
+
+
+class Subagents:
+    """The tools bring the whole agent loop with them, so only a worker imports them."""
+
+    shorten = staticmethod(reports.shorten)
+
+    @cached_property
+    def tools(self) -> "Mapping[str, StateTool]":
+        from .tools import TOOLS
+
+        return TOOLS
+
+    @cached_property
+    def specs(self) -> list[ToolSpec]:
+        from sessions_app.agent.tools import spec_of
+
+        return [spec_of(name, tool.arguments) for name, tool in self.tools.items()]
+
+    def extend_briefing(self, survey: Survey) -> Extension:
+        from .casting import roles_for
+        from .prompts import for_parent
+
+        roles, problems = roles_for(survey)
+        return Extension(for_parent(roles), self.specs, {"roles": roles}, problems)
+
+    def replied(
+        self, tx: Tx, session: Session, reply: Message | None, usage: Usage, cost: float | None
+    ) -> None:
+        if session.type != SessionType.SUBAGENT:
+            return
+        execution = tx.part(Executions).running(session)
+        add_usage(execution, "total_", usage, cost)
+        if reply:
+            execution.total_rounds += 1
+            execution.total_tool_calls += len(reply.tool_calls)
+            execution.current_tool = reply.tool_calls[0]["name"][:100] if reply.tool_calls else ""
+            if reply.content.strip():
+                execution.latest_output = reply.content[: reports.LATEST_OUTPUT]
+        progress = {
+            "taskId": execution.pk,
+            "childSessionId": session.pk,
+            "totalRounds": execution.total_rounds,
+            "totalToolCalls": execution.total_tool_calls,
+            "totalTokens": execution.total_prompt_tokens + execution.total_completion_tokens,
+            "currentTool": execution.current_tool,
+        }
+        tx.outbox.latest[session.root_id, execution.pk] = frame_text(
+            "subagent_progress", session.root_id, progress
+        )
+
+    def recovering(self, tx: Tx, session: Session, underway: bool) -> None:
+        if session.type == SessionType.SUBAGENT:
+            tx.part(Executions).running(session).status = Status.RECOVERING if underway else Status.RUNNING
+
+    def ended(self, tx: Tx, session: Session, output: str, note: str) -> None:
+        if session.type == SessionType.SUBAGENT:
+            delivery.child_ended(tx, session, output, note)
+        elif session.running_children:
+            delivery.parent_stopped(tx, session)
+
+    def take_results(self, tx: Tx, session: Session) -> list[Message]:
+        unread = tx.part(Executions).of(session, "unread", ("result",))
+        return [reports.notice(tx, session, report) for report in reports.read_results(tx, session, unread)]
+
+    def summary_note(self, session: Session) -> str:
+        rows = SubagentExecution.objects.filter(parent=session).order_by("id")
+        lines = [
+            f"- task_id {pk}, child_session_id {child}, {status}: {title}"
+            for pk, child, status, title in rows.values_list("id", "child_id", "status", "title")
+        ]
+        return (
+            "\n".join(["Your subagents so far (check_subagent gives their results):", *lines])
+            if lines
+            else ""
+        )

@@ -1,0 +1,121 @@
+"""How a child's progress and result are put to its parent's model."""
+
+from collections import defaultdict
+
+import orjson
+
+from sessions_app.actions.messages import new_message
+from sessions_app.models import FileChange, Message, Role, Session
+from sessions_app.store.tx import Tx
+from sessions_app.text import Json, to_json
+
+from .actions.delivery import mark_read
+from .models import SubagentExecution
+
+WHOLE_RESULT = 30_000
+LATEST_OUTPUT = 2000
+LISTED_FILES = 50
+REPORTING_TOOLS = ("wait_subagents", "delegate", "delegate_followup", "check_subagent")
+
+
+def handle(execution: SubagentExecution) -> Json:
+    return {
+        "task_id": execution.pk,
+        "child_session_id": execution.child_id,
+        "title": execution.title,
+        "status": execution.status,
+    }
+
+
+def progress(execution: SubagentExecution, output_length: int) -> Json:
+    counts = ("total_rounds", "total_tool_calls", "total_prompt_tokens", "total_completion_tokens")
+    latest = {"latest_output": execution.latest_output[:output_length]}
+    return handle(execution) | {name: getattr(execution, name) for name in counts} | latest
+
+
+def result_part(execution: SubagentExecution, offset: int = 0) -> Json:
+    end = offset + WHOLE_RESULT
+    part: Json = {"result": execution.result[offset:end]}
+    if offset:
+        part["offset"] = offset
+    return part | (_read_on(execution.pk, end) if end < len(execution.result) else {})
+
+
+def read_results(tx: Tx, parent: Session, executions: list[SubagentExecution]) -> list[Json]:
+    """A report on each, with its result if that was unread, which it now no longer is."""
+    files = _files_changed(tx, parent) if parent.has_changes and executions else {}
+    reports = []
+    for execution in executions:
+        report = handle(execution)
+        if execution.unread:
+            mark_read(parent, execution)
+            report |= result_part(execution)
+            extras = {"files_changed": files.get(execution.child_id), "note": execution.note}
+            report |= {name: value for name, value in extras.items() if value}
+        elif not execution.is_running:
+            report["note"] = (
+                "There is nothing new from it. check_subagent with offset 0 gives any result again."
+            )
+        reports.append(report)
+    return reports
+
+
+def notice(tx: Tx, parent: Session, report: Json) -> Message:
+    lines = [
+        f"[Retinue] Your subagent {to_json(report['title'])} (task_id {report['task_id']}, "
+        f"child_session_id {report['child_session_id']}) has ended: {report['status']}.",
+        report.get("note"),
+        "files_changed" in report and f"Files that it changed: {'; '.join(report['files_changed'])}",
+        "What follows is its report to you, not a message from the user.\n\n",
+    ]
+    heading = "\n".join(filter(None, lines))
+    content = heading + report["result"] + (f"\n\n[{report['cut']}]" if "cut" in report else "")
+    where = {"task_id": report["task_id"], "start": len(heading), "length": len(report["result"])}
+    return new_message(tx, parent, Role.USER, content, private={"result": where})
+
+
+def shorten(message: Message, limit: int) -> str | None:
+    if where := message.private.get("result"):
+        if where["length"] <= limit:
+            return message.content
+        return f"{message.content[: where['start'] + limit]}\n\n[{_read_on(where['task_id'], limit)['cut']}]"
+    if message.metadata.get("tool") not in REPORTING_TOOLS or "failed" in message.metadata:
+        return None
+    answer = orjson.loads(message.content)
+    for report in answer.get("background_subagents", [answer]):
+        if len(report.get("result", "")) > limit:
+            report["result"] = report["result"][:limit]
+            report |= _read_on(report["task_id"], report.get("offset", 0) + limit)
+        if "latest_output" in report:
+            report["latest_output"] = report["latest_output"][:limit]
+    return to_json(answer)
+
+
+def _read_on(task_id: int, offset: int) -> Json:
+    return {
+        "next_offset": offset,
+        "cut": f"Cut. Read on with check_subagent(task_id={task_id}, offset={offset}).",
+    }
+
+
+def _files_changed(tx: Tx, parent: Session) -> dict[int, list[str]]:
+    tx.flush()
+    columns = ("session_id", "path", "type", "lines_added", "lines_deleted")
+    changes = list(FileChange.objects.filter(root_id=parent.pk).order_by("path").values_list(*columns))
+    authors, by_child = defaultdict(list), defaultdict(list)
+    for author, path, *counts in changes:
+        authors[path].append(author)
+        by_child[author].append((path, *counts))
+
+    def line(child: int, path: str, kind: str, added: int, deleted: int) -> str:
+        others = ["you" if pk == parent.pk else f"child {pk}" for pk in authors[path][:6] if pk != child]
+        shared = f", also changed by {', '.join(others)}" if others else ""
+        return f"{path} ({kind.lower()}, +{added} -{deleted}{shared})"
+
+    listed = {}
+    for child, own in by_child.items():
+        own.sort(key=lambda change: len(authors[change[0]]) == 1)  # so that no shared file goes unlisted
+        listed[child] = [line(child, *change) for change in own[:LISTED_FILES]]
+        if len(own) > LISTED_FILES:
+            listed[child].append(f"and {len(own) - LISTED_FILES} more")
+    return listed

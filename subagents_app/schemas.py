@@ -1,0 +1,27 @@
+from datetime import datetime
+
+from pydantic import Field
+
+from sessions_app.schemas import Out
+
+from .models import Delivery, Invocation, Status
+
+
+class ExecutionOut(Out):
+    task_id: int = Field(validation_alias="id")
+    child_session_id: int = Field(validation_alias="child_id")
+    title: str
+    agent_type: str
+    task: str
+    invocation_type: Invocation
+    status: Status
+    delivery_status: Delivery
+    total_rounds: int
+    total_tool_calls: int
+    total_prompt_tokens: int
+    total_completion_tokens: int
+    total_cached_tokens: int
+    total_cost: float | None = Field(description="In US dollars; null if a price is unknown.")
+    current_tool: str
+    created_at: datetime
+    ended_at: datetime | None
