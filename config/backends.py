@@ -37,7 +37,7 @@ def _postgres(url: str) -> dict[str, Any]:
     except (ProgrammingError, KeyError):
         raise SetupError(f"RETINUE_DATABASE_URL must look like {DATABASE_EXAMPLE}.") from None
     idle = f"-c idle_in_transaction_session_timeout={IDLE_TRANSACTION_SECONDS}s"
-    size = max(4, int(environment.number("RETINUE_DATABASE_CONNECTIONS", 16)))
+    size = max(8, environment.count("RETINUE_DATABASE_CONNECTIONS") or 16)
     return {
         "ENGINE": "django.db.backends.postgresql",
         "NAME": name,

@@ -5,19 +5,22 @@ import os
 import sys
 from collections.abc import Callable
 from importlib import import_module
+from pathlib import Path
 
 from config.environment import SetupError
 from config.logs import without_secrets
 from config.processes import pulse
+from config.terminal.text import inert
 
 INTERRUPTED = 130
+LEVELS = ("READ_ONLY", "ASK", "READ_WRITE", "FULL")
 
 
 def main() -> None:
     try:
         sys.exit(_dispatch(sys.argv[1:]))
     except (SetupError, OSError) as error:
-        sentence = without_secrets(str(error))
+        sentence = inert(without_secrets(str(error)))
         sys.exit(1 if pulse.tell(f"{pulse.FAILED}{sentence}") else sentence)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
@@ -46,6 +49,10 @@ def _between(least: int, most: int) -> Callable[[str], int]:
     return parse
 
 
+def _level(text: str) -> str:
+    return text.upper().replace("-", "_")
+
+
 def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     parser = argparse.ArgumentParser(
         prog="retinue",
@@ -65,6 +72,16 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     option("--port", type=_between(0, 65535), default=8000, help="(default: %(default)s)")
     option("--workers", type=_between(0, 256), default=1, metavar="N", help="(default: %(default)s)")
 
+    option = command("run", "run:run", "carry out one task, and print the answer")
+    option("prompt", metavar="PROMPT", help="the task, or - to read it from stdin")
+    option("--workspace", default=".", metavar="DIR", help="the folder to work in (default: this one)")
+    option("--json", dest="as_json", action="store_true", help="print the session, subagents and changes")
+    option("--model", help="openai:NAME, anthropic:NAME or an alias (default: RETINUE_MODEL)")
+    option(
+        "--permission-level", type=_level, choices=LEVELS, default="READ_WRITE", help="(default: %(default)s)"
+    )
+    option("--token-budget", type=_between(1, 2**62), metavar="N", help="fail once this many tokens are used")
+
     command("worker", "worker:worker", "start one more worker process")
     command("connect", "", "let a server's agents work in a folder on this computer")
 
@@ -72,6 +89,19 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         option = command(name, f"accounts:{name}", f"{summary} for a user, who is created if need be")
         option("username", metavar="USER")
         option("--admin", action="store_true", help="make the user an admin")
+
+    command("doctor", "doctor:doctor", "check all that Retinue depends on, and say how to fix it")
+    option = command("backup", "backup:backup", "save the data folder, even while it is being served")
+    option("file", type=Path, metavar="FILE", help="a new .tar.gz file")
+    option = command("restore", "restore:restore", "fill an empty data folder from a backup")
+    option("file", type=Path, metavar="FILE")
+    option = command(
+        "prune", "prune:prune", "delete old sessions, with the folders that Retinue made for them"
+    )
+    option(
+        "--days", type=_between(0, 36500), required=True, metavar="N", help="unused for at least this long"
+    )
+    option("--dry-run", action="store_true", help="only count them")
 
     option = command("web", "web:web")  # what `serve` starts
     option("listener", type=int)

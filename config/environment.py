@@ -35,6 +35,25 @@ def number(name: str, default: float) -> float:
     return value
 
 
+def count(name: str) -> int | None:
+    if not text(name):
+        return None
+    if not text(name).isdecimal() or not int(text(name)):
+        raise SetupError(f"{name} must be a whole number above 0, and is {text(name)!r}.")
+    return int(text(name))
+
+
+def check_library_variables() -> None:
+    """The libraries read these for themselves, and a slip would otherwise show only in the middle of a run."""
+    count("RETINUE_SANDBOX_PROCESSES")
+    count("RETINUE_SANDBOX_MEMORY_MB")
+    if not number("RETINUE_STALL_SECONDS", 1):
+        raise SetupError("RETINUE_STALL_SECONDS must be above 0.")
+    for name, choices in (("RETINUE_SANDBOX", ("on", "off")), ("RETINUE_FETCH_PROGRAMS", ("1", "0"))):
+        if (os.environ.get(name) or choices[0]) not in choices:
+            raise SetupError(f"{name} must be {' or '.join(choices)}.")
+
+
 def url(name: str, *schemes: str, example: str) -> SplitResult | None:
     """None if it is not set. An error never repeats the value, which may hold a password."""
     if not text(name):

@@ -5,6 +5,8 @@ import os
 import re
 from urllib.parse import unquote
 
+from config.terminal.text import inert
+
 _ISSUED = re.compile(r"(?<=/link/)[\w-]+|(?<=rtn_)[\w-]{20,}")
 _URL_PASSWORD = re.compile(r"://[^:/@]*:([^@]+)@")
 _KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "RETINUE_SECRET_KEY")
@@ -28,7 +30,7 @@ class Formatter(logging.Formatter):
         super().__init__("%(asctime)s %(levelname)s [%(process)d] %(name)s: %(message)s")
 
     def format(self, record: logging.LogRecord) -> str:
-        return without_secrets(super().format(record))
+        return inert(without_secrets(super().format(record)))
 
 
 def log_to_stderr() -> None:

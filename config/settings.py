@@ -10,12 +10,13 @@ from config import backends, environment
 PACKAGE = Path(__file__).resolve().parent
 ASSETS = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent  # a wheel holds them inside
 
+environment.check_library_variables()
 HOME = environment.home()
 SECRET_KEY = environment.secret_key()
 DEBUG = False
 
 DEFAULT_MODEL = environment.text("RETINUE_MODEL")
-CONTEXT_WINDOW = int(environment.number("RETINUE_CONTEXT_WINDOW", 0)) or None
+CONTEXT_WINDOW = environment.count("RETINUE_CONTEXT_WINDOW")
 DRAIN_SECONDS = environment.drain_seconds()
 MAX_REQUEST_BYTES = DATA_UPLOAD_MAX_MEMORY_SIZE = 16 << 20
 
@@ -91,9 +92,10 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 
 REDIS_URL = environment.redis_url()
-RQ_QUEUES = {
-    name: {"URL": REDIS_URL, "SERIALIZER": "rq.serializers.JSONSerializer"} for name in ("main", "subagents")
-}
+# `run` sets this to the name of the worker inside it, which has queues of its own.
+TIED_WORKER = environment.text("RETINUE_TIED_WORKER") or None
+_queue = {"URL": REDIS_URL, "SERIALIZER": "rq.serializers.JSONSerializer"}
+RQ_QUEUES = {f"{name}-{TIED_WORKER}" if TIED_WORKER else name: _queue for name in ("main", "subagents")}
 RQ = {"WORKER_CLASS": "sessions_app.jobs.worker.AgentWorker"}
 # Redis's channels, unlike its keys, are common to all its numbered databases.
 _installation = f"{DATABASES['default']['NAME']} {backends.redis_number(REDIS_URL)}"

@@ -11,7 +11,10 @@ def worker() -> None:
     startup.load_django()
     startup.prepare_database()
     with startup.loading():
-        from sessions_app.jobs.worker import work
+        from config.processes import stalls
+        from sessions_app.jobs.worker import new_worker
     startup.require_redis()
+    agent_worker = new_worker()
+    stalls.watch(agent_worker.name)
     pulse.tell(pulse.READY)
-    work()
+    agent_worker.work()

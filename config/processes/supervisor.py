@@ -13,7 +13,6 @@ from config import environment
 from .child import Child, Command, stop
 from .embedded_redis import EmbeddedRedis
 
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 HANDOVER_SECONDS = 2.5  # what a worker gets after its drain
 TICK = 1.0
 
@@ -34,9 +33,8 @@ class Supervisor:
         os.set_blocking(bell, False)
         signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        for number in STOP_SIGNALS:
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # under nohup
-                signal.signal(number, self._note_signal)
+        for number in stop_signals():
+            signal.signal(number, self._note_signal)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -59,6 +57,11 @@ class Supervisor:
 
     def _note_signal(self, number: int, _frame: object) -> None:
         self.stop_signal = number
+
+
+def stop_signals() -> list[signal.Signals]:
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [signal.SIGTERM, signal.SIGINT, *([] if under_nohup else [signal.SIGHUP])]
 
 
 def raise_open_file_limit() -> None:

@@ -1,0 +1,108 @@
+"""`retinue restore`."""
+
+import gzip
+import json
+import os
+import shutil
+import tarfile
+import tempfile
+import zlib
+from pathlib import Path
+from typing import IO, cast
+
+from config import environment, startup
+from config.backends import SQLITE_FILE
+from config.environment import SetupError
+from config.processes.locks import sole_server
+
+from .backup import MANIFEST, SECRET_KEY_FILE, require_sqlite, tracking_name
+
+PARTS = ("workspaces", "tracking", SECRET_KEY_FILE, SQLITE_FILE)  # the database last, as it marks the end
+
+
+def restore(file: Path) -> None:
+    require_sqlite()
+    home = environment.home()
+    with sole_server(home), tempfile.TemporaryDirectory(dir=home) as scratch:
+        if any((home / part).exists() for part in PARTS if part != SECRET_KEY_FILE):
+            raise SetupError(
+                f"{home} holds data already: move it aside, or set RETINUE_HOME to a new folder."
+            )
+        staging = Path(scratch)
+        try:
+            old_home = _unpack(file.expanduser(), staging, home)
+        except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
+            raise SetupError(f"{file} is not a whole backup of Retinue ({error}).") from None
+        if environment.text("RETINUE_SECRET_KEY") not in ("", (staging / SECRET_KEY_FILE).read_text()):
+            raise SetupError("The backup was made under another secret key: unset RETINUE_SECRET_KEY.")
+        for folder in staging.glob("workspaces/*"):
+            old, new = (tracking_name(root / "workspaces" / folder.name) for root in (old_home, home))
+            if (staging / "tracking" / old).exists():
+                (staging / "tracking" / old).rename(staging / "tracking" / new)
+        for leftover in home.glob(f"{SQLITE_FILE}-*"):  # another database's journal
+            leftover.unlink()
+        for part in PARTS:
+            if (staging / part).exists():
+                (staging / part).replace(home / part)
+        _settle_in(old_home, home)
+    print(f"Restored {file} into {home}.")
+
+
+def _unpack(file: Path, staging: Path, home: Path) -> Path:
+    """Returns the data folder that the backup was made of."""
+    with gzip.open(file) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
+        old_home, folders = None, []
+        for entry in archive:
+            content = cast(IO[bytes], archive.extractfile(entry) if entry.isfile() else None)
+            if old_home is None:
+                if entry.name != MANIFEST or not content:
+                    raise ValueError("it has no manifest")
+                old_home = Path(json.load(content)["home"])
+                continue
+            path = staging / entry.name
+            if entry.name.split("/")[0] not in PARTS or path.resolve() != path:
+                raise ValueError(f"{entry.name} does not belong in it")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # A private copy borrows its workspace's git objects by absolute paths.
+            old, new = f"{old_home}/", f"{home}/"
+            if entry.issym():
+                path.symlink_to(entry.linkname.replace(old, new, entry.linkname.startswith(old)))
+            elif entry.isdir():
+                path.mkdir(exist_ok=True)
+                folders.append((path, entry))
+            elif entry.isfile():
+                with path.open("xb") as copy:
+                    if entry.name.endswith("/objects/info/alternates"):
+                        copy.write(content.read().replace(os.fsencode(old), os.fsencode(new)))
+                    shutil.copyfileobj(content, copy)
+                _stamp(path, entry)
+        stream.read()  # its checksum is at the end
+    if not old_home or not all((staging / name).is_file() for name in (SQLITE_FILE, SECRET_KEY_FILE)):
+        raise ValueError("it has no database")
+    for path, entry in reversed(folders):  # only now, as some are read-only
+        _stamp(path, entry)
+    return old_home
+
+
+def _stamp(path: Path, entry: tarfile.TarInfo) -> None:
+    path.chmod(entry.mode & 0o777)
+    if entry.mtime:
+        os.utime(path, (entry.mtime, entry.mtime))
+
+
+def _settle_in(old_home: Path, home: Path) -> None:
+    startup.load_django()
+    startup.prepare_database()
+    from django.db.models import Value
+    from django.db.models.functions import Concat, Substr
+
+    from sessions_app.actions.claims import retire
+    from sessions_app.models import Session, Worker
+    from sessions_app.store.tx import transact
+
+    old, new = f"{old_home}/workspaces/", f"{home}/workspaces/"
+    moved = Session.objects.filter(execution_mode="CLOUD", workspace__startswith=old)
+    moved.update(workspace=Concat(Value(new), Substr("workspace", len(old) + 1)))
+    for name in Worker.objects.values_list("name", flat=True):
+        with transact(send=lambda _: None) as tx:  # there is no Redis yet
+            retire(tx, name, crashed=True)

@@ -1,0 +1,107 @@
+"""Checks each thing that Retinue depends on, and says how to fix it."""
+
+import asyncio
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+
+from django.conf import settings
+from django.db import connection
+
+from config import environment, startup
+from config.environment import SetupError
+from sessions_app import catalog
+from sessions_app.actions.leases import has_exited, live_workers
+from sessions_app.errors import Rejected
+from sessions_app.llm.client import Client
+from sessions_app.llm.types import Endpoint, ProviderError
+from sessions_app.workspace import git, sandbox, search
+from sessions_app.workspace.programs import MissingProgram
+
+OK, WARNING, FAILED = "ok", "warning", "FAILED"
+LEAST_FREE_BYTES = 100 << 20
+Finding = tuple[str, str]
+
+
+def examine() -> Iterator[tuple[str, str, str]]:
+    """Each part, with a verdict and what there is to say."""
+    yield "data folder", *_find(_data_folder)
+    database = _find(_database)
+    yield "database", *database
+    yield "Redis", *_find(_redis)
+    yield "programs", *_find(_programs)
+    yield "sandbox", *_find(_sandbox)
+    for part, check in (("workers", _workers), ("model", _model)):
+        yield part, *(_find(check) if database[0] == OK else (WARNING, "Not checked without the database."))
+
+
+def _find(check: Callable[[], Finding]) -> Finding:
+    try:
+        return check()
+    except (SetupError, Rejected, MissingProgram) as error:
+        return FAILED, str(error)
+
+
+def _data_folder() -> Finding:
+    free = shutil.disk_usage(settings.HOME).free
+    detail = f"{settings.HOME} has {free / 2**30:.1f} GiB free"
+    if free < LEAST_FREE_BYTES:
+        return FAILED, f"{detail}: make room, for instance with `retinue prune`."
+    return OK, f"{detail}."
+
+
+def _database() -> Finding:
+    startup.prepare_database()
+    version = ".".join(map(str, connection.get_database_version()))
+    return OK, f"{connection.display_name} {version}."
+
+
+def _redis() -> Finding:
+    try:
+        startup.require_redis(wait=0)
+    except SetupError as error:
+        return WARNING if environment.embeds_redis() else FAILED, str(error)
+    return OK, "It answers."
+
+
+def _programs() -> Finding:
+    return OK, f"{git.program()} and {search.ripgrep()}."
+
+
+def _sandbox() -> Finding:
+    if sandbox.is_available():
+        return OK, "Commands run under bubblewrap."
+    if environment.text("RETINUE_SANDBOX") == "off":
+        fix = "unset RETINUE_SANDBOX"
+    elif sys.platform == "linux":
+        fix = "install bubblewrap, and allow it to make user namespaces"
+    else:
+        fix = "run Retinue on Linux"
+    return WARNING, f"There is none, so each command needs an admin's approval: {fix}."
+
+
+def _workers() -> Finding:
+    if count := sum(not has_exited(worker) for worker in live_workers()):
+        return OK, f"{count} running."
+    merely_stopped = _redis()[0] == WARNING
+    return (
+        WARNING if merely_stopped else FAILED,
+        "None is running: start `retinue serve` or `retinue worker`.",
+    )
+
+
+def _model() -> Finding:
+    name = catalog.default_model()
+    try:
+        asyncio.run(_ask(catalog.endpoint_for(name)))
+    except ProviderError as error:
+        return FAILED, f"{name} did not answer: check its name, base URL and key. {error}"
+    return OK, f"{name} answers."
+
+
+async def _ask(endpoint: Endpoint) -> None:
+    client = Client()
+    try:
+        await client.check(endpoint)
+    finally:
+        await client.close()

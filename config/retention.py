@@ -1,0 +1,43 @@
+"""Removes what is old enough to go."""
+
+from datetime import timedelta
+
+from django.contrib.sessions.models import Session as BrowserSession
+from django.db import connection, transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from sessions_app.actions import requests
+from sessions_app.errors import NotFound
+from sessions_app.models import Briefing, Session, SessionType, SignInLink
+from sessions_app.models.session import ACTIVE
+
+
+def stale_sessions(days: int) -> QuerySet[Session]:
+    """Main sessions in which nothing runs or has happened for that long, side tasks included."""
+    in_use = Q(phase__in=ACTIVE) | Q(active_at__gt=timezone.now() - timedelta(days=days))
+    children = Session.objects.filter(in_use, parent=OuterRef("pk"))
+    return Session.objects.filter(~in_use, ~Exists(children), type=SessionType.MAIN)
+
+
+def delete_stale_sessions(days: int) -> int:
+    deleted = 0
+    for pk in list(stale_sessions(days).values_list("pk", flat=True)):
+        # Asked again, as it may have had a message since the list was made.
+        if session := stale_sessions(days).filter(pk=pk).first():
+            try:
+                requests.delete(session)
+            except NotFound:
+                continue
+            deleted += 1
+    return deleted
+
+
+def delete_leftovers() -> None:
+    now = timezone.now()
+    SignInLink.objects.filter(expires_at__lt=now).delete()
+    BrowserSession.objects.filter(expire_date__lt=now).delete()
+    with transaction.atomic(), connection.cursor() as cursor:
+        if connection.vendor == "postgresql":  # a worker may be about to commit a new use of an old briefing
+            cursor.execute(f"LOCK TABLE {Briefing._meta.db_table} IN EXCLUSIVE MODE")
+        Briefing.objects.exclude(pk__in=Session.objects.values("briefing").distinct()).delete()

@@ -1,0 +1,124 @@
+"""One task, followed from the terminal to its end."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import uvloop
+from django.conf import settings
+from redis import RedisError
+
+from config import startup
+from config.commands.accounts import first_admin
+from config.environment import SetupError
+from config.processes.child import Child
+from config.processes.supervisor import stop_signals
+from sessions_app import catalog
+from sessions_app.actions import approvals, leases, requests
+from sessions_app.errors import Conflict, Rejected
+from sessions_app.jobs.worker import new_worker
+from sessions_app.models import Phase, Session
+from sessions_app.store.database import Database
+from sessions_app.store.layer import redis
+from sessions_app.store.outbox import QUEUES, queue
+from sessions_app.workspace.workspace import warm_up
+
+from . import snapshot
+from .progress import Progress
+from .questions import Questions
+from .text import inert
+
+POLL_SECONDS = 0.1
+TIDY_SECONDS = 5
+
+
+class Task:
+    def __init__(self, children: Sequence[Child], **request: Any) -> None:
+        self.children, self.request = children, request
+        self.database = Database("terminal")
+        self.stop_signal = 0
+        self.progress = Progress()
+        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            from .live import LiveProgress
+
+            self.progress = LiveProgress()
+
+    def run(self, as_json: bool) -> int:
+        try:
+            catalog.endpoint_for(self.request["model"] or catalog.default_model())
+            self.user = first_admin()
+            warm_up()
+            for child in self.children:
+                child.tend(0)
+            startup.require_redis()
+            session = uvloop.run(self._carry_out())
+        except Rejected as error:
+            raise SetupError(str(error)) from None
+        except Session.DoesNotExist:
+            raise SetupError("The session was deleted.") from None
+        self.progress.finish(session)
+        if as_json:
+            print(json.dumps(snapshot.as_json(session), indent=2))
+        elif (answer := snapshot.answer(session)) is not None:
+            sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+            print(inert(answer))
+        return 128 + self.stop_signal if self.stop_signal else int(session.phase != Phase.COMPLETED)
+
+    async def _carry_out(self) -> Session:
+        for number in stop_signals():
+            asyncio.get_running_loop().add_signal_handler(number, self._interrupt, number)
+        done = asyncio.Event()
+        worker = asyncio.create_task(new_worker(settings.TIED_WORKER).serve(done))
+        following = asyncio.create_task(self._follow())
+        try:
+            await asyncio.wait([worker, following], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self.progress.clear()
+            done.set()
+            await worker
+            self.database.close()
+            with contextlib.suppress(RedisError):
+                keys = [queue(name).key for name in QUEUES]
+                redis().pipeline().delete(*keys).srem(queue(QUEUES[0]).redis_queues_keys, *keys).execute()
+        return following.result()
+
+    def _interrupt(self, number: int) -> None:
+        if self.stop_signal == number == signal.SIGINT:  # whichever worker comes next will cancel the task
+            self.progress.clear()
+            os._exit(128 + number)
+        self.stop_signal = number
+
+    def _start(self) -> Session:
+        leases.beat(settings.TIED_WORKER)  # first, so that the task is never without a lease to end with
+        return requests.create_session(self.user, **self.request)
+
+    async def _follow(self) -> Session:
+        session = await self.database.run(self._start)
+        questions, shown_seq = Questions(self.progress), 0
+        while session.is_active:
+            await self._pause()
+            if self.stop_signal:
+                await self.database.run(requests.cancel, session)
+            state = await self.database.run(snapshot.take, session.pk, shown_seq)
+            session = state.session
+            if not questions.open:
+                self.progress.show(state)
+                shown_seq = session.seq
+            for approval, approve in questions.answers(state.approvals):
+                with contextlib.suppress(Conflict):  # it was answered in the browser
+                    await self.database.run(approvals.decide, approval, self.user, approve)
+        deadline = time.monotonic() + TIDY_SECONDS
+        while time.monotonic() < deadline and await self.database.run(snapshot.has_loose_ends, session.pk):
+            await self._pause()
+        return session
+
+    async def _pause(self) -> None:
+        await asyncio.sleep(POLL_SECONDS)
+        for child in self.children:
+            child.tend(POLL_SECONDS)

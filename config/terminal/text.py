@@ -1,0 +1,15 @@
+"""Text that a terminal shows, and does not obey."""
+
+import re
+
+# Control characters but tab and line ends, lone surrogates, and the marks that reorder text.
+_ACTIVE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!\n)")
+
+
+def inert(text: str) -> str:
+    return _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str, length: int = 200) -> str:
+    line = inert(" ".join(text[: 4 * length].split()))
+    return line if len(line) <= length else f"{line[:length]}..."
