@@ -38,7 +38,7 @@ class Plugin(Protocol):
         """The session has lost its worker, or has found the next."""
 
     def ended(self, tx: "Tx", session: "Session", output: str, note: str) -> None:
-        """The run has ended, with its answer as `output` if it completed. `note` is about its private copy."""
+        """The run has ended. `output` is its answer, if any, and `note` is about its private copy."""
 
     def take_results(self, tx: "Tx", session: "Session") -> "list[Message]":
         """Mark the session's unread results as read, and return a notice for each."""

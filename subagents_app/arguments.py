@@ -29,8 +29,8 @@ class Spawn(Arguments):
 
 
 class Check(Arguments):
-    """See one subagent's progress now, or with no task_id, all of them. Use it when the user asks or you must
-    decide whether to steer or cancel, not to wait."""
+    """See one subagent's progress now, or with no task_id, all of them. Use it when the user asks or you
+    must decide whether to steer or cancel, not to wait."""
 
     task_id: Id | None = None
     offset: int | None = Field(None, ge=0, description="Read an ended subagent's result from this character.")
@@ -60,8 +60,8 @@ class FollowUp(Arguments):
 
 
 class Delegate(Arguments):
-    """Run a subagent and wait here for its result. Use it when you can do nothing until you have that. Several
-    in one reply run side by side."""
+    """Run a subagent and wait here for its result. Use it when you can do nothing until you have that.
+    Several in one reply run side by side."""
 
     agent_type: str = Field(description=AGENT_TYPE)
     task: Task = Field(description=TASK)

@@ -73,6 +73,6 @@ async def _casting(run: Run, role: Role, survey: Survey, wish: Wish) -> Casting:
     system = system_prompt(prompts.FOR_CHILDREN, survey, level, *prompts.for_child(role, isolated))
     facts = {"survey": {"has_sandbox": survey["has_sandbox"]}, "mcp": mcp, "max_turns": role["max_turns"]}
     facts["asks"] = parent.permission_level == Permission.ASK  # a read-only role still asks before commands
-    own_model = role["model"] and await run.services.shared(catalog.is_configured, role["model"])
+    own_model = bool(role["model"]) and await run.services.shared(catalog.is_configured, role["model"])
     model = role["model"] if own_model else parent.model
     return Casting(role["name"], new_briefing(system, tools, facts), level, model, isolated)

@@ -65,7 +65,7 @@ def notice(tx: Tx, parent: Session, report: Json) -> Message:
         f"[Retinue] Your subagent {to_json(report['title'])} (task_id {report['task_id']}, "
         f"child_session_id {report['child_session_id']}) has ended: {report['status']}.",
         report.get("note"),
-        "files_changed" in report and f"Files that it changed: {'; '.join(report['files_changed'])}",
+        f"Files that it changed: {'; '.join(report['files_changed'])}" if "files_changed" in report else "",
         "What follows is its report to you, not a message from the user.\n\n",
     ]
     heading = "\n".join(filter(None, lines))

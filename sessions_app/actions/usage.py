@@ -14,8 +14,8 @@ from sessions_app.store.tx import Tx
 COUNTS = ("prompt_tokens", "completion_tokens", "cached_tokens")
 _TABLE = DailyUsage._meta.db_table
 _ADD_TO_DAY = (
-    f"INSERT INTO {_TABLE} (user_id, day, model, {', '.join(COUNTS)}, cost) VALUES (%s, %s, %s, %s, %s, %s, %s) "
-    "ON CONFLICT (user_id, day, model) DO UPDATE SET "
+    f"INSERT INTO {_TABLE} (user_id, day, model, {', '.join(COUNTS)}, cost) "
+    "VALUES (%s, %s, %s, %s, %s, %s, %s) ON CONFLICT (user_id, day, model) DO UPDATE SET "
     + ", ".join(f"{name} = {_TABLE}.{name} + excluded.{name}" for name in (*COUNTS, "cost"))
 )
 

@@ -23,10 +23,11 @@ FULL_AT = 0.85  # of the window, which leaves room for the reply
 SHORTEST_CUT = 40
 SHORTEST_TRANSCRIPT = 1000
 SUMMARISER = """\
-You write the notes that a coding agent will work from once the transcript below is gone. Keep: every request \
-and constraint from the user, in their words; decisions and their reasons; files read and changed; results from \
-commands and subagents that still matter; errors and what was tried; and what remains to be done. Be exact about \
-names, paths, ids and numbers. Do not go on with the task. Reply with the notes alone, in under 1,000 words."""
+You write the notes that a coding agent will work from once the transcript below is gone. Keep: every \
+request and constraint from the user, in their words; decisions and their reasons; files read and \
+changed; results from commands and subagents that still matter; errors and what was tried; and what \
+remains to be done. Be exact about names, paths, ids and numbers. Do not go on with the task. Reply with \
+the notes alone, in under 1,000 words."""
 NOTE_MARK = "\n\n[Retinue] "
 
 

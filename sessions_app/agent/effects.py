@@ -67,7 +67,7 @@ async def _get_consent(run: "Run", call: ToolCall, arguments: Any, progress: Jso
     if not progress.get("asked"):
         if not (reason := _why_ask(run, call["name"], arguments)):
             return
-        question = {"tool": call["name"], "reason": reason, "arguments": parse(call)}
+        question: Json = {"tool": call["name"], "reason": reason, "arguments": parse(call)}
         question["needs_admin"] = reason == NO_SANDBOX and run.session.execution_mode == Mode.CLOUD
         if call["name"] in ("write_file", "edit_file"):
             question["preview"] = await run.place.preview(run.key_of(call), call["name"], arguments)

@@ -1,4 +1,4 @@
-"""What a run owes its workspace when it ends: merging or shelving its private copy, and counting cut calls."""
+"""What a run owes its workspace at its end: merging or shelving its copy, and settling cut calls."""
 
 import logging
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ async def merge(run: "Run") -> str:
     if not merged["conflicts"]:
         return "Its changes were merged into your workspace."
     return (
-        f"Its changes were NOT merged, as they conflict with your workspace in: {', '.join(merged['conflicts'])}. "
+        f"Its changes were NOT merged, as these files conflict: {', '.join(merged['conflicts'])}. "
         f"Your workspace is unchanged, and its work is on the git branch {merged['branch']}."
     )
 

@@ -104,7 +104,7 @@ def _parse_loosely(text: str) -> Any:
         return storable_json(json.loads(text, strict=False))
     except (ValueError, RecursionError) as error:
         raise ToolError(
-            f"The arguments are not valid JSON ({error}). If the output limit cut them off, send less at a time."
+            f"The arguments are not valid JSON ({error}). If they were cut off, send less at a time."
         ) from None
 
 

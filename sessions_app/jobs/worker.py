@@ -44,7 +44,8 @@ def new_worker(name: str | None = None) -> "AgentWorker":
 class AgentWorker(Worker):
     def __init__(self, *args: Any, **options: Any) -> None:
         # RQ's preparation needs Redis, which may still be starting.
-        super().__init__(*args, **options | {"prepare_for_work": False, "serializer": JSONSerializer})
+        options.update(prepare_for_work=False, serializer=JSONSerializer)
+        super().__init__(*args, **options)
         self.hostname, self.pid = socket.gethostname(), os.getpid()
         self._running: dict[asyncio.Task[None], Job] = {}
         self._finished: list[Job] = []
@@ -114,7 +115,10 @@ class AgentWorker(Worker):
         if host.stopping:
             redis().lpush(key, first)
             return []
-        more, _ = redis().pipeline().lrange(key, 0, most - 2).ltrim(key, most - 1, -1).execute()
+        with redis().pipeline() as pipeline:
+            pipeline.lrange(key, 0, most - 2)
+            pipeline.ltrim(key, most - 1, -1)
+            more, _ = pipeline.execute()
         ids = [job_id.decode() for job_id in (first, *more)]
         return [job for job in Job.fetch_many(ids, redis(), self.serializer) if job]
 
