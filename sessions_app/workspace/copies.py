@@ -216,3 +216,9 @@ def remove(store: Store, copy: Folder) -> None:
         store.sql(f"DELETE FROM {table} WHERE copy IN (?, ?)", [copy.copy, _base(copy)])
     store.commit()
     remove_tree(copy.path)
+
+
+def forget(store: Store, copy: Folder, author: str) -> None:
+    store.sql("DELETE FROM facts WHERE instr(name, ?) = 1", [f"merge {author} "])
+    store.set_fact(f"branch {copy.copy}", None)
+    remove(store, copy)

@@ -3,13 +3,13 @@
 import functools
 import os
 import subprocess
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
-from posixpath import basename
-from typing import IO
+from typing import IO, Any
 
 from . import sandbox
 from .folder import Folder, parents, within
+from .git_settings import parse_listing
 from .programs import find_program
 from .types import WorkspaceError
 
@@ -85,10 +85,10 @@ def run(folder: Folder, *arguments: str, stdin: IO[bytes] | None = None, writes:
         if sandbox.is_available():
             box = stack.enter_context(sandbox.Sandbox())
             box.show_folder(folder, writable=writes)
-            box.show_program(program(), folder.root)
+            box.show_program(program(), folder)
             show_history(box, folder, writable=writes)
             command, descriptors = box.command(*command), box.descriptors
-        done = _run(command, cwd=folder.path, stdin=stdin or subprocess.DEVNULL, pass_fds=descriptors)
+        done = execute(command, cwd=folder.path, stdin=stdin or subprocess.DEVNULL, pass_fds=descriptors)
     if done.returncode:
         raise WorkspaceError(
             f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()[:1000]}"
@@ -101,76 +101,19 @@ def commit_of(folder: Folder, name: str) -> str:
     return run(folder, "rev-list", "--ignore-missing", "--max-count=1", name, "--").decode().strip()
 
 
-def _run(
-    command: list[str], timeout: float = TIMEOUT, **options: object
+def execute(
+    command: list[str], timeout: float = TIMEOUT, **options: Any
 ) -> subprocess.CompletedProcess[bytes]:
     try:
-        return subprocess.run(command, env=ENVIRONMENT, capture_output=True, timeout=timeout, **options)  # type: ignore[call-overload]
+        return subprocess.run(command, env=ENVIRONMENT, capture_output=True, timeout=timeout, **options)
     except subprocess.TimeoutExpired:
         raise WorkspaceError(
             f"git took over {timeout} s. Check .gitignore files and .git for damage."
         ) from None
 
 
-class Ignores:
-    """Which paths git would leave out, in a repository or a plain folder. Good for one scan."""
-
-    def __init__(self, folder: Folder, home: Path) -> None:
-        self.folder, self.home = folder, home
-
-    def among(self, paths: list[str]) -> set[str]:
-        unseen = {path for path in paths if basename(path) == ".git" or self.folder.hides(path)}
-        paths = [path for path in paths if path not in unseen]
-        matched = self._matching(self._top, paths) if paths and self._has_rules(paths) else set()
-        return unseen | (matched and matched - self._committed_anyway)
-
-    def _has_rules(self, paths: list[str]) -> bool:
-        if self._top != self.folder.path or self._excludes:
-            return True
-        folders = {"", *(parent for path in paths for parent in parents(path))}
-        return any(os.path.lexists(os.path.join(self.folder.path, name, ".gitignore")) for name in folders)
-
-    @functools.cached_property
-    def _top(self) -> str:
-        top = enclosing_repository(self.folder)
-        # A workspace that its repository ignores whole is a plain folder.
-        return top if top and not self._matching(top, [""]) else self.folder.path
-
-    @functools.cached_property
-    def _excludes(self) -> bytes:
-        common = common_folder(enclosing_repository(self.folder) or self.folder.root)
-        lines = Folder(common, common).read("info/exclude", 1 << 20).splitlines(True) if common else []
-        return b"".join(line for line in lines if not line.startswith(b"#"))
-
-    def _matching(self, top: str, paths: list[str]) -> set[str]:
-        # A repository of our own, so that none of the workspace's settings is read.
-        own = self.home / "ignores"
-        for name in ("objects", "refs", "info"):
-            (own / name).mkdir(parents=True, exist_ok=True)
-        (own / "HEAD").write_text("ref: refs/heads/main\n")
-        (own / "info/exclude").write_bytes(self._excludes)
-        prefix = f".{self.folder.path[len(top) :]}/"
-        command = [
-            program(),
-            f"--git-dir={own}",
-            "--work-tree=.",
-            "check-ignore",
-            "--no-index",
-            "-z",
-            "--stdin",
-        ]
-        done = _run(
-            command, 30, cwd=top, input=b"".join(os.fsencode(prefix + path) + b"\0" for path in paths)
-        )
-        if done.returncode > 1:
-            raise WorkspaceError(f"git could not apply .gitignore: {done.stderr.decode(errors='replace')}")
-        return {os.fsdecode(path).removeprefix(prefix) for path in done.stdout.split(b"\0")[:-1]}
-
-    @functools.cached_property
-    def _committed_anyway(self) -> set[str]:
-        """Files that git tracks although a rule matches them, and the folders that lead to them."""
-        listing = b""
-        if common_folder(self.folder.path):
-            with suppress(WorkspaceError):  # a damaged repository must not stop commands
-                listing = run(self.folder, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-        return {part for path in os.fsdecode(listing).split("\0")[:-1] for part in (*parents(path), path)}
+def parse_settings(content: bytes) -> list[tuple[bytes, bytes]]:
+    listing = execute(
+        [program(), "config", "--file=-", "--no-includes", "--null", "--list"], cwd="/", input=content
+    )
+    return parse_listing(listing.stdout)

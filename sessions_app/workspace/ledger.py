@@ -11,6 +11,8 @@ from .text import encoding_of, printable
 from .types import Change
 from .versions import LARGEST_DIFFED, as_file
 
+MOST_DIFF_CHARACTERS = 8 << 20  # in one call's changes
+
 Step = tuple[str, str]  # the versions before and after
 
 
@@ -28,6 +30,10 @@ class Edit(NamedTuple):
 def record(store: Store, edits: Iterable[Edit]) -> None:
     rows = [(*edit[:4], os.fsencode(edit.path), *edit[5:]) for edit in edits]
     store.sql_many("REPLACE INTO edits VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+
+def forget(store: Store, author: str) -> None:
+    store.sql("DELETE FROM edits WHERE author = ?", [author])
 
 
 def select(store: Store, condition: str, *values: str | bytes) -> list[Edit]:
@@ -67,7 +73,13 @@ def changes_of(store: Store, key: str) -> list[Change]:
 
 def net_changes(store: Store, edits: Iterable[Edit]) -> list[Change]:
     files = {(edit.author, edit.path) for edit in edits if as_file(edit.before) or as_file(edit.after)}
-    return [_net_change(store, author, path) for author, path in sorted(files)]
+    changes, room = [], MOST_DIFF_CHARACTERS
+    for author, path in sorted(files):
+        changes.append(change := _net_change(store, author, path))
+        if len(change["diff"]) > room:
+            change["diff"] = ""
+        room -= len(change["diff"])
+    return changes
 
 
 def _net_change(store: Store, author: str, path: str) -> Change:

@@ -9,7 +9,6 @@ import zlib
 from collections.abc import Iterator
 
 from . import diffs, ledger
-from .ledger import Edit
 from .store import Store
 from .versions import ABSENT, LARGEST_MERGED, mode_of
 
@@ -29,8 +28,12 @@ def quoted(path: str) -> bytes:
     return name if escaped == name else b'"%s"' % escaped
 
 
-def patch(store: Store, edits: list[Edit]) -> bytes:
-    notes, removals, others = [], [], []
+def patch(store: Store, authors: list[str]) -> bytes:
+    owners = set(authors)
+    edits = [edit for edit in ledger.select(store, "copy = ''") if edit.author in owners]
+    notes: list[bytes] = []
+    removals: list[bytes] = []  # first, so that a folder can take a file's name
+    others: list[bytes] = []
     for path, own in sorted(ledger.by_path(edits).items()):
         if not (steps := ledger.net_steps(store, own)):
             continue

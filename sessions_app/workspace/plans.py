@@ -13,7 +13,8 @@ from .store import Store
 from .types import WorkspaceError
 from .versions import ABSENT, is_folder, mode_of, version
 
-NEW_FILE, NEW_FOLDER = 0o100644, 0o40755
+os.umask(UMASK := os.umask(0o077))  # it can be read only by setting it
+NEW_FILE, NEW_FOLDER = 0o100666 & ~UMASK, 0o40777 & ~UMASK
 
 
 @dataclass

@@ -18,12 +18,12 @@ PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
 def most_processes() -> int:
-    return int(os.environ.get("RETINUE_COMMAND_PROCESSES") or 2048)
+    return int(os.environ.get("RETINUE_SANDBOX_PROCESSES") or 2048)
 
 
 def most_megabytes() -> int:
     half_of_memory = os.sysconf("SC_PHYS_PAGES") * PAGE >> 21
-    return int(os.environ.get("RETINUE_COMMAND_MEMORY_MB") or half_of_memory)
+    return int(os.environ.get("RETINUE_SANDBOX_MEMORY_MB") or half_of_memory)
 
 
 class Process:
@@ -67,6 +67,8 @@ class Process:
                 start_new_session=True,
             )
             self.pipes = ours.pop_all()
+        # For its process group. A sandbox's first process is in it, and takes the whole namespace along.
+        self.stop_signal = signal.SIGKILL if sandbox else signal.SIGTERM
 
     async def finish(self, timeout: float, on_tick: Callable[[], str | None] = lambda: None) -> int:
         """The exit code. However this ends, the program and all that it started are dead."""
@@ -76,7 +78,10 @@ class Process:
         loop.add_reader(self.output, self._read, drained)
         deadline = time.monotonic() + timeout
         try:
-            while not (await asyncio.wait([drained], timeout=min(TICK, timeout)))[0]:
+            while True:
+                left = deadline - time.monotonic()
+                if (await asyncio.wait([drained], timeout=left if 0 < left < TICK else TICK))[0]:
+                    break
                 if self.child.poll() is not None:  # something out of our reach holds the pipe
                     self._read(drained)
                     break
@@ -106,8 +111,7 @@ class Process:
         if reason and not self.stopped and self.child.returncode is None:
             self.stopped = reason
             with suppress(ProcessLookupError):
-                # A sandbox's first process is in this group, and takes its whole namespace with it.
-                os.killpg(self.child.pid, signal.SIGKILL if self.lifeline is None else signal.SIGTERM)
+                os.killpg(self.child.pid, self.stop_signal)
 
     def _excess(self) -> str | None:
         """Measures real use: a limit on address space would break the JVM, Go, Node and sanitizers."""

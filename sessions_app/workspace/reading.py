@@ -6,6 +6,7 @@ import os
 import stat
 from typing import TextIO
 
+from .calls import outcome
 from .folder import Folder, shown
 from .text import Encoding, as_read, encoding_of, printable
 from .tools import ReadFile
@@ -27,16 +28,12 @@ async def read_file(folder: Folder, wanted: ReadFile) -> Outcome:
             whole = len(text) <= MOST_CHARACTERS and text.count("\n") < wanted.limit
             if not whole or wanted.offset not in (0, 1) or wanted.column:
                 text = _part(io.StringIO(text), wanted)
-            return _outcome(text or "[The file is empty.]", {shown(path): digest(content)})
+            return outcome(text or "[The file is empty.]", seen={shown(path): digest(content)})
     finally:
         os.close(descriptor)
     if stat.S_ISDIR(status.st_mode):
         return await asyncio.to_thread(_list, folder, path, wanted)
     return await asyncio.to_thread(_read_large, folder, path, wanted)
-
-
-def _outcome(text: str, seen: dict[str, str]) -> Outcome:
-    return {"text": text, "failed": False, "changes": [], "seen": seen}
 
 
 def _encoding(content: bytes) -> Encoding:
@@ -48,7 +45,7 @@ def _encoding(content: bytes) -> Encoding:
 def _list(folder: Folder, path: str, wanted: ReadFile) -> Outcome:
     with folder.inside(path) as descriptor, os.scandir(descriptor) as entries:
         names = sorted(shown(entry.name) + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
-    return _outcome(_part(io.StringIO("\n".join(names)), wanted) or "[The folder is empty.]", {})
+    return outcome(_part(io.StringIO("\n".join(names)), wanted) or "[The folder is empty.]")
 
 
 def _read_large(folder: Folder, path: str, wanted: ReadFile) -> Outcome:
@@ -61,7 +58,7 @@ def _read_large(folder: Folder, path: str, wanted: ReadFile) -> Outcome:
         encoding = _encoding(start)
         file.seek(len(encoding.mark))
         text = _part(io.TextIOWrapper(file, encoding.codec, "replace"), wanted)
-    return _outcome(printable(text), {shown(path): digest(start)} if replaceable else {})
+    return outcome(printable(text), seen={shown(path): digest(start)} if replaceable else {})
 
 
 def _part(stream: TextIO, wanted: ReadFile) -> str:
@@ -74,7 +71,8 @@ def _part(stream: TextIO, wanted: ReadFile) -> str:
     if len(text) <= MOST_CHARACTERS and (len(lines) < wanted.limit or not rest):
         return text if wanted.offset >= 0 else f"[From line {first}.]\n{text}"
     if not lines:
-        return f"{rest}\n[Line {first} goes on. Read on with offset={first}, column={wanted.column + len(rest)}.]"
+        column = wanted.column + len(rest)
+        return f"{rest}\n[Line {first} goes on. Read on with offset={first}, column={column}.]"
     following = first + len(lines)
     return "\n".join([*lines, f"[Lines {first} to {following - 1}. Read on with offset={following}.]"])
 

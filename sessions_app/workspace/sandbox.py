@@ -10,17 +10,14 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from .folder import Folder, parents, within
+from .git_settings import format_settings, parse_listing
 from .programs import MissingProgram, find_program
+from .toolchains import SYSTEM, installation_of, toolchains
 
-SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store /sys/devices/system/cpu"
 NOT_SYSTEM = ("/usr/src", "/usr/local/src", "/usr/local/etc")  # where people keep projects and secrets
 ETC = """alternatives ld.so.cache passwd group nsswitch.conf hosts resolv.conf localtime os-release services
     protocols mime.types ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates/extracted pki/tls/certs
     pki/ca-trust crypto-policies fonts java* maven/m2.conf maven/logging php R texmf"""
-HOME_TOOLS = """.pyenv .nvm .rustup .cargo/bin .cargo/registry .cargo/git .rbenv .rvm .asdf .volta .bun/bin
-    .deno/bin .sdkman/candidates .ghcup .opam .npm-global/bin .npm-global/lib go/bin go/pkg/mod sdk/go*
-    .local/bin .local/lib .local/pipx/venvs .local/share/pipx/venvs .local/share/uv/python
-    .local/share/uv/tools .local/share/mise .local/share/fnm .local/share/pnpm .cache/ms-playwright"""
 VARIABLES = """PATH LANG LC_ALL TZ USER LOGNAME JAVA_HOME GOROOT GOPATH PYENV_ROOT PYENV_VERSION NVM_DIR
     CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN VIRTUAL_ENV CONDA_PREFIX"""
 TEMPORARY_BYTES = 2 << 30
@@ -64,7 +61,7 @@ def _home() -> str:
 @functools.cache
 def _system() -> list[tuple[str, list[str]]]:
     mounts = []
-    for path in [*SYSTEM.split(), *(path for name in ETC.split() for path in glob.glob(f"/etc/{name}"))]:
+    for path in [*SYSTEM, *(path for name in ETC.split() for path in glob.glob(f"/etc/{name}"))]:
         if os.path.islink(path) and within(os.path.realpath(path), "/usr"):
             mounts.append((path, ["--symlink", os.path.realpath(path), path]))
         elif os.path.exists(path):
@@ -73,48 +70,13 @@ def _system() -> list[tuple[str, list[str]]]:
 
 
 @functools.cache
-def _toolchains(home: str, search_path: str) -> dict[str, str]:
-    """Where each folder of installed programs really is, by the path at which it is expected."""
-    places = {path for name in HOME_TOOLS.split() for path in glob.glob(f"{glob.escape(home)}/{name}")}
-    for entry in filter(os.path.isabs, search_path.split(os.pathsep)):
-        places.update(_installation(Path(os.path.normpath(entry)), home))
-    found: dict[str, str] = {}
-    for place in sorted(places):
-        real = os.path.realpath(place)
-        too_wide = any(within(private, real) for private in (home, "/tmp", "/etc", "/var", "/run"))
-        if (
-            os.path.isdir(real)
-            and not too_wide
-            and not any(within(place, p) for p in (*SYSTEM.split(), *found))
-        ):
-            found[place] = real
-    return found
-
-
-def _installation(programs: Path, home: str) -> list[str]:
-    """A folder on PATH, with the libraries that its programs need."""
-    prefix = programs.parent
-    if programs.name != "bin" or str(prefix) in (home, f"{home}/.local", "/"):
-        return [str(programs)]
-    parts = ["bin", "lib", "lib64", "libexec", "include", "share"]
-    if os.path.exists(prefix / "pyvenv.cfg"):
-        python = Path(os.path.realpath(programs / "python"))
-        return [str(prefix), *([] if python.parent == programs else _installation(python.parent, home))]
-    if any(os.path.exists(prefix / sign) for sign in ("conda-meta", "release", "pkg/tool", "Cellar")):
-        return [str(prefix)]  # conda, a JDK, Go and Homebrew use all of theirs
-    return [str(prefix / part) for part in parts]
-
-
-@functools.cache
 def _git_settings() -> bytes:
     """The user's name for commits, and nothing else of settings that may hold tokens."""
-    settings = b"[safe]\ndirectory = *\n[user]\nname = Retinue\nemail = retinue@localhost\n"
+    settings = [(b"safe.directory", b"*"), (b"user.name", b"Retinue"), (b"user.email", b"retinue@localhost")]
     if git := shutil.which("git"):
-        query = [git, "config", "--global", "--get-regexp", r"^user\.(name|email)$"]
-        for line in subprocess.run(query, capture_output=True, cwd="/").stdout.splitlines():
-            name, _, value = line.removeprefix(b"user.").partition(b" ")
-            settings += b'%s = "%s"\n' % (name, value.replace(b"\\", b"\\\\").replace(b'"', b'\\"'))
-    return settings
+        query = [git, "config", "--global", "--null", "--get-regexp", r"^user\.(name|email)$"]
+        settings += parse_listing(subprocess.run(query, capture_output=True, cwd="/").stdout)
+    return format_settings(settings)
 
 
 class Sandbox(ExitStack):
@@ -167,22 +129,22 @@ class Sandbox(ExitStack):
         for name in GIT_SETTINGS:
             self.show_if_there(f"{folder.path}/.git/{name}")
 
-    def show_toolchains(self, root: str) -> None:
-        for place, real in _toolchains(_home(), os.environ.get("PATH", "")).items():
-            if not within(place, root):
-                self.show_if_there(real, place)
+    def show_toolchains(self, folder: Folder, *, network: bool) -> None:
+        self._show_installed(toolchains(_home(), os.environ.get("PATH", ""), network), folder)
         reader, writer = os.pipe()
         os.write(writer, _git_settings())
         os.close(writer)
         self.descriptors.append(self._hold(reader))
         self.mounts.append(("/etc/gitconfig", ["--file", str(reader), "/etc/gitconfig"]))
 
-    def show_program(self, program: str, root: str) -> None:
-        for place in _installation(Path(program).parent, _home()) + _installation(
-            Path(os.path.realpath(program)).parent, _home()
-        ):
-            if not any(within(place, shown) for shown in (*SYSTEM.split(), root)):
-                self.show_if_there(os.path.realpath(place), place)
+    def show_program(self, program: str, folder: Folder) -> None:
+        self._show_installed(installation_of(program, _home()), folder, even_hidden=True)
+
+    def _show_installed(self, places: dict[str, str], folder: Folder, *, even_hidden: bool = False) -> None:
+        for place, real in places.items():
+            is_hidden = any(within(real, hidden) for hidden in folder.hidden)
+            if not within(place, folder.root) and (even_hidden or not is_hidden):
+                self.show_if_there(real, place)
 
     def command(self, *arguments: str, network: bool = False) -> list[str]:
         covered = {
@@ -191,7 +153,6 @@ class Sandbox(ExitStack):
             for hidden in self.hidden
             if hidden != source and within(hidden, source) and os.path.isdir(hidden)
         } - self.sources.keys()
-        covered -= {path for path in covered for outer in covered if path != outer and within(path, outer)}
         mounts = [*((path, ["--tmpfs", path]) for path in covered), *self.mounts]
         mounts.sort(key=lambda mount: mount[0].rstrip("/").count("/"))  # outer ones first
         sealed = [*covered, "/dev", *([] if "/" in self.sources else ["/"])]

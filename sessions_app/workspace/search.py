@@ -20,7 +20,8 @@ from .types import WorkspaceError
 MOST_LINES, MOST_CHARACTERS = 1000, 30_000
 MOST_ALTERNATIVES = 100
 TIMEOUT = 60
-OPTIONS = "--no-config --hidden --no-require-git --no-ignore-dot --no-ignore-global --no-messages --no-ignore-messages --null"
+OPTIONS = """--no-config --hidden --no-require-git --no-ignore-dot --no-ignore-global --no-messages
+    --no-ignore-messages --null"""
 GREP_OPTIONS = "--line-number --with-filename --no-heading --crlf --max-columns=400 --max-columns-preview"
 BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
@@ -69,7 +70,8 @@ class _Results:
                 self.other = (self.other + record + b"\n")[:2000]
             elif self.wanted(path := shown(os.fsdecode(name)).removeprefix("./")):
                 if len(self.found) >= MOST_LINES or self.size >= MOST_CHARACTERS:
-                    return "there are more"
+                    self.cut = "there are more"
+                    return self.cut
                 self.found.append(
                     (path, f":{printable(line.decode(errors='replace')).rstrip()}" if named else "")
                 )
@@ -97,20 +99,16 @@ async def _run(folder: Folder, options: list[str], path: str, results: _Results)
         box = stack.enter_context(sandbox.Sandbox()) if sandbox.is_available() else None
         if box:
             box.show_folder(folder, writable=False)
-            box.show_program(program, folder.root)
+            box.show_program(program, folder)
             for above in parents(folder.path) if top else []:
                 if within(above, top):
                     box.show_if_there(f"{above}/.gitignore")
         arguments = [program, *options, "--", f"./{path}"]
         process = Process(arguments, sandbox=box, cwd=folder.path, env={}, on_output=results.add)
     code = await process.finish(TIMEOUT)
-    results.cut = process.stopped or ("there are more" if results.add(b"") or _is_full(results) else "")
+    results.cut = results.cut or process.stopped
     if code and not results.found and results.complaint():
         raise WorkspaceError(f"The search failed: {results.complaint()}")
-
-
-def _is_full(results: _Results) -> bool:
-    return len(results.found) >= MOST_LINES or results.size >= MOST_CHARACTERS
 
 
 def _matcher(folder: Folder, pattern: str) -> Callable[[str], bool]:

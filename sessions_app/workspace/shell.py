@@ -4,10 +4,10 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable
 from contextlib import ExitStack
 
 from . import git, sandbox
+from .calls import Call
 from .folder import Folder
 from .processes import Process, most_processes
 from .text import printable
@@ -62,16 +62,14 @@ class Output:
         return printable(ESCAPES.sub("", text)).removeprefix("\n")
 
 
-async def run(
-    folder: Folder, wanted: Shell, access: Access, on_tick: Callable[[], str | None]
-) -> tuple[str, bool]:
+async def run(folder: Folder, wanted: Shell, access: Access, call: Call) -> tuple[str, bool]:
     """The text for the model, and whether the call failed."""
     output, script, box = Output(), START, None
     with ExitStack() as stack:
         if access != "FULL" and sandbox.is_available():
             box = stack.enter_context(sandbox.Sandbox())
             box.show_folder(folder, writable=access != "READ_ONLY")
-            box.show_toolchains(folder.root)
+            box.show_toolchains(folder, network=wanted.network)
             git.show_history(box, folder)
             script = LIMITS.format(threads=4 * most_processes()) + START
         stdin = stack.enter_context(tempfile.TemporaryFile())
@@ -86,7 +84,8 @@ async def run(
             stdin=stdin,
             network=wanted.network,
         )
-    code = await process.finish(wanted.timeout_seconds, on_tick)
+    call.note_process(process.child.pid, process.stop_signal)
+    code = await process.finish(wanted.timeout_seconds, call.beat)
     text = output.text()
     text += "\n" if text and not text.endswith("\n") else ""
     if process.stopped:

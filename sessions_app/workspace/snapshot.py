@@ -7,7 +7,7 @@ from contextlib import suppress
 from posixpath import basename, dirname, join
 
 from .folder import STAGING_NAME, Folder, parents
-from .git import Ignores
+from .ignores import Ignores
 from .ledger import Step
 from .store import Store
 from .types import WorkspaceError
@@ -41,6 +41,7 @@ class Snapshot:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self.token: str | None = None
+        self.scanned_at = 0.0
         self.versions: dict[str, str] = {}
         self.stamps: dict[str, int] = {}  # of the paths that are watched
         self.touched: set[str] = set()

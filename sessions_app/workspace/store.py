@@ -23,7 +23,7 @@ from .versions import (
     version,
 )
 
-FULL_AT = 2 << 30  # from here on, only small files are kept
+FULL_AT = 2 << 30  # from here on, only small files are kept, and from twice this, none
 COLLECT_EVERY = 64 << 20
 
 # Paths are blobs, as a file's name need not be text. `copy` is "" for the workspace itself.
@@ -36,7 +36,8 @@ CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE files (copy TEXT, path BLOB, stamp INT, version TEXT, PRIMARY KEY (copy, path)) WITHOUT ROWID;
 CREATE TABLE written (copy TEXT, path BLOB, version TEXT, PRIMARY KEY (copy, path)) WITHOUT ROWID;
 CREATE TABLE edits (
-    id INTEGER PRIMARY KEY, copy TEXT, author TEXT, key TEXT, path BLOB, before TEXT, after TEXT, uncertain INT
+    id INTEGER PRIMARY KEY, copy TEXT, author TEXT, key TEXT,
+    path BLOB, before TEXT, after TEXT, uncertain INT
 );
 CREATE INDEX edits_by_author ON edits (author, path);
 CREATE INDEX edits_by_key ON edits (key);
@@ -96,7 +97,7 @@ class Store:
             if status.st_size <= LARGEST_KEPT:
                 with open(path, "rb", buffering=0, opener=lambda *_: folder.open(path)) as file:
                     content = file.read(status.st_size) or b""
-                if len(content) > LARGEST_DIFFED and self.size() > FULL_AT:
+                if self.size() > (FULL_AT if len(content) > LARGEST_DIFFED else 2 * FULL_AT):
                     return version(mode, digest(content))
                 return self.keep(mode, content)
         except OSError as error:

@@ -58,7 +58,7 @@ class Grep(Arguments):
 
 
 class Shell(Arguments):
-    """Run a command in a new shell in the workspace, with no stdin or terminal. Gives the exit code, and the head and tail of the output. Background processes end when the command does."""  # noqa: E501
+    """Run a command in a new shell in the workspace, with no stdin or terminal. Gives the exit code, and the head and tail of the output. Background processes and /tmp do not outlast it."""  # noqa: E501
 
     command: str = Field(min_length=1, description="The command line.")
     timeout_seconds: float = Field(600, gt=0, le=86_400, description="When to kill it.")

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from posixpath import basename
 
-from . import calls, ledger
+from . import calls, hooks, ledger
 from .calls import Call, Command
 from .folder import Folder, parents
 from .ledger import Edit
@@ -33,6 +33,8 @@ def scan(store: Store, snapshot: Snapshot) -> None:
     store.commit()
     for command in commands:
         if not command.alive:
+            if command.git_settings is not None:
+                hooks.disarm(folder, snapshot.repositories(), command.git_settings)
             Call(store.home, command.author, command.key).close()
 
 

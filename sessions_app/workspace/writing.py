@@ -1,17 +1,19 @@
-"""What write_file and edit_file would make of a file as it is now."""
+"""write_file and edit_file, against the file as it is now."""
 
 import stat
 from typing import NamedTuple
 
-from . import ledger, text
+from . import ledger, plans, text, tracking
+from .calls import Call, outcome
 from .folder import Folder, shown
 from .plans import NEW_FILE, Plan
+from .snapshot import Snapshot
 from .store import Store
 from .tools import EditFile, WriteFile
-from .types import WorkspaceError
+from .types import Outcome, WorkspaceError
 from .versions import ABSENT, LARGEST_KEPT, digest, mode_of
 
-TOO_LARGE = f"is over {LARGEST_KEPT >> 20} MB or unreadable, so file tools cannot change it. Use shell."
+TOO_LARGE = f"is over {LARGEST_KEPT >> 20} MB, so file tools cannot change it. Use shell."
 
 
 class Draft(NamedTuple):
@@ -27,14 +29,26 @@ class Draft(NamedTuple):
             lines = ["Binary content is replaced by:\n", text.printable(self.new.decode(errors="replace"))]
         return ledger.with_header(self.path, lines, created=not self.version)
 
-    def is_known(self, seen: dict[str, str]) -> bool:
-        return not self.version or seen.get(shown(self.path)) == digest(self.old)
 
-    def plan(self, store: Store, folder: Folder) -> Plan:
-        after = store.keep(mode_of(self.version) or NEW_FILE, self.new)
-        plan = Plan(folder.copy, {self.path: (self.version, after)} if after != self.version else {})
-        plan.add_missing_folders(folder)
-        return plan
+def write(
+    store: Store, snapshot: Snapshot, call: Call, wanted: WriteFile | EditFile, seen: dict[str, str]
+) -> Outcome:
+    if earlier := call.recall(store):
+        return earlier
+    folder = snapshot.folder
+    tracking.scan_if_busy(store, snapshot)
+    path, before, old, new, summary = draft(store, folder, wanted)
+    name = shown(path)
+    known = not before or seen.get(name) == digest(old)
+    if isinstance(wanted, WriteFile) and not known:
+        cause = "has changed since you read it" if name in seen else "exists, and you have not read it"
+        raise WorkspaceError(f"{name} {cause}. Read it first, or use edit_file.")
+    after = store.keep(mode_of(before) or NEW_FILE, new)
+    plan = Plan(folder.copy, {path: (before, after)} if after != before else {})
+    plan.add_missing_folders(folder)
+    plan.credit(call.author, call.key)
+    plans.carry_out(store, folder, plan)
+    return call.conclude(store, outcome(summary, seen={name: digest(new)} if known else {}))
 
 
 def draft(store: Store, folder: Folder, wanted: WriteFile | EditFile) -> Draft:
@@ -46,9 +60,11 @@ def draft(store: Store, folder: Folder, wanted: WriteFile | EditFile) -> Draft:
     if wanted.path.endswith("/") or (status and not stat.S_ISREG(status.st_mode)):
         raise WorkspaceError(f"{wanted.path} is not a regular file. Name a file.")
     version = store.capture(folder, path) if status else ABSENT
-    old = folder.read(path, LARGEST_KEPT) if store.content(version) is None else store.content(version)
-    if old is None or (version and not version.endswith(digest(old))):
-        raise WorkspaceError(f"{name} {TOO_LARGE}")
+    if (old := store.content(version)) is None:
+        if not status or status.st_size > LARGEST_KEPT:
+            raise WorkspaceError(f"{name} {TOO_LARGE}")
+        with open(folder.open(path), "rb") as file:  # the store is full, but an edit must be undoable
+            version = store.keep(status.st_mode, old := file.read(LARGEST_KEPT))
     if isinstance(wanted, WriteFile):
         new, summary = text.rewrite(old, wanted.content), f"{'Replaced' if version else 'Created'} {name}."
     elif version:
@@ -58,6 +74,4 @@ def draft(store: Store, folder: Folder, wanted: WriteFile | EditFile) -> Draft:
         raise WorkspaceError(f"{name} does not exist. Create it with write_file.")
     if len(new) > LARGEST_KEPT:
         raise WorkspaceError(f"The new content of {name} {TOO_LARGE}")
-    if version:
-        store.keep(mode_of(version), old)  # even if the store is full
     return Draft(path, version, old, new, summary if new != old or not version else f"{name} is unchanged.")
