@@ -79,8 +79,9 @@ class AgentWorker(Worker):
             for task in seeking:
                 task.cancel()
             await self._drain(host)
-            for task in tasks:
-                task.cancel()
+            # More than once, as on Python 3.11 redis-py can swallow a cancel while it sends.
+            while running := [task for task in (*tasks, *seeking) if task.cancel()]:
+                await asyncio.wait(running, timeout=0.1)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(upkeep.resign(), LAST_WRITES_SECONDS)
         await host.services.close()
