@@ -60,7 +60,8 @@ def _make(store: Store, original: Snapshot, copy: Folder) -> None:
     os.makedirs(copy.path)
     versions = stored_versions(store, "")
     for path, version in sorted(versions.items()):
-        _copy_entry(store, source, path, version, os.path.join(copy.path, path))
+        if all(is_folder(versions.get(parent, ABSENT)) for parent in parents(path)):
+            _copy_entry(store, source, path, version, os.path.join(copy.path, path))
     head = git.commit_of(source, "HEAD")
     _make_repository(copy, Folder(common, common), head)
     Snapshot(copy).refresh(store)
@@ -143,26 +144,25 @@ def merge(store: Store, original: Snapshot, snapshot: Snapshot, author: str, key
         if store.fact(f"copy {copy.copy}") is None:  # else it is a follow-up's
             remove(store, copy)
         return json.loads(saved)
-    result: Merge = {"conflicts": [], "branch": ""}
-    plan = plans.Plan("")
-    if exists(store, copy):
-        work = _work(store, snapshot)
-        tracking.scan_if_busy(store, original)
-        plan, conflicts = _merged(store, folder, work)
-        if conflicts:
-            branch = branches.keep(store, folder, copy, work)
-            plan, result = plans.Plan(""), {"conflicts": sorted(map(shown, conflicts)), "branch": branch}
-    plan.credit(author, key)
-    plan.facts = {fact: json.dumps(result), f"copy {copy.copy}": None}
-    Path(f"{copy.path} ready").unlink(missing_ok=True)
-    try:
+
+    def close(plan: plans.Plan, result: Merge) -> Merge:
+        plan.credit(author, key)
+        plan.facts = {fact: json.dumps(result), f"copy {copy.copy}": None}
         plans.carry_out(store, folder, plan)
-    except WorkspaceError as error:
-        raise WorkspaceError(
-            f"{error} The work is on the branch {shelve(store, folder, snapshot)}."
-        ) from error
-    remove(store, copy)
-    return result
+        remove(store, copy)
+        return result
+
+    work = _work(store, snapshot) if exists(store, copy) else {}
+    Path(f"{copy.path} ready").unlink(missing_ok=True)
+    tracking.scan_if_busy(store, original)
+    plan, conflicts = _merged(store, folder, work)
+    if not conflicts:
+        try:
+            return close(plan, {"conflicts": [], "branch": ""})
+        except plans.Blocked as error:
+            conflicts = {error.path}
+    branch = branches.keep(store, folder, copy, work)
+    return close(plans.Plan(""), {"conflicts": sorted(map(shown, conflicts)), "branch": branch})
 
 
 def _merged(store: Store, folder: Folder, work: dict[str, Step]) -> tuple[plans.Plan, set[str]]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 CONTEXT = 3
 LARGEST_TABLE = 500_000_000  # bits that the minimal diff may use
+MOST_STEPS = 1_000_000_000  # lines times changes, as other threads wait while they are compared
 
 
 class Hunk(NamedTuple):
@@ -22,14 +23,20 @@ def split(content: bytes) -> list[bytes]:
 
 
 def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
-    from rapidfuzz.distance import Indel, Levenshtein  # difflib takes minutes on a large lock file
+    from rapidfuzz.distance import Indel, Levenshtein, Postfix, Prefix  # difflib can take minutes
 
     numbers: dict[Hashable, int] = {}
     first, second = ([numbers.setdefault(line, len(numbers)) for line in lines] for lines in (old, new))
-    if len(old) * len(new) <= LARGEST_TABLE:
+    head = Prefix.similarity(first, second)
+    tail = Postfix.similarity(first[head:], second[head:])
+    old_size, new_size = len(old) - head - tail, len(new) - head - tail
+    affordable = MOST_STEPS // max(old_size, new_size, 1)
+    if old_size * new_size <= LARGEST_TABLE:
         steps = Indel.opcodes(first, second)
-    else:
+    elif Levenshtein.distance(first, second, score_cutoff=affordable, score_hint=64) <= affordable:
         steps = Levenshtein.opcodes(first, second, score_hint=64)
+    else:
+        return [Hunk(head, head + old_size, head, head + new_size)]
     found: list[Hunk] = []
     for tag, start, end, new_start, new_end in steps.as_list():
         if tag == "equal":

@@ -28,8 +28,28 @@ class Edit(NamedTuple):
 
 
 def record(store: Store, edits: Iterable[Edit]) -> None:
-    rows = [(*edit[:4], os.fsencode(edit.path), *edit[5:]) for edit in edits]
-    store.sql_many("REPLACE INTO edits VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    for edit in edits:
+        if edit.id is None:
+            edit = _absorbing_last(store, edit)
+        store.sql(
+            "REPLACE INTO edits VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (*edit[:4], os.fsencode(edit.path), *edit[5:]),
+        )
+
+
+def _absorbing_last(store: Store, edit: Edit) -> Edit:
+    """Join it to the author's edit that it follows on from, so that the content between need not be kept."""
+    earlier = select(
+        store, "author = ? AND path = ? AND copy = ?", edit.author, os.fsencode(edit.path), edit.copy
+    )
+    if (
+        not earlier
+        or (last := earlier[-1]).after != edit.before
+        or not (as_file(last.before) or as_file(edit.after))
+    ):
+        return edit
+    store.sql("DELETE FROM edits WHERE id = ?", [last.id])
+    return edit._replace(before=last.before, uncertain=edit.uncertain or last.uncertain)
 
 
 def forget(store: Store, author: str) -> None:

@@ -17,6 +17,12 @@ os.umask(UMASK := os.umask(0o077))  # it can be read only by setting it
 NEW_FILE, NEW_FOLDER = 0o100666 & ~UMASK, 0o40777 & ~UMASK
 
 
+class Blocked(WorkspaceError):
+    def __init__(self, path: str, cause: str) -> None:
+        super().__init__(f"{shown(path)} {cause}.")
+        self.path = path
+
+
 @dataclass
 class Plan:
     copy: str
@@ -77,7 +83,7 @@ def _take(store: Store, folder: Folder, steps: dict[str, Step], taken: dict[str,
         now = store.capture(folder, path)
         target = after if now == ABSENT and _changes_kind(before, after) else store.merge(before, now, after)
         if target is None and strict and not is_folder(now):
-            raise WorkspaceError(f"{shown(path)} was changed by someone else just now. Try again.")
+            raise Blocked(path, "was changed by someone else just now. Try again")
         if target is not None and (target == now or _replace(store, folder, path, now, target)):
             taken[path] = (now, target)
 
@@ -89,7 +95,7 @@ def _changes_kind(before: str, after: str) -> bool:
 def _replace(store: Store, folder: Folder, path: str, now: str, target: str) -> bool:
     content = store.content(target)
     if content is None:
-        raise WorkspaceError(f"{shown(path)} was too large for Retinue to keep a copy of.")
+        raise Blocked(path, "cannot be restored, as it was too large to keep a copy of")
     try:
         if not target or _changes_kind(now, target):
             folder.remove(path, mode_of(now))
@@ -98,5 +104,5 @@ def _replace(store: Store, folder: Folder, path: str, now: str, target: str) -> 
     except OSError as error:
         if error.errno == errno.ENOTEMPTY and not target:
             return False  # a folder stays while it holds anyone's files
-        raise WorkspaceError(f"{shown(path)} could not be written: {error.strerror}.") from error
+        raise Blocked(path, f"could not be written: {error.strerror}") from error
     return True

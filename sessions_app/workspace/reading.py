@@ -15,6 +15,7 @@ from .versions import LARGEST_KEPT, digest
 
 MOST_CHARACTERS = 50_000
 LARGEST_INLINE = 128 * 1024
+LARGEST_SEARCHED = 4 << 30
 CHUNK = 1 << 20
 
 
@@ -53,6 +54,10 @@ def _read_large(folder: Folder, path: str, wanted: ReadFile) -> Outcome:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
             raise WorkspaceError(f"{wanted.path} is a pipe or a device, not a regular file.")
+        if status.st_size > LARGEST_SEARCHED and (wanted.offset not in (0, 1) or wanted.column):
+            raise WorkspaceError(
+                f"Only the start of a file over {LARGEST_SEARCHED >> 30} GB is read. Use shell."
+            )
         replaceable = status.st_size <= LARGEST_KEPT
         start = file.read(LARGEST_KEPT if replaceable else CHUNK)
         encoding = _encoding(start)

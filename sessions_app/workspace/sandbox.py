@@ -21,6 +21,8 @@ ETC = """alternatives ld.so.cache passwd group nsswitch.conf hosts resolv.conf l
 VARIABLES = """PATH LANG LC_ALL TZ USER LOGNAME JAVA_HOME GOROOT GOPATH PYENV_ROOT PYENV_VERSION NVM_DIR
     CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN VIRTUAL_ENV CONDA_PREFIX"""
 TEMPORARY_BYTES = 2 << 30
+# Were bubblewrap itself the first process, /proc/1/exe would lead to its file, which the user may own.
+FIRST_PROCESS = ("--as-pid-1", "--", "/bin/sh", "-c", 'exec 3>&2 2>&-; (exec "$@" 2>&3 3>&-); exit $?', "sh")
 GIT_SETTINGS = ("config", "config.worktree", "hooks", "modules", "worktrees")
 
 
@@ -124,7 +126,8 @@ class Sandbox(ExitStack):
             p for hidden in folder.hidden_inside for p in parents(os.path.relpath(hidden, folder.path))
         }
         for path in above_hidden:
-            self.show_if_there(f"{folder.path}/{path}", writable=True)
+            if not folder.hides(path):
+                self.show_if_there(f"{folder.path}/{path}", writable=True)
         self.show_if_there(f"{folder.path}/.git", writable=os.path.isdir(f"{folder.path}/.git"))
         for name in GIT_SETTINGS:
             self.show_if_there(f"{folder.path}/.git/{name}")
@@ -161,7 +164,7 @@ class Sandbox(ExitStack):
             *(["--share-net"] if network else []),
             *(word for _, words in mounts for word in words),
             *(word for path in sealed for word in ("--remount-ro", path)),
-            "--",
+            *FIRST_PROCESS,
             *arguments,
         ]
 

@@ -159,8 +159,8 @@ class Snapshot:
                 continue
             if known in (None, IGNORED):
                 step = self._look(store, path)
-                if not revealed:
-                    steps[path] = step
+                if not revealed:  # it may have been gone for a moment, earlier in this scan
+                    steps[path] = (steps.get(path, step)[0], step[1])
             if is_folder(self.versions.get(path, ABSENT)):
                 following[path] = revealed
                 if dirname(path) in rejudged:

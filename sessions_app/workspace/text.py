@@ -73,7 +73,9 @@ def rewrite(content: bytes, new: str) -> bytes:
     if encoding.mark:
         new = new.removeprefix("\ufeff")
     usual = _usual_line_end(old)
-    return encoding.encode(_restyle(old, new, usual) if usual else new)
+    if usual or printable(old) != old:
+        new = _restyle(old, new, usual or "\n")
+    return encoding.encode(new)
 
 
 def edit(content: bytes, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:

@@ -1,0 +1,218 @@
+import asyncio
+import os
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sessions_app.workspace import text
+from sessions_app.workspace.types import WorkspaceError
+from sessions_app.workspace.workspace import Workspace
+from tests.workspace.support import Agent, Team, seeded
+
+SAVED_AS = {
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "mixed": lambda text: text.replace("\n", "\r\n", 2).encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "cp1252": lambda text: text.encode("cp1252"),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-be": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
+}
+
+
+@pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
+async def test_a_file_reads_edits_and_rewrites_the_same_however_it_was_saved(team, agent, save):
+    team.write({"f": save("one\ncafé €\nthree\nfour")})
+    (team.root / "f").chmod(0o751)
+    assert await agent.read("f") == "one\ncafé €\nthree\nfour"
+    await agent.edit("f", "é €\nthree", "è\n3")
+    assert (team.root / "f").read_bytes() == save("one\ncafè\n3\nfour")
+    await agent.write("f", "1\ncafè\n3\n4")
+    assert (team.root / "f").read_bytes() == save("1\ncafè\n3\n4")
+    assert (team.root / "f").stat().st_mode & 0o777 == 0o751
+
+
+async def test_bytes_that_are_not_text_survive_a_rewrite(team, agent):
+    team.write({"f": b"\xc3\xa9 \xff\nold\n"})
+    await agent.write("f", (await agent.read("f")).replace("old", "néw"))
+    assert (team.root / "f").read_bytes() == b"\xc3\xa9 \xff\nn\xc3\xa9w\n"
+
+
+async def test_text_that_the_encoding_cannot_hold_is_refused(team, agent):
+    team.write({"f": b"caf\xe9"})
+    assert "cp1252" in await agent.fails("edit_file", path="f", old_string="caf", new_string="漢")
+
+
+lines = st.lists(st.tuples(st.sampled_from(["a", "b", "é", ""]), st.sampled_from(["\n", "\r\n"])), max_size=8)
+
+
+@seeded(200)
+@given(lines, lines, st.text("abc\n", max_size=8))
+def test_an_edit_changes_only_what_it_names(head, tail, new):
+    before, after = ("".join(map("".join, part)).encode() for part in (head, tail))
+    edited, _ = text.edit(before + b"X\r\nY" + after, "X\nY", new, False)
+    assert edited == before + new.replace("\n", "\r\n").encode() + after
+
+
+@seeded(200)
+@given(
+    st.binary(max_size=40).filter(
+        lambda content: b"\0" not in content and not content.startswith(text.ANY_MARK)
+    )
+)
+def test_rewriting_what_was_read_changes_nothing(content):
+    assert text.rewrite(content, text.as_read(text.encoding_of(content).decode(content))) == content
+
+
+@pytest.mark.parametrize(
+    ("old", "cause"),
+    [("x", "more than once"), ("y", "not in the file"), ("x  x", "whitespace"), ("", "empty")],
+)
+async def test_an_unclear_edit_is_refused(team, agent, old, cause):
+    team.write({"f": "x x"})
+    assert cause in await agent.fails("edit_file", path="f", old_string=old, new_string="z")
+    assert "2 places" in await agent.edit("f", "x", "z", replace_all="true")
+    assert team.read("f") == "z z"
+
+
+async def test_only_a_file_known_as_it_is_now_may_be_replaced(team, agent):
+    team.write({"f": "one\ntwo\n"})
+    assert "not read" in await agent.fails("write_file", path="f", content="x")
+    await agent.read("./f")
+    await team.agent("b").edit("f", "one", "1")
+    await agent.edit("f", "two", "2")
+    assert "changed since" in await agent.fails("write_file", path="f", content="x")
+    await agent.read(str(team.root / "f"))
+    await agent.edit("f", "2", "II")
+    await agent.write("f", "x")
+    assert team.read("f") == "x"
+
+
+@pytest.mark.parametrize("count", [3000, 40_000])
+async def test_following_the_advice_reads_a_whole_file(team, agent, count):
+    content = "".join(f"line {n}\n" for n in range(count)) + "é" * 120_000 + "\nend"
+    team.write({"f": content.replace("\n", "\r\n")})
+    whole, place = "", {}
+    while advice := re.search(r"\n\[Lines? .*Read on with (.*)\.\]$", part := await agent.read("f", **place)):
+        assert len(part) < 51_000
+        place = dict(pair.split("=") for pair in advice[1].split(", "))
+        whole += part[: advice.start() + ("column" not in place)]
+    assert whole + part == content
+    assert await agent.read("f", offset=-1) == f"[From line {count + 2}.]\nend"
+    assert "past the end" in await agent.fails("read_file", path="f", offset=count + 5)
+
+
+async def test_a_huge_file_is_read_in_part_and_not_edited(team, agent):
+    team.write({"log": "first\n" * 2000})
+    os.truncate(team.root / "log", 1 << 30)
+    assert await agent.read("log", limit=1) == "first\n[Lines 1 to 1. Read on with offset=2.]"
+    assert "64 MB" in await agent.fails("edit_file", path="log", old_string="first", new_string="x")
+
+
+async def test_what_is_not_a_text_file(team, agent):
+    team.write({"binary": b"\0\1", "empty": "", "folder/inner/f": ""})
+    os.mkfifo(team.root / "pipe")
+    assert "binary" in await agent.fails("read_file", path="binary")
+    assert "pipe" in await agent.fails("read_file", path="pipe")
+    assert "regular" in await agent.fails("write_file", path="pipe", content="")
+    assert "empty" in await agent.read("empty")
+    assert await agent.read("folder") == "inner/"
+    assert "No such file" in await agent.fails("read_file", path="missing")
+    for path in ("a\0b", "empty/x", "x" * 5000, "\ud800", ""):
+        await agent.fails("write_file", path=path, content="")
+    assert "path" in await agent.fails("read_file")
+
+
+async def test_a_symlink_inside_the_workspace_is_followed_and_kept(team, agent):
+    team.write({"real/naïve 文.txt": "old"})
+    (team.root / "link").symlink_to("real/naïve 文.txt")
+    await agent.read("link")
+    await agent.write("real/naïve 文.txt", "new")
+    await agent.edit("link", "new", "newer")
+    assert (team.root / "link").is_symlink() and team.read("link") == "newer"
+    assert list(agent.changes) == ["real/naïve 文.txt"]
+
+
+async def test_file_tools_do_not_leave_the_workspace_or_enter_git(team, agent):
+    (team.base / "outside").write_text("private")
+    (team.root / "up").symlink_to("..")
+    (team.root / "dangling").symlink_to("../planted")
+    for path in ("../outside", "up/outside", str(team.base / "outside")):
+        assert "outside the workspace" in await agent.fails("read_file", path=path)
+        await agent.fails("grep", pattern="private", path=path)
+    for path in ("dangling", "up/planted", ".git/hooks/pre-commit", "sub/.GIT/config"):
+        await agent.fails("write_file", path=path, content="x")
+    assert not (team.base / "planted").exists()
+    assert "only read" in await team.agent(access="READ_ONLY").fails("write_file", path="f", content="")
+
+
+async def test_file_tools_hold_while_a_command_swaps_a_folder_for_a_symlink(team, agent):
+    (team.base / "outside").mkdir()
+    (team.base / "outside/f").write_text("private")
+    team.write({"real/f": "public"})
+    swap = "os.rename('real', 'd'); os.rename('d', 'real'); os.rename('link', 'd'); os.rename('d', 'link')"
+    (team.root / "link").symlink_to(team.base / "outside")
+    swapper = team.elsewhere(
+        f"os.chdir(team.root); open('going', 'w')\nwhile True:\n  try: {swap}\n  except OSError: pass"
+    )
+    try:
+        await team.until("going")
+        texts = [(await agent.call("read_file", path="d/f"))["text"] for _ in range(5000)]
+        for _ in range(200):
+            await agent.call("edit_file", path="d/f", old_string="p", new_string="p!")
+    finally:
+        swapper.kill()
+        swapper.wait()
+    assert "private" not in texts
+    assert [file.read_text() for file in (team.base / "outside").iterdir()] == ["private"]
+
+
+async def test_a_data_folder_under_the_root_is_hidden(tmp_path):
+    data = tmp_path / "share/data"
+    data.mkdir(parents=True)
+    (data / "key").write_text("private")
+    (tmp_path / "link").symlink_to(data)
+    agent = Agent(Workspace(tmp_path, data / "state", [data]), "a")
+    for path in ("share/data/key", "link/key"):
+        await agent.fails("read_file", path=path)
+    assert await agent.does("grep", pattern="private") == "No matches."
+    await agent.shell("mv share moved; echo x > share/data/key")
+    assert "private" not in await agent.shell("cat */data/key")
+    assert (data / "key").read_text() == "private" and agent.changes == {}
+
+
+async def test_a_root_inside_the_data_folder_sees_only_itself(tmp_path):
+    team = Team(tmp_path, tmp_path / "data/workspaces/1")
+    (team.data / "key").write_text("private")
+    await team.agent().write("f", "mine")
+    assert await team.agent().shell("cat f ../../key 2>/dev/null") == "mine\n[exit code 1]"
+
+
+async def test_editors_in_several_processes_lose_nothing(team):
+    team.write({"list": "".join(f"todo {n};\n" for n in range(60))})
+    edit = "team.agent(f'a{n}').edit('list', f'todo {n};', f'done {n};')"
+    others = [team.elsewhere(f"await asyncio.gather(*({edit} for n in range({i}, 60, 3)))") for i in range(3)]
+    assert [await asyncio.to_thread(other.wait) for other in others] == [0, 0, 0]
+    assert team.read("list") == "".join(f"done {n};\n" for n in range(60))
+    await team.workspace.undo(authors=["a7"])
+    assert team.read("list") == "".join(f"{'todo' if n == 7 else 'done'} {n};\n" for n in range(60))
+
+
+async def test_a_preview_is_the_diff_that_the_edit_then_makes(team, agent):
+    team.write({"f": "a\nb\n"})
+    arguments = {"path": "f", "old_string": "b", "new_string": "c"}
+    preview = await team.workspace.preview(tool="edit_file", arguments=arguments)
+    assert team.read("f") == "a\nb\n"
+    await agent.does("edit_file", **arguments)
+    assert preview == agent.changes["f"]["diff"] == "--- a/f\n+++ b/f\n@@ -1,2 +1,2 @@\n a\n-b\n+c\n"
+
+
+async def test_survey(team):
+    team.commit()
+    survey = await team.workspace.survey()
+    assert (survey["root"], survey["is_git"], survey["has_sandbox"]) == (str(team.root), True, True)
+    with pytest.raises(WorkspaceError, match="not a folder"):
+        await Workspace(team.root / "missing", team.data).survey()
