@@ -10,7 +10,7 @@ from ninja import NinjaAPI
 from ninja.errors import HttpError, ValidationError
 from ninja.parser import Parser
 
-from sessions_app.api import sessions
+from sessions_app.api import sessions, workspaces
 from sessions_app.api.common import Bearer, Cookie
 from sessions_app.errors import Rejected
 from sessions_app.inbound import describe, parse_json
@@ -27,6 +27,7 @@ api = NinjaAPI(
     title="Retinue", version="1", auth=[Bearer(), Cookie()], parser=StrictParser(), urls_namespace="api"
 )
 api.add_router("", sessions.router)
+api.add_router("", workspaces.router)
 api.add_router("", subagents.router)
 
 

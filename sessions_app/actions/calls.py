@@ -5,7 +5,7 @@ from itertools import islice
 
 from sessions_app.models import FileChange, Message, Session
 from sessions_app.store.tx import Tx
-from sessions_app.text import storable
+from sessions_app.text import Json, storable
 from sessions_app.workspace.types import Change, Outcome
 
 from .messages import answer_call
@@ -34,8 +34,8 @@ def exit_code_of(outcome: Outcome) -> int:
     return int(found[1]) if found else 0
 
 
-def tie_loose_end(tx: Tx, session: Session, changes: list[Change]) -> None:
-    del session.loose_ends[0]
+def tie_loose_end(tx: Tx, session: Session, loose_end: Json, changes: list[Change]) -> None:
+    session.loose_ends.remove(loose_end)
     record_changes(tx, session, changes)
 
 

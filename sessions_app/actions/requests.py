@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from collections.abc import Callable
+from collections.abc import Callable
 from pathlib import Path
 
 from asgiref.sync import async_to_sync
@@ -19,14 +21,14 @@ from sessions_app.text import storable
 from sessions_app.titles import clean_title
 from sessions_app.workspaces import managed_folder, new_workspace
 
-from . import ending
+from . import ending, runner
 from .claims import histories
 from .messages import answer_call, receive
 from .scheduling import interrupt, wake
 
 MAX_MESSAGE_CHARACTERS = 4_000_000
 MAX_PATH_CHARACTERS = 4096
-INHERITED = ("user_id", "workspace", "execution_mode", "permission_level", "model")
+INHERITED = ("user_id", "workspace", "computer", "execution_mode", "permission_level", "model")
 LEFT_TO_MAIN = "This call was still under way in the main session when this side task was forked from it."
 
 
@@ -48,6 +50,7 @@ def create_session(
     permission_level: str = Permission.READ_WRITE,
     model: str | None = None,
     token_budget: int | None = None,
+    make_folder: Callable[[Path], None] = Path.mkdir,
 ) -> Session:
     if execution_mode == Mode.CLOUD and not user.is_staff:
         if workspace:
@@ -70,7 +73,8 @@ def create_session(
         session.workspace = _named_workspace(workspace or ".", execution_mode)
     else:
         folder = managed_folder(session.uid)
-        folder.mkdir(parents=True)
+        folder.parent.mkdir(exist_ok=True)
+        make_folder(folder)
         session.workspace, session.owns_workspace = str(folder), True
     with transact() as tx:
         tx.insert([session])
@@ -88,8 +92,11 @@ def send_message(session: Session, content: str, event_id: str | None = None) ->
     return session
 
 
-def cancel(session: Session) -> Session:
+def cancel(session: Session, check: Callable[[], None] | None = None) -> Session:
+    """`check` runs under the session's lock, and may raise Rejected."""
     with changing(session) as (tx, session):
+        if check:
+            check()
         ending.cancel(tx, session)
     return session
 
@@ -132,6 +139,9 @@ def delete(session: Session) -> None:
             ending.cancel(tx, member)
             interrupt(tx, member)
         tx.flush()
+        authors = [member.uid for member in tx.sessions.values()]
+        if session.computer:
+            runner.send_errand(tx, session, "forget", {"authors": authors})
         family.delete()
         gone = {"type": "live", "texts": [frame_text("session_deleted", session.pk, {})]}
         tx.outbox.messages.append((user_group(session.user_id), gone))
@@ -141,7 +151,7 @@ def delete(session: Session) -> None:
             async_to_sync(workspace.discard)()
             shutil.rmtree(session.workspace, ignore_errors=True)
         else:
-            async_to_sync(workspace.forget)(authors=[member.uid for member in tx.sessions.values()])
+            async_to_sync(workspace.forget)(authors=authors)
 
 
 def _deliver(tx: Tx, session: Session, content: str, event_id: str | None = None) -> None:

@@ -49,7 +49,8 @@ def park(tx: Tx, session: Session, reason: Wait, until: datetime | None = None) 
         return False
     session.worker, session.ready_at, session.workers_lost = "", until, 0
     if session.is_active:
-        set_phase(tx, session, PHASE_WHILE.get(reason, Phase.RUNNING), reason)
+        taken = reason == Wait.RUNNER and session.runner_calls.filter(answer=None).exclude(holder="").exists()
+        set_phase(tx, session, PHASE_WHILE.get(reason, Phase.RUNNING), "" if taken else reason)
     return True
 
 

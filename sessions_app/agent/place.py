@@ -9,7 +9,7 @@ from sessions_app.errors import ToolError
 from sessions_app.models import Briefing, Mode, Permission, Session, Wait
 from sessions_app.text import Json
 from sessions_app.workspace import sandbox
-from sessions_app.workspace.types import Merge, Outcome, Survey, WorkspaceError
+from sessions_app.workspace.types import Change, Merge, Outcome, Survey, WorkspaceError
 from sessions_app.workspaces import open_workspace
 
 from .journal import Journal, Waiting
@@ -66,6 +66,13 @@ class Place:
     async def shelve(self, key: str) -> str:
         return await self._do(key, "shelve", self._own)
 
+    async def undo(self, owed: Json) -> list[Change] | None:
+        """None if it is refused."""
+        try:
+            return await self._do(owed["key"], "undo", owed["arguments"])
+        except WorkspaceError:
+            return None
+
     async def _outcome(self, key: str, operation: str, arguments: Json) -> Outcome:
         try:
             return await self._do(key, operation, arguments)
@@ -78,6 +85,4 @@ class Place:
         answer = await self._journal.write(runner.ask, key, operation, arguments)
         if answer is None:
             raise Waiting(Wait.RUNNER)
-        if "error" in answer:
-            raise WorkspaceError(answer["error"])
-        return answer["result"]
+        return runner.result_of(answer)

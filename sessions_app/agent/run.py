@@ -11,6 +11,7 @@ from sessions_app import catalog
 from sessions_app.actions import ending, rounds
 from sessions_app.actions.briefings import brief, stored_briefing, warn
 from sessions_app.actions.calls import tie_loose_end
+from sessions_app.actions.changes import finish_undo
 from sessions_app.actions.claims import Claim, release
 from sessions_app.actions.scheduling import park
 from sessions_app.errors import Rejected, Superseded, ToolError
@@ -148,7 +149,10 @@ class Run:
 
     async def _tie_loose_ends(self) -> None:
         for loose_end in self.session.loose_ends:
-            await self.journal.write(tie_loose_end, await isolation.tie(self, loose_end))
+            if loose_end["operation"] == "undo":
+                await self.journal.write(finish_undo, loose_end, await self.place.undo(loose_end))
+            else:
+                await self.journal.write(tie_loose_end, loose_end, await isolation.tie(self, loose_end))
 
     def follow(self, history: History) -> None:
         self.history, self.journal.on_saved = history, history.add

@@ -198,6 +198,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("workspace", sessions_app.models.fields.Text()),
+                ("computer", models.CharField(default="", max_length=14)),
                 ("owns_workspace", models.BooleanField(default=False)),
                 ("copy", models.CharField(default="", max_length=40)),
                 ("has_changes", models.BooleanField(default=False)),
@@ -276,6 +277,8 @@ class Migration(migrations.Migration):
                 ),
                 ("key", models.CharField(max_length=100, unique=True)),
                 ("workspace", sessions_app.models.fields.Text()),
+                ("computer", models.CharField(default="", max_length=14)),
+                ("holder", models.CharField(default="", max_length=14)),
                 ("operation", models.CharField(max_length=20)),
                 ("arguments", sessions_app.models.fields.JsonText()),
                 ("answer", sessions_app.models.fields.JsonText(null=True)),
@@ -292,6 +295,7 @@ class Migration(migrations.Migration):
                 (
                     "session",
                     models.ForeignKey(
+                        null=True,
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="runner_calls",
                         to="sessions_app.session",

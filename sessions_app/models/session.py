@@ -69,6 +69,7 @@ class Session(models.Model):
     execution_mode = models.CharField(max_length=5, choices=Mode, default=Mode.CLOUD)
     permission_level = models.CharField(max_length=10, choices=Permission, default=Permission.READ_WRITE)
     workspace = Text()
+    computer = models.CharField(max_length=14, default="")  # whose runner has a LOCAL session's files
     owns_workspace = models.BooleanField(default=False)
     copy = models.CharField(max_length=40, default="")  # the private copy that it works in
     has_changes = models.BooleanField(default=False)  # to files, by it or its subagents

@@ -60,10 +60,12 @@ class Approval(models.Model):
 class RunnerCall(models.Model):
     """A workspace operation that a LOCAL session wants done on its user's computer."""
 
-    session = models.ForeignKey(Session, models.CASCADE, related_name="runner_calls")
+    session = models.ForeignKey(Session, models.CASCADE, null=True, related_name="runner_calls")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False)
     key = models.CharField(max_length=100, unique=True)
     workspace = Text()
+    computer = models.CharField(max_length=14, default="")  # as its session's
+    holder = models.CharField(max_length=14, default="")  # the runner process that has taken it
     operation = models.CharField(max_length=20)  # a method of Workspace
     arguments = JsonText()
     answer = JsonText(null=True)  # {"result": ...} or {"error": "..."}

@@ -1,0 +1,82 @@
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from asgiref.sync import sync_to_async
+from django.db import connection
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from ninja import Body, File, Form, Router, UploadedFile
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from sessions_app.actions import archives, changes
+from sessions_app.schemas import Out, SessionIn, SessionOut
+from sessions_app.text import storable
+
+from .common import ERRORS, answer, own_session, user_of
+from .sessions import SESSION
+
+router = Router(tags=["workspaces"])
+
+
+class UndoIn(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # a misspelt `path` must not undo everything
+
+    path: str | None = Field(None, description="One file, as file-changes names it. Without it, all.")
+
+
+class UndoOut(Out):
+    undone: list[str]
+
+
+class SessionForm(SessionIn):
+    @model_validator(mode="before")
+    @classmethod
+    def _filled_in(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """A browser sends a field that was left blank."""
+        return {name: storable(value) for name, value in fields.items() if value}
+
+
+def _file(content_type: str) -> dict[str, Any]:
+    content = {content_type: {"schema": {"type": "string", "format": "binary"}}}
+    return {"responses": {200: {"description": "OK", "content": content}}}
+
+
+def _named(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
+
+
+@router.post("/sessions/from-archive", response={201: SessionOut, **ERRORS})
+def create_from_archive(
+    request: HttpRequest, archive: File[UploadedFile], fields: Form[SessionForm]
+) -> HttpResponse:
+    """A CLOUD session whose new folder has the files of a zip or tar archive."""
+    upload: Any = archive.file
+    session = archives.create_from_archive(user_of(request), upload, **fields.model_dump(mode="json"))
+    return answer(SessionOut, session, 201)
+
+
+@router.post(f"{SESSION}/undo", response={200: UndoOut, **ERRORS})
+def undo(request: HttpRequest, session_id: int, body: Body[UndoIn] = UndoIn()) -> HttpResponse:  # noqa: B008
+    """Takes back its changes and its subagents'. It is 409 where that would destroy a later edit."""
+    return answer(UndoOut, {"undone": changes.undo(own_session(request, session_id), body.path)})
+
+
+@router.get(f"{SESSION}/patch", response={200: None, **ERRORS}, openapi_extra=_file("text/x-diff"))
+def get_patch(request: HttpRequest, session_id: int) -> HttpResponse:
+    """Its changes and its subagents', for `git apply`."""
+    patch = changes.patch(own_session(request, session_id))
+    return HttpResponse(patch, "text/x-diff", headers=_named(f"session-{session_id}.patch"))
+
+
+@router.get(f"{SESSION}/workspace", response={200: None, **ERRORS}, openapi_extra=_file("application/gzip"))
+def get_workspace(request: HttpRequest, session_id: int) -> StreamingHttpResponse:
+    """A CLOUD session's files, as tar.gz."""
+    name = f"session-{session_id}"
+    pieces = archives.download(own_session(request, session_id), name)
+    connection.close()  # a slow download must not hold one of the pool's
+    return StreamingHttpResponse(_in_turn(pieces), "application/gzip", headers=_named(f"{name}.tar.gz"))
+
+
+async def _in_turn(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
+    """Under ASGI, Django would read a plain iterator to its end before sending any of it."""
+    while piece := await sync_to_async(lambda: next(pieces, b""))():
+        yield piece

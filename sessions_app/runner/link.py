@@ -1,0 +1,58 @@
+"""The connection to the server, made again whenever it drops."""
+
+import asyncio
+import random
+import time
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from yarl import URL
+
+from .protocol import CREDENTIAL_ENDED, PATH, Malformed
+from .terminal import say
+from .work import Work
+
+HEARTBEAT_SECONDS = 15  # a link that has been silent for this long is pinged
+FIRST_TRY_SECONDS = 10  # the server may be starting too
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.2, 3
+
+
+class CannotServe(Exception):
+    """The message is one sentence for the user."""
+
+
+async def stay_connected(server: URL, token: str, work: Work) -> None:
+    address = server.with_path(PATH).with_query(computer=work.presence.computer, runner=work.presence.name)
+    proxy = getproxies().get("https") if server.scheme == "https" and not proxy_bypass(server.host) else None
+    give_up_at: float | None = time.monotonic() + FIRST_TRY_SECONDS
+    pause = SHORTEST_PAUSE
+    timeout = aiohttp.ClientTimeout(total=FIRST_TRY_SECONDS)  # of the handshake
+    async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {token}"}, timeout=timeout) as http:
+        while True:
+            try:
+                async with http.ws_connect(address, heartbeat=HEARTBEAT_SECONDS, proxy=proxy) as socket:
+                    say(f"Connected to {server}, serving {work.territory.top}. Ctrl-C stops it.")
+                    give_up_at, pause = None, SHORTEST_PAUSE
+                    await work.serve(socket)
+                if socket.close_code == CREDENTIAL_ENDED:
+                    raise CannotServe("The token in RETINUE_TOKEN has been revoked.")
+                say("The connection dropped. Trying again.")
+            except Malformed as error:
+                raise CannotServe(f"The server cannot be understood, as {error}.") from None
+            except (aiohttp.ClientError, OSError) as error:
+                _give_up_if_hopeless(server, error, give_up_at)
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            pause = min(2 * pause, LONGEST_PAUSE)
+
+
+def _give_up_if_hopeless(server: URL, error: Exception, give_up_at: float | None) -> None:
+    status = error.status if isinstance(error, aiohttp.ClientResponseError) else None
+    if status in (401, 403):
+        raise CannotServe(f"{server} refused the token in RETINUE_TOKEN.")
+    if give_up_at is None:  # the address has worked
+        return
+    if status and status < 500:
+        raise CannotServe(f"{server} is no Retinue server, or a proxy blocks its WebSocket (HTTP {status}).")
+    if isinstance(error, aiohttp.ClientSSLError) or time.monotonic() > give_up_at:
+        cause = f"HTTP {status}" if status else str(error) or "it does not answer"
+        raise CannotServe(f"{server} cannot be reached: {cause}.")

@@ -1,0 +1,90 @@
+"""The calls that a runner has taken. They outlast any one connection."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import aiohttp
+
+from sessions_app.text import Json
+
+from .presence import Presence
+from .protocol import Call, Inbox, Offer, checked, frames
+from .terminal import say
+from .territory import Territory
+
+Send = Callable[[Json], Awaitable[None]]
+
+
+class Work:
+    def __init__(self, territory: Territory, presence: Presence) -> None:
+        self.territory, self.presence = territory, presence
+        self._calls: dict[int, asyncio.Task[Json]] = {}  # each stays until the server no longer lists it
+        self._unfinished: set[asyncio.Task] = set()
+        self._passed_over: set[str] = set()
+
+    async def serve(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+        """Until the connection ends."""
+        inbox, turn = Inbox(), asyncio.Lock()
+        asked: dict[int, Offer] = {}
+
+        async def send(message: Json) -> None:
+            async with turn:
+                with suppress(aiohttp.ClientError, OSError):  # it is asked for again on the next connection
+                    for frame in frames(message):
+                        await socket.send_bytes(frame)
+
+        async for frame in socket:
+            if frame.type != aiohttp.WSMsgType.BINARY or not (message := inbox.add(frame.data)):
+                continue
+            if message.get("type") == "call":
+                self._start(self._answer(checked(message, Call), send))
+            elif message.get("type") == "open":
+                offers = checked(message.get("calls"), list[Offer])
+                self._drop_withdrawn({offer["id"] for offer in offers})
+                asked = {offer["id"]: asked[offer["id"]] for offer in offers if offer["id"] in asked}
+                for offer in offers:
+                    if offer["holder"] == self.presence.name and offer["id"] in asked:
+                        continue
+                    if asked.get(offer["id"]) != offer and (folder := self._folder_for(offer)):
+                        asked[offer["id"]] = offer
+                        self._start(send({"type": "take", "offer": offer, "folder": folder}))
+
+    async def stop(self) -> None:
+        """Kill every command."""
+        for task in self._unfinished:
+            task.cancel()
+        await asyncio.gather(*self._unfinished, return_exceptions=True)
+
+    def _folder_for(self, offer: Offer) -> str | None:
+        if self.presence.is_another(offer["holder"]):
+            return None
+        folder = self.territory.folder_for(offer["workspace"])
+        # A folder that is not here may be on another computer, unless the session has worked here.
+        if folder and (offer["computer"] or os.path.isdir(folder)):
+            return folder
+        if offer["workspace"] not in self._passed_over:
+            self._passed_over.add(offer["workspace"])
+            say(f"Not serving {offer['workspace']}, which is no folder under {self.territory.top}.")
+        return None
+
+    def _drop_withdrawn(self, standing: set[int]) -> None:
+        for call_id in self._calls.keys() - standing:
+            self._calls.pop(call_id).cancel()
+
+    def _answer(self, call: Call, send: Send) -> Awaitable[None]:
+        if call["id"] not in self._calls:
+            self._calls[call["id"]] = self._start(self.territory.perform(call))
+        reply = self._calls[call["id"]]
+
+        async def answer() -> None:
+            await send({"type": "answer", "id": call["id"], "reply": await asyncio.shield(reply)})
+
+        return answer()
+
+    def _start(self, work: Awaitable) -> asyncio.Task:
+        task = asyncio.ensure_future(work)
+        self._unfinished.add(task)
+        task.add_done_callback(self._unfinished.discard)
+        return task

@@ -1,0 +1,122 @@
+"""The server's end of a LOCAL runner's connection. runner/protocol.py describes what is said."""
+
+import asyncio
+import contextlib
+from typing import Any
+from urllib.parse import parse_qsl
+
+from sessions_app.actions import runner
+from sessions_app.actions.requests import MAX_PATH_CHARACTERS
+from sessions_app.errors import NotFound
+from sessions_app.runner.presence import NAME
+from sessions_app.runner.protocol import OPERATIONS, Inbox, Malformed, Offer, Take, checked, frames, hints
+from sessions_app.store.database import Database
+from sessions_app.store.layer import runner_group
+from sessions_app.text import Json, storable_json, to_json
+
+from .base import UserSocket
+
+POLL_SECONDS = 2
+POLICY_VIOLATION = 4400
+LONGEST_ERROR, LONGEST_TEXT, LARGEST_SURVEY, MOST_LINES = 10_000, 1_000_000, 16 << 20, 2**31 - 1
+database = Database("runner socket")
+
+
+class RunnerSocket(UserSocket):
+    _offering: asyncio.Task[None] | None = None
+
+    async def __call__(self, *args: Any) -> None:
+        try:
+            await super().__call__(*args)
+        finally:
+            if self._offering:
+                self._offering.cancel()
+                await database.run(runner.note_absence, self.credential.user_id, self.name)
+
+    async def welcome(self) -> None:
+        query = dict(parse_qsl(self.scope["query_string"].decode("latin-1")))
+        self.computer, self.name = query.get("computer", ""), query.get("runner", "")
+        if not (self.credential.token_id and NAME.fullmatch(self.computer) and NAME.fullmatch(self.name)):
+            await self.close()
+            return
+        self.calls = runner.open_calls(self.credential.user_id, self.computer)
+        self.inbox, self.changed = Inbox(), asyncio.Event()
+        await self.join(runner_group(self.credential.user_id))
+        await self.accept()
+        self._offering = asyncio.create_task(self._keep_offering())
+
+    async def calls_changed(self, message: Json) -> None:
+        self.changed.set()
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        if self not in UserSocket.open:
+            return
+        try:
+            if not (message := self.inbox.add(bytes_data or b"")):
+                return
+            with contextlib.suppress(NotFound):  # its session was deleted just now
+                if message.get("type") == "take":
+                    await self._hand_over(checked(message, Take))
+                else:
+                    await database.run(self._save, checked(message.get("id"), int), message.get("reply"))
+        except Malformed:
+            UserSocket.open.discard(self)
+            await self.close(POLICY_VIOLATION)
+
+    async def _keep_offering(self) -> None:
+        """A list that stays the same is sent again, as its holder may have died, or its folder been made."""
+        offers = None
+        while self in UserSocket.open:
+            self.changed.clear()
+            async with self.turn:  # so that no list is older than a call sent before it
+                before, offers = offers, await database.run(self._offers)
+                if offers or before != offers:
+                    await self._send({"type": "open", "calls": offers})
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.changed.wait(), POLL_SECONDS)
+
+    def _offers(self) -> list[Any]:
+        return list(self.calls.order_by("id").values(*hints(Offer)))
+
+    async def _hand_over(self, take: Take) -> None:
+        offer, folder = storable_json(take["offer"]), storable_json(take["folder"])
+        if not folder.startswith("/") or len(folder) > MAX_PATH_CHARACTERS:
+            raise Malformed
+        wanted = self.calls.filter(
+            pk=offer["id"], workspace=offer["workspace"], holder__in=(offer["holder"], self.name)
+        )
+        if call := await database.run(runner.take, wanted, self.computer, self.name, folder):
+            details = {name: getattr(call, name) for name in ("id", "workspace", "operation", "arguments")}
+            await self._send({"type": "call", **details})
+
+    def _save(self, call_id: int, reply: Any) -> None:
+        held = self.calls.filter(pk=call_id, holder=self.name)
+        if operation := held.values_list("operation", flat=True).first():
+            runner.answer(held, _vetted(operation, reply))
+
+    async def _send(self, message: Json) -> None:
+        for frame in frames(message):
+            await self.send(bytes_data=frame)
+
+
+def _vetted(operation: str, reply: Any) -> Json:
+    try:
+        if "error" in checked(reply, Json):
+            return storable_json({"error": checked(reply["error"], str)[:LONGEST_ERROR]})
+        result = checked(reply.get("result"), OPERATIONS[operation])
+        if _is_oversized(operation, result):
+            raise Malformed("it is too large")
+    except Malformed as error:
+        return {"error": f"The runner's answer cannot be used, as {error}. Is it the server's version?"}
+    return storable_json({"result": result})
+
+
+def _is_oversized(operation: str, result: Any) -> bool:
+    if operation == "survey":
+        return len(to_json(result)) > LARGEST_SURVEY
+    changes = result if operation == "undo" else []
+    if operation in ("call", "settle"):
+        changes = result["changes"]
+        if len(result["text"]) > LONGEST_TEXT:
+            return True
+    return any(max(change["lines_added"], change["lines_deleted"]) > MOST_LINES for change in changes)
