@@ -22,7 +22,7 @@ class SessionIn(BaseModel):
     workspace: str | None = None
     execution_mode: Mode = Mode.CLOUD
     permission_level: Permission = Permission.READ_WRITE
-    model: str | None = Field(None, max_length=200)
+    model: str | None = Field(default=None, max_length=200)
     token_budget: Budget | None = None
 
 

@@ -23,7 +23,7 @@ class Spawn(Arguments):
     isolation: Annotated[Literal["worktree", "none"] | None, BeforeValidator(lambda given: given or None)] = (
         Field(
             None,
-            description="worktree: it works on a private copy of the git workspace, merged when it completes.",
+            description="worktree: it works on a private copy of the git workspace, merged at its end.",
         )
     )
 

@@ -68,5 +68,5 @@ def due_sessions(ahead: timedelta, overdue_too: bool) -> list[tuple[int, int, da
         (pk, parent_id if kind == "SUBAGENT" else pk, ready_at)
         for pk, kind, parent_id, ready_at, waiting_for, worker, tie, parents_tie in due
         if (parents_tie if kind == "SUBAGENT" else tie) == settings.TIED_WORKER
-        if not worker and (waiting_for or (overdue_too and ready_at < now - OVERDUE))
+        if ready_at and not worker and (waiting_for or (overdue_too and ready_at < now - OVERDUE))
     ]

@@ -39,13 +39,14 @@ def receive(tx: Tx, session: Session, content: str, event_id: str | None = None,
 def take_unread(tx: Tx, session: Session) -> list[Message]:
     taken = hooks.plugin.take_results(tx, session) if session.unread_results else []
     for notice in taken:
-        tx.add(notice)
+        tx.add(place(session, notice))
     if session.unread_messages:
         tx.flush()
         unread = "AND position IS NULL AND unread ORDER BY id"
-        taken += tx.track(table(Message).select("session_id", [session.pk], unread))
+        inbox = tx.track(table(Message).select("session_id", [session.pk], unread))
+        taken += [place(session, message) for message in inbox]
         session.unread_messages = 0
-    return [place(session, message) for message in taken]
+    return taken
 
 
 def answer_call(

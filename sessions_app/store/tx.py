@@ -73,7 +73,7 @@ class Tx:
             self.sessions.update((row.pk, row) for row in rows if isinstance(row, Session))
 
     def add(self, row: models.Model) -> None:
-        """Save a new row at the next flush."""
+        """Save a new row at the next flush, after which changes to it are not saved."""
         self._new[type(row)].append(row)
 
     def show(self, session: Session, row: Message | Event) -> None:
