@@ -33,6 +33,14 @@ class Formatter(logging.Formatter):
         return inert(without_secrets(super().format(record)))
 
 
+def without_traceback(record: logging.LogRecord) -> bool:
+    """A filter for loggers whose errors come from outside, so that a traceback would tell nothing."""
+    if record.exc_info and str(record.exc_info[1]) not in record.getMessage():
+        record.msg, record.args = f"{record.getMessage()}: {record.exc_info[1]!r}", None
+    record.exc_info = None
+    return True
+
+
 def log_to_stderr() -> None:
     """For a process that does not load Django's settings."""
     handler = logging.StreamHandler()

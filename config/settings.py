@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from config import backends, environment
+from config import backends, environment, logs
 
 PACKAGE = Path(__file__).resolve().parent
 ASSETS = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent  # a wheel holds them inside
@@ -19,6 +19,13 @@ DEFAULT_MODEL = environment.text("RETINUE_MODEL")
 CONTEXT_WINDOW = environment.count("RETINUE_CONTEXT_WINDOW")
 DRAIN_SECONDS = environment.drain_seconds()
 MAX_REQUEST_BYTES = DATA_UPLOAD_MAX_MEMORY_SIZE = 16 << 20
+MAX_UPLOAD_BYTES = 256 << 20  # for a request to one of UPLOAD_PATHS
+UPLOAD_PATHS = frozenset({"/api/v1/sessions/from-archive"})
+REQUESTS_PER_SECOND = environment.count("RETINUE_REQUESTS_PER_SECOND") or 5_000
+FRAMES_PER_SECOND = environment.count("RETINUE_FRAMES_PER_SECOND") or 20_000
+SOCKETS_PER_USER = environment.count("RETINUE_SOCKETS_PER_USER") or 10_000
+SUBSCRIPTIONS_PER_SOCKET = environment.count("RETINUE_SUBSCRIPTIONS_PER_SOCKET") or 20_000
+SLOW_CLIENT_SECONDS = environment.count("RETINUE_SLOW_CLIENT_SECONDS") or 30
 
 # `serve` tells its web process these two.
 EXPECTED_WORKERS = int(environment.number("RETINUE_EXPECTED_WORKERS", 0))
@@ -44,7 +51,7 @@ if PUBLIC_URL.startswith("https:"):
 
 INSTALLED_APPS = [
     "unfold",
-    "django.contrib.admin",
+    "django.contrib.admin.apps.SimpleAdminConfig",  # config.urls loads the pages, which workers never need
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -59,6 +66,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "sessions_app.pages.policy.content_security_policy",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -83,9 +91,27 @@ TEMPLATES = [
         },
     }
 ]
+LANGUAGE_CODE = "en"
+LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
+LANGUAGE_COOKIE_NAME, LANGUAGE_COOKIE_AGE = "retinue_language", 365 * 24 * 3600
+LOGIN_URL, LOGIN_REDIRECT_URL = "/login/", "/"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "UserAttributeSimilarity")
+]
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True
+UNFOLD = {
+    "SITE_TITLE": "Retinue admin",
+    "SITE_HEADER": "Retinue",
+    "SITE_ICON": f"{STATIC_URL}logo.svg",
+    "SITE_FAVICONS": [{"rel": "icon", "href": f"{STATIC_URL}logo.svg"}],
+    "STYLES": [f"{STATIC_URL}admin-extra/admin.css"],
+    "SCRIPTS": [f"{STATIC_URL}admin-extra/live.js"],
+    "DASHBOARD_CALLBACK": "subagents_app.admin.dashboard.dashboard",
+    "SIDEBAR": {"navigation": "subagents_app.admin.dashboard.sidebar"},
+}
 
 DATABASES = {"default": backends.database(HOME)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -115,13 +141,15 @@ if LOG_LEVEL not in logging.getLevelNamesMapping():
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"()": "config.logs.Formatter"}},
+    "formatters": {"plain": {"()": logs.Formatter}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         **{name: {"level": LOG_LEVEL} for name in ("config", "sessions_app", "subagents_app")},
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR"},  # a 4xx is the client's affair
+        "django.security.DisallowedHost": {"filters": [logs.without_traceback]},
+        "channels_redis.pubsub": {"filters": [logs.without_traceback]},
         "rq.worker": {"level": "WARNING"},
     },
 }

@@ -1,13 +1,17 @@
-from django.contrib import admin
-from django.urls import path
+from django.urls import include, path
 from django.views.decorators.csrf import csrf_exempt
+
+from subagents_app import admin
 
 from .api import api, no_such_route
 from .health import healthz
+from .metrics import metrics
 
 urlpatterns = [
     path("healthz", healthz),
+    path("metrics", metrics),
     path("api/v1/", api.urls),
     path("api/v1/<path:rest>", csrf_exempt(no_such_route)),
+    path("", include("sessions_app.pages.urls")),  # first, as it takes /admin/login/
     path("admin/", admin.site.urls),
 ]

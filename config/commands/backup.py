@@ -56,9 +56,10 @@ def backup(file: Path) -> None:
 
 def _pack(archive: tarfile.TarFile, home: Path) -> None:
     """The result is what a power cut would leave, and Retinue recovers from it in the same way."""
-    _add_file(archive, MANIFEST, io.BytesIO(json.dumps({"home": str(home)}).encode()))
-    _add_file(archive, SECRET_KEY_FILE, io.BytesIO(environment.secret_key().encode()))
     managed = {tracking_name(folder): folder for folder in home.glob("workspaces/*")}
+    manifest = {"home": str(home), "workspaces": [folder.name for folder in managed.values()]}
+    _add_file(archive, MANIFEST, io.BytesIO(json.dumps(manifest).encode()))
+    _add_file(archive, SECRET_KEY_FILE, io.BytesIO(environment.secret_key().encode()))
     with contextlib.ExitStack() as stack, tempfile.TemporaryDirectory(dir=home) as scratch:
         # No file tool runs in a workspace from the database's snapshot until that workspace is packed.
         locks = {state: stack.enter_context((state / "lock").open("a")) for state in home.glob("tracking/*/")}

@@ -1,7 +1,6 @@
 """The web process behind `serve`: daphne, on uvloop."""
 
 import asyncio
-import socket
 import sys
 
 import uvloop
@@ -19,30 +18,16 @@ def web(listener: int, greet: bool) -> None:
     with startup.loading():
         # daphne makes its loop as it is imported.
         asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
-        from daphne.server import Server, reactor
         from django.urls import get_resolver
 
         from config.asgi import application
+        from config.transport.server import BoundedServer
 
         get_resolver().check()  # imports the views now, and not during the first request
     startup.prepare_database()
     startup.require_redis()
 
-    def listen() -> None:
-        with socket.socket(fileno=listener) as inherited:
-            reactor.adoptStreamPort(listener, inherited.family, server.http_factory)  # type: ignore[attr-defined]
-        pulse.tell(pulse.READY)
-
-    server = Server(
-        application,
-        endpoints=["the inherited socket"],
-        ready_callable=listen,
-        websocket_timeout=-1,
-        websocket_max_message_size=settings.MAX_REQUEST_BYTES,
-        websocket_max_frame_size=settings.MAX_REQUEST_BYTES,
-        request_buffer_size=1 << 18,
-    )
-    server.endpoints = []  # daphne's own way to adopt a socket knows only IPv4
+    server = BoundedServer(application, listener, on_ready=lambda: pulse.tell(pulse.READY))
     if greet:
         print(*_greeting(), sep="\n", flush=True)
         connection.close()

@@ -57,6 +57,7 @@ class Task:
             for child in self.children:
                 child.tend(0)
             startup.require_redis()
+            leases.beat(settings.TIED_WORKER)  # first, so that the task is never without a lease to end with
             session = uvloop.run(self._carry_out())
         except Rejected as error:
             raise SetupError(str(error)) from None
@@ -94,12 +95,8 @@ class Task:
             os._exit(128 + number)
         self.stop_signal = number
 
-    def _start(self) -> Session:
-        leases.beat(settings.TIED_WORKER)  # first, so that the task is never without a lease to end with
-        return requests.create_session(self.user, **self.request)
-
     async def _follow(self) -> Session:
-        session = await self.database.run(self._start)
+        session = await self.database.run(lambda: requests.create_session(self.user, **self.request))
         questions, shown_seq = Questions(self.progress), 0
         while session.is_active:
             await self._pause()
