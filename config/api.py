@@ -1,21 +1,29 @@
 """REST, under /api/v1, with its OpenAPI page at /api/v1/docs."""
 
-from typing import Any
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any, cast
 
-from django import db
 from django.conf import settings
-from django.core.exceptions import RequestDataTooBig
-from django.http import HttpRequest, HttpResponse, JsonResponse
-from ninja import NinjaAPI
+from django.core.exceptions import BadRequest, RequestDataTooBig, SuspiciousOperation
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.http.multipartparser import MultiPartParserError
+from django.urls import URLPattern
+from django.views.decorators.csrf import csrf_exempt
+from ninja import NinjaAPI, Swagger
 from ninja.errors import HttpError, ValidationError
 from ninja.parser import Parser
 
 from sessions_app.api import sessions, workspaces
 from sessions_app.api.common import Bearer, Cookie
-from sessions_app.errors import Rejected
+from sessions_app.errors import SERVER_FAULT_DETAIL, Rejected
 from sessions_app.inbound import describe, parse_json
+from sessions_app.limits import RETRY_AFTER_SECONDS, too_large
 from sessions_app.store.database import explain_outage, is_outage
 from subagents_app import api as subagents
+
+logger = logging.getLogger(__name__)
 
 
 class StrictParser(Parser):
@@ -23,16 +31,51 @@ class StrictParser(Parser):
         return parse_json(request.body)
 
 
-api = NinjaAPI(
-    title="Retinue", version="1", auth=[Bearer(), Cookie()], parser=StrictParser(), urls_namespace="api"
+class Api(NinjaAPI):
+    @property
+    def urls(self) -> Any:
+        patterns, *names = super().urls
+        for pattern in cast(list[URLPattern], patterns):
+            pattern.callback = _with_json_errors(pattern.callback)
+        return patterns, *names
+
+
+def _with_json_errors(view: Callable[..., Any]) -> Callable[..., HttpResponse]:
+    """For the two errors that ninja gives without asking its exception handlers."""
+
+    @functools.wraps(view)
+    def wrapped(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        try:
+            response = view(request, **arguments)
+        except Http404:
+            return no_such_route(request, "")
+        if response.status_code != 405:
+            return response
+        allowed = ", ".join(sorted(response["Allow"].split(", ")))
+        return refusal(405, f"This route takes only {allowed}.", Allow=allowed)
+
+    return csrf_exempt(wrapped)  # Cookie makes that check
+
+
+api = Api(
+    docs=Swagger(settings={"validatorUrl": None}),  # or the page would call swagger.io
+    title="Retinue",
+    version="1",
+    auth=[Bearer(), Cookie()],
+    parser=StrictParser(),
+    urls_namespace="api",
 )
 api.add_router("", sessions.router)
 api.add_router("", workspaces.router)
 api.add_router("", subagents.router)
 
 
-def refusal(status: int, detail: str) -> HttpResponse:
-    return JsonResponse({"detail": detail}, status=status)
+def refusal(status: int, detail: str, **headers: str) -> HttpResponse:
+    if status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    elif status in (429, 503):
+        headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
+    return JsonResponse({"detail": detail}, status=status, headers=headers)
 
 
 @api.exception_handler(Rejected)
@@ -56,14 +99,17 @@ def refused(request: HttpRequest, error: HttpError) -> HttpResponse:
 
 @api.exception_handler(RequestDataTooBig)
 def too_big(request: HttpRequest, error: RequestDataTooBig) -> HttpResponse:
-    return refusal(413, f"A request may have at most {settings.MAX_REQUEST_BYTES >> 20} MiB.")
+    return refusal(413, too_large("request", settings.MAX_REQUEST_BYTES))
 
 
-@api.exception_handler(db.Error)
-def unavailable(request: HttpRequest, error: db.Error) -> HttpResponse:
-    if not is_outage(error):
-        raise error
-    return refusal(503, explain_outage(error))
+@api.exception_handler(Exception)
+def failed(request: HttpRequest, error: Exception) -> HttpResponse:
+    if isinstance(error, BadRequest | SuspiciousOperation | MultiPartParserError):
+        return refusal(400, f"The request is malformed: {error}")
+    if is_outage(error):
+        return refusal(503, explain_outage(error))
+    logger.error("%s %s failed.", request.method, request.path, exc_info=error)
+    return refusal(500, SERVER_FAULT_DETAIL)
 
 
 def no_such_route(request: HttpRequest, rest: str) -> HttpResponse:

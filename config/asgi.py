@@ -5,8 +5,6 @@ from channels.security.websocket import WebsocketDenier
 from django.core.asgi import get_asgi_application
 from django.urls import path, re_path
 
-from config.transfers import paced
-
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 pages = get_asgi_application()
 
@@ -20,4 +18,4 @@ sockets = URLRouter(
         re_path("", WebsocketDenier.as_asgi()),
     ]
 )
-application = ProtocolTypeRouter({"http": paced(pages), "websocket": sockets})
+application = ProtocolTypeRouter({"http": pages, "websocket": sockets})

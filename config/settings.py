@@ -19,7 +19,7 @@ DEFAULT_MODEL = environment.text("RETINUE_MODEL")
 CONTEXT_WINDOW = environment.count("RETINUE_CONTEXT_WINDOW")
 DRAIN_SECONDS = environment.drain_seconds()
 MAX_REQUEST_BYTES = DATA_UPLOAD_MAX_MEMORY_SIZE = 16 << 20
-MAX_UPLOAD_BYTES = 256 << 20  # for a request to one of UPLOAD_PATHS
+MAX_UPLOAD_BYTES = 272 << 20  # the largest archive and a prompt, to one of UPLOAD_PATHS
 UPLOAD_PATHS = frozenset({"/api/v1/sessions/from-archive"})
 REQUESTS_PER_SECOND = environment.count("RETINUE_REQUESTS_PER_SECOND") or 5_000
 FRAMES_PER_SECOND = environment.count("RETINUE_FRAMES_PER_SECOND") or 20_000

@@ -1,3 +1,6 @@
+SERVER_FAULT_DETAIL = "The server failed at this. Its log has the cause."
+
+
 class Rejected(Exception):
     """An action refused before it changed anything. The message is for the user."""
 
@@ -18,6 +21,10 @@ class Conflict(Rejected):
 
 class TooLarge(Rejected):
     status = 413
+
+
+class TooMany(Rejected):
+    status = 429
 
 
 class ToolError(Exception):

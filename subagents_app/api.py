@@ -1,7 +1,8 @@
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from ninja import Query, Router
 
-from sessions_app.api.common import ERRORS, Paging, own_session, page
+from sessions_app.api.common import ERRORS, Paging, own_session
+from sessions_app.api.paging import bulky_page
 from sessions_app.schemas import Page
 
 from .schemas import ExecutionOut
@@ -10,6 +11,6 @@ router = Router(tags=["subagents"])
 
 
 @router.get("/sessions/{int:session_id}/subagents", response={200: Page[ExecutionOut], **ERRORS})
-def list_subagents(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponse:
+def list_subagents(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponseBase:
     executions = own_session(request, session_id).executions.defer("result", "latest_output")
-    return page(ExecutionOut, executions.order_by("id"), paging)
+    return bulky_page(ExecutionOut, executions.order_by("id"), paging)

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from sessions_app.actions.accounts import find_token
 from sessions_app.actions.requests import find_session
+from sessions_app.limits import request_rate
 from sessions_app.models import Session
 from sessions_app.schemas import Error, Out, Page
 
@@ -19,7 +20,7 @@ ERRORS: dict[Any, Any] = {frozenset({401, 403, 404, 409, 413, 422, 429, 503}): E
 class Bearer(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> User | None:
         found = find_token(token)
-        return found.user if found else None
+        return _admitted(found.user if found else None)
 
 
 class Cookie(SessionAuth):
@@ -27,7 +28,13 @@ class Cookie(SessionAuth):
         # Without this, a POST with a bad token would be refused for its missing CSRF token.
         if "Authorization" in request.headers or not request.user.is_authenticated:
             return None
-        return super().__call__(request)
+        return _admitted(super().__call__(request))
+
+
+def _admitted(user: User | None) -> User | None:
+    if user:
+        request_rate.spend(user.pk)
+    return user
 
 
 class Paging(BaseModel):
@@ -50,6 +57,9 @@ def answer(schema: type[Out], row: object, status: int = 200) -> HttpResponse:
 
 def page(schema: type[Out], rows: QuerySet, paging: Paging) -> HttpResponse:
     items = list(rows[paging.offset : paging.offset + paging.limit])
-    is_last = len(items) < paging.limit and (items or not paging.offset)
-    count = paging.offset + len(items) if is_last else rows.count()
-    return answer(cast(Any, Page)[schema], {"items": items, "count": count})
+    return answer(cast(Any, Page)[schema], {"items": items, "count": count_of(rows, paging, len(items))})
+
+
+def count_of(rows: QuerySet, paging: Paging, on_page: int) -> int:
+    is_last = on_page < paging.limit and (on_page or not paging.offset)
+    return paging.offset + on_page if is_last else rows.count()

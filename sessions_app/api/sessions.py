@@ -1,4 +1,4 @@
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from ninja import Body, Query, Router
 
 from sessions_app.actions import approvals, requests
@@ -17,6 +17,7 @@ from sessions_app.schemas import (
 )
 
 from .common import ERRORS, Paging, answer, own_session, page, user_of
+from .paging import bulky_page
 
 router = Router(tags=["sessions"])
 SESSION = "/sessions/{int:session_id}"
@@ -53,8 +54,8 @@ def send_message(request: HttpRequest, session_id: int, body: Body[MessageIn]) -
 
 
 @router.get(f"{SESSION}/messages", response={200: Page[MessageOut], **ERRORS})
-def list_messages(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponse:
-    return page(MessageOut, own_session(request, session_id).messages.shown().defer("private"), paging)
+def list_messages(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponseBase:
+    return bulky_page(MessageOut, own_session(request, session_id).messages.shown().defer("private"), paging)
 
 
 @router.post(f"{SESSION}/cancel", response={202: SessionOut, **ERRORS})
@@ -70,8 +71,8 @@ def retry(request: HttpRequest, session_id: int, body: Body[RetryIn] = RetryIn()
 
 
 @router.get(f"{SESSION}/file-changes", response={200: Page[FileChangeOut], **ERRORS})
-def list_file_changes(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponse:
-    return page(FileChangeOut, FileChange.objects.of_family(own_session(request, session_id)), paging)
+def list_file_changes(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponseBase:
+    return bulky_page(FileChangeOut, FileChange.objects.of_family(own_session(request, session_id)), paging)
 
 
 @router.post(f"{SESSION}/side-tasks", response={201: SessionOut, **ERRORS})
@@ -88,9 +89,9 @@ def list_side_tasks(request: HttpRequest, session_id: int, paging: Query[Paging]
 
 
 @router.get(f"{SESSION}/approvals", response={200: Page[ApprovalOut], **ERRORS})
-def list_approvals(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponse:
+def list_approvals(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponseBase:
     family = Approval.objects.of_family(own_session(request, session_id))
-    return page(ApprovalOut, family.filter(state=Approval.State.OPEN), paging)
+    return bulky_page(ApprovalOut, family.filter(state=Approval.State.OPEN), paging)
 
 
 @router.post("/approvals/{int:approval_id}", response={200: ApprovalOut, **ERRORS})

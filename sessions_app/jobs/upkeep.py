@@ -12,9 +12,11 @@ from redis import RedisError
 from sessions_app.actions import leases
 from sessions_app.actions.claims import retire
 from sessions_app.store.database import Database
-from sessions_app.store.layer import WORKERS, layer, watched_sessions
+from sessions_app.store.layer import WORKERS, watched_sessions
+from sessions_app.store.listener import listener
 from sessions_app.store.outbox import QUEUES, Outbox, queue
 from sessions_app.store.tx import transact
+from sessions_app.text import Json
 
 from .host import Host
 from .ledger import forget_worker
@@ -49,18 +51,17 @@ class Upkeep:
             await self.beat()
 
     async def listen(self) -> None:
-        while True:
-            with contextlib.suppress(RedisError):
-                channel = await layer().new_channel()
-                await layer().group_add(WORKERS, channel)
-                break
-            await asyncio.sleep(0.1)
-        while True:
-            message = await layer().receive(channel)
-            if message["type"] == "stop":
-                self.host.stop_run(message["session"], message["epoch"])
-            else:
-                self.host.services.drafts.watch(message["session"])
+        await listener().join(WORKERS, self._hear)
+        try:
+            await asyncio.Future()
+        finally:
+            await listener().leave(WORKERS, self._hear)
+
+    def _hear(self, group: str, message: Json, size: int) -> None:
+        if message["type"] == "stop":
+            self.host.stop_run(message["session"], message["epoch"])
+        elif message["type"] == "watch":
+            self.host.services.drafts.watch(message["session"])
 
     async def sweep(self) -> None:
         loop = asyncio.get_running_loop()

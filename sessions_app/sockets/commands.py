@@ -3,15 +3,17 @@
 from typing import Annotated, Any, Literal, TypeVar
 
 from django.contrib.auth.models import User
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
 
 from sessions_app.actions import approvals, requests
-from sessions_app.errors import Conflict, Rejected
+from sessions_app.errors import Conflict, NotFound, Rejected
 from sessions_app.inbound import describe
-from sessions_app.models import SessionType
+from sessions_app.models import Session, SessionType
+from sessions_app.models.session import ACTIVE
 from sessions_app.schemas import DecisionIn, EventId, SideTaskIn
 
-Id = Annotated[int, Field(ge=0, lt=2**63)]
+# Pydantic would take `true` for 1.
+Id = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(lambda v: str(v) if isinstance(v, bool) else v)]
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
@@ -45,6 +47,10 @@ class SendMessage(BaseModel):
     eventId: EventId | None = None
 
 
+class CancelSideTask(BaseModel, extra="forbid"):  # a misspelt name must not cancel them all
+    childSessionId: Id | None = Field(None, validation_alias=AliasChoices("childSessionId", "sideTaskId"))
+
+
 class ToolApproval(DecisionIn):
     approvalId: Id
 
@@ -69,6 +75,19 @@ def carry_out(user_id: int, frame: ClientFrame) -> None:
     elif frame.type == "create_side_task":
         requests.create_side_task(session, **checked(SideTaskIn, data).model_dump())
     elif frame.type == "cancel_side_task" and session.type != SessionType.SIDE_TASK:
-        raise Conflict("cancel_side_task needs the side task's own sessionId.")
+        for side_task in _side_tasks(session, checked(CancelSideTask, data).childSessionId):
+            requests.cancel(side_task)
     else:
         requests.cancel(session)
+
+
+def _side_tasks(main: Session, named: int | None) -> list[Session]:
+    """The one that is named, or else all that are under way."""
+    if main.type != SessionType.MAIN:
+        raise Conflict("cancel_side_task needs the sessionId of a side task, or of its main session.")
+    side_tasks = main.children.filter(type=SessionType.SIDE_TASK)
+    if named is None:
+        return list(side_tasks.filter(phase__in=ACTIVE))
+    if found := list(side_tasks.filter(pk=named)):
+        return found
+    raise NotFound("This session has no such side task.")

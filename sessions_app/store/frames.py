@@ -1,22 +1,31 @@
 """Stored frames, in the one form that they have both live and in a replay."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any, NamedTuple
 
 from django.conf import settings
 
-from sessions_app.models import Event, Message
+from sessions_app.models import Event, Message, Session
 from sessions_app.text import Json, to_json
+
+from .rows import execute, table
+from .sizes import batches, size_sql
 
 FOR_ALL_SOCKETS = frozenset(
     {
         "session_status",
         "subagent_session_created",
+        "side_task_created",
         "assistant_message_saved",
         "approval_requested",
         "approval_resolved",
     }
 )
-KEPT_OF_OVERSIZED = 10_000
+KEPT_OF_OVERSIZED = 10_000  # characters of each text, and fewer of one that is nested
+MOST_ITEMS = 12  # of each list or object in such a frame
+REPLAY_PAGE = 200
+BULKY = {Message: ("content", "tool_calls", "metadata", "private"), Event: ("data",)}
 
 
 class Frame(NamedTuple):
@@ -29,6 +38,10 @@ class Frame(NamedTuple):
 
 def frame_text(kind: str, session_id: int | None, data: Json) -> str:
     return to_json({"type": kind, "sessionId": session_id, "data": data})
+
+
+def error_text(session_id: int | None, status: int, detail: str) -> str:
+    return frame_text("error", session_id, {"status": status, "detail": detail})
 
 
 def frame_of(row: Message | Event) -> Frame:
@@ -50,17 +63,36 @@ def frame_of(row: Message | Event) -> Frame:
     return Frame(row.session_id, row.seq or 0, kind, text, ends_reply)
 
 
-def _shortened(data: Json) -> Json:
-    def short(value: object) -> object:
-        if isinstance(value, str):
-            return value[:KEPT_OF_OVERSIZED]
-        return value if len(to_json(value)) <= KEPT_OF_OVERSIZED else type(value)()
-
-    return {name: short(value) for name, value in data.items()}
+def _shortened(value: Any, depth: int = 0) -> Any:
+    """Keeps the shape that clients rely on, such as the ids and names of tool calls."""
+    most = MOST_ITEMS if depth < 3 else 0
+    if isinstance(value, list):
+        return [_shortened(item, depth + 1) for item in value[:most]]
+    if isinstance(value, dict):
+        return {name[:100]: _shortened(item, depth + 1) for name, item in islice(value.items(), most)}
+    return value[: KEPT_OF_OVERSIZED // depth] if isinstance(value, str) else value
 
 
 def frames_between(session_id: int, after: int, last: int) -> list[Frame]:
-    span = {"session_id": session_id, "seq__gt": after, "seq__lte": last}
-    rows: list[Message | Event] = [*Message.objects.filter(**span).defer("reasoning")]
-    rows += Event.objects.filter(**span)
-    return sorted(map(frame_of, rows))
+    span = f"AND seq > {after:d} AND seq <= {last:d}"
+    rows = table(Message).select("session_id", [session_id], span, without=("reasoning",))
+    return sorted(map(frame_of, rows + table(Event).select("session_id", [session_id], span)))
+
+
+def replay_steps(session_id: int, after: int, last: int) -> list[int]:
+    """The next few `seq`s to read up to, on the way to `last`, so that each read fits in memory."""
+    last = min(last, after + REPLAY_PAGE)
+    sql = " UNION ALL ".join(
+        f"SELECT seq, {size_sql(columns)} FROM {table(model).name}"
+        " WHERE session_id = %s AND seq > %s AND seq <= %s"
+        for model, columns in BULKY.items()
+    )
+    sizes = sorted(execute(sql, [session_id, after, last] * 2))
+    return [*(batch[-1] for batch in batches(sizes)[:-1]), last]
+
+
+def last_seqs(session_ids: Iterable[int], user_id: int | None = None) -> dict[int, int]:
+    """Of those that exist and, if a user is given, are theirs."""
+    sessions = table(Session)
+    rows = sessions.select("id", session_ids, without={*sessions.columns} - {"id", "seq", "user_id"})
+    return {row.pk: row.seq for row in rows if user_id in (None, row.user_id)}

@@ -1,0 +1,89 @@
+"""HTTP requests of a bounded size. Twisted would take in any body before Django saw its headers."""
+
+from io import BytesIO
+from typing import IO, Any
+
+import orjson
+from daphne.http_protocol import HTTPFactory, WebRequest
+from django.conf import settings
+
+from sessions_app.limits import too_large
+
+from .pacing import MOST_UNSENT_BYTES, drained, unsent
+
+# Many clients read no answer until they have sent all, and would take a closed connection for a fault.
+LINGER_SECONDS = 10
+
+
+class BoundedRequest(WebRequest):
+    refused = False
+    upload: IO[bytes] | None = None  # a large body, which stays on disk until the application reads it
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args, parsePOSTFormSubmission=False)  # or Twisted parses forms too, in memory
+
+    def gotLength(self, length: int | None) -> None:
+        is_upload = self.channel._path.partition(b"?")[0].decode("latin-1") in settings.UPLOAD_PATHS
+        self.limit = settings.MAX_UPLOAD_BYTES if is_upload else settings.MAX_REQUEST_BYTES
+        self.received = 0
+        if length and length > self.limit:
+            self.requestHeaders.removeHeader(b"Expect")  # so that the client is not told to go on
+            self._refuse()
+        else:
+            super().gotLength(length)
+
+    def handleContentChunk(self, data: bytes) -> None:
+        if self.refused:
+            return
+        self.received += len(data)
+        if self.received > self.limit:
+            self.content.close()
+            self._refuse()
+        else:
+            super().handleContentChunk(data)
+
+    def requestReceived(self, *line: bytes) -> None:
+        if self.refused:
+            self.channel.loseConnection()
+            return
+        if self.received > self.server.request_buffer_size:
+            self.upload, self.content = self.content, BytesIO()
+            self.upload.seek(0)
+        super().requestReceived(*line)
+
+    def _refuse(self) -> None:
+        self.refused = True
+        body = orjson.dumps({"detail": too_large("request", self.limit)})
+        head = b"HTTP/1.1 413 Content Too Large\r\nConnection: close\r\nContent-Type: application/json\r\n"
+        self.transport.write(b"%bContent-Length: %d\r\n\r\n%b" % (head, len(body), body))
+        self.channel.callLater(LINGER_SECONDS, self.transport.abortConnection)
+
+    def basic_error(self, status: int, status_text: bytes, body: str) -> None:
+        headers = [(b"Content-Type", b"application/json")]
+        self.handle_reply({"type": "http.response.start", "status": status, "headers": headers})
+        self.handle_reply({"type": "http.response.body", "body": orjson.dumps({"detail": body})})
+
+    async def next_message(self) -> dict[str, Any]:
+        if self.upload:
+            if chunk := self.upload.read(self.server.request_buffer_size):
+                return {"type": "http.request", "body": chunk, "more_body": True}
+            self.upload.close()
+            self.upload = None
+        return await self.application_queue.get()
+
+    async def pace(self) -> None:
+        # What is left of a finished answer is up to Twisted, whose idle timeout covers it.
+        if self.finished or not self.channel or unsent(self.transport) <= MOST_UNSENT_BYTES:
+            return
+        if not await drained(self.transport):
+            self.transport.abortConnection()
+
+
+class BoundedRequests(HTTPFactory):
+    def buildProtocol(self, address: Any) -> Any:
+        protocol = super().buildProtocol(address)
+        protocol.requestFactory = BoundedRequest
+        return protocol
+
+    def log(self, request: Any) -> None:
+        """Twisted would format a line for each request, only for daphne to throw it away."""
