@@ -17,8 +17,10 @@ class MissingProgram(Exception):
 
 def find_program(*names: str, package: str) -> str:
     """The path of the first of `names` that is installed, or that conda-forge's `package` provides."""
-    if found := _first(names):
-        return found
+    return _first(names) or fetch_program(*names, package=package)
+
+
+def fetch_program(*names: str, package: str) -> str:
     prefix = platformdirs.user_cache_path("retinue") / "programs" / package
     finished = prefix / ".finished"
     advice = f"install {package} so that it is on PATH"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .folder import Folder, parents, within
 from .git_settings import format_settings, parse_listing
-from .programs import MissingProgram, find_program
+from .programs import MissingProgram, fetch_program, find_program
 from .toolchains import SYSTEM, installation_of, toolchains
 
 NOT_SYSTEM = ("/usr/src", "/usr/local/src", "/usr/local/etc")  # where people keep projects and secrets
@@ -36,18 +36,24 @@ def _bubblewrap() -> str | None:
         return None
     try:
         program = find_program("bwrap", package="bubblewrap")
-        with Sandbox(program) as sandbox:
-            sandbox.show(sys.executable)  # an old bubblewrap cannot mount by descriptor
-            probe = subprocess.run(
-                sandbox.command("true"), pass_fds=sandbox.descriptors, capture_output=True, timeout=30
-            )
-        problem = probe.stderr.decode(errors="replace").strip() if probe.returncode else None
+        problem = _probe(program)
+        if problem and "Unknown option" in problem:  # the installed one is too old
+            problem = _probe(program := fetch_program("bwrap", package="bubblewrap"))
     except (MissingProgram, OSError, subprocess.TimeoutExpired) as error:
         problem = str(error)
     if problem is None:
         return program
     print(f"There is no sandbox, so each command will need approval: {problem}", file=sys.stderr)
     return None
+
+
+def _probe(program: str) -> str | None:
+    with Sandbox(program) as sandbox:
+        sandbox.show("/usr", "/probe")
+        probe = subprocess.run(
+            sandbox.command("true"), pass_fds=sandbox.descriptors, capture_output=True, timeout=30
+        )
+    return probe.stderr.decode(errors="replace").strip() if probe.returncode else None
 
 
 def environment() -> dict[str, str]:
