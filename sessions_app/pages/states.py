@@ -1,0 +1,30 @@
+"""The words and colours that phases and statuses are shown in."""
+
+from django.utils.translation import gettext_noop
+
+# A tone names a colour and a shape in the style sheet.
+PHASES = {
+    "IDLE": ("idle", gettext_noop("Idle")),
+    "RUNNING": ("running", gettext_noop("Running")),
+    "RESUMING": ("running", gettext_noop("Resuming")),
+    "RECOVERING": ("running", gettext_noop("Recovering")),
+    "WAITING_SUBAGENTS": ("running", gettext_noop("Running")),
+    "WAITING_APPROVAL": ("attention", gettext_noop("Needs approval")),
+    "COMPLETED": ("done", gettext_noop("Completed")),
+    "FAILED": ("failed", gettext_noop("Failed")),
+    "CANCELLED": ("stopped", gettext_noop("Stopped")),
+}
+WAITS = {
+    "runner": ("attention", gettext_noop("Waiting for your computer")),
+    "provider": ("attention", gettext_noop("Retrying")),
+}
+# The agent loop stores these in English. They are listed so that they are translated.
+APPROVAL_REASONS = (
+    gettext_noop("This machine has no sandbox, so the command would run unconfined."),
+    gettext_noop("The command wants to use the network."),
+    gettext_noop("This session asks before each change and command."),
+)
+
+
+def state_of(phase: str, waiting_for: str = "") -> tuple[str, str]:
+    return WAITS[waiting_for] if phase == "RUNNING" and waiting_for in WAITS else PHASES[phase]

@@ -1,0 +1,67 @@
+"""Limits on guessing passwords, counted in Redis so that they hold across processes.
+
+A browser in which a user has signed in before has a count of its own, which no stranger can use up.
+"""
+
+import ipaddress
+import secrets
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+
+from sessions_app.models.accounts import digest_of
+from sessions_app.store.layer import redis
+
+WINDOW_SECONDS = 15 * 60
+PER_GUESSER, PER_NAME, PER_ADDRESS = 5, 50, 100
+KNOWN_BROWSER = "retinue_browser"
+REMEMBERED_SECONDS = 365 * 24 * 3600
+
+
+class Attempt:
+    def __init__(self, request: HttpRequest, username: str) -> None:
+        if browser := request.get_signed_cookie(KNOWN_BROWSER, None, salt=digest_of(username)):
+            limits = {f"browser {browser}": PER_GUESSER}
+        else:
+            address, is_public = _address(request)
+            limits = {f"guesser {address} {username}": PER_GUESSER, f"name {username}": PER_NAME}
+            if is_public:  # a private one may be a proxy's, and so everyone's
+                limits = {f"address {address}": PER_ADDRESS} | limits
+        self.limits = {f"retinue:sign-in:{digest_of(key)}": limit for key, limit in limits.items()}
+
+    def is_allowed(self) -> bool:
+        """Counts before the password is checked, so that guesses made at once are all counted."""
+        for key, limit in self.limits.items():
+            _, count = redis().pipeline().set(key, 0, ex=WINDOW_SECONDS, nx=True).incr(key).execute()
+            if count > limit:
+                return False
+        return True
+
+    def succeeded(self) -> None:
+        for key in self.limits:
+            redis().pipeline().set(key, 1, ex=WINDOW_SECONDS, nx=True).decr(key).execute()
+
+
+def remember_browser(response: HttpResponse, username: str) -> HttpResponse:
+    response.set_signed_cookie(
+        KNOWN_BROWSER,
+        secrets.token_hex(16),
+        salt=digest_of(username),
+        max_age=REMEMBERED_SECONDS,
+        secure=settings.SESSION_COOKIE_SECURE,
+        httponly=True,
+        samesite="Lax",
+    )
+    return response
+
+
+def _address(request: HttpRequest) -> tuple[str, bool]:
+    text = request.META.get("REMOTE_ADDR", "")
+    if settings.SECURE_PROXY_SSL_HEADER:  # only the last entry is the proxy's own word
+        text = request.headers.get("X-Forwarded-For", text).rpartition(",")[2].strip()
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        return "", False
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.packed[:8].hex(), address.is_global  # one IPv6 subscriber has a whole /64

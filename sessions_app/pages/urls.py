@@ -1,0 +1,19 @@
+from django.contrib.auth.views import LogoutView
+from django.urls import path
+from django.views.i18n import set_language
+
+from . import account, home, setup, sign_in
+
+urlpatterns = [
+    path("", home.home, name="home"),
+    path("sidebar/", home.sidebar, name="sidebar"),
+    path("login/", sign_in.SignIn.as_view(), name="sign_in"),
+    path("logout/", LogoutView.as_view(next_page="sign_in"), name="sign_out"),
+    path("admin/login/", sign_in.admin_sign_in),
+    path("link/<str:secret>/", sign_in.open_link),
+    path("language/", set_language, name="set_language"),
+    path("setup/", setup.setup, name="setup"),
+    path("tokens/", account.tokens, name="tokens"),
+    path("tokens/<int:token_id>/revoke/", account.revoke_token, name="revoke_token"),
+    path("password/", account.password, name="password"),
+]
