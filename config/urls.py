@@ -12,6 +12,7 @@ urlpatterns = [
     path("metrics", metrics),
     path("api/v1/", api.urls),
     path("api/v1/<path:rest>", csrf_exempt(no_such_route)),
+    path("", include("subagents_app.pages.urls")),
     path("", include("sessions_app.pages.urls")),  # first, as it takes /admin/login/
     path("admin/", admin.site.urls),
 ]

@@ -7,8 +7,9 @@ from django.contrib.auth import login
 from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.views import LoginView, redirect_to_login
 from django.core.exceptions import ValidationError
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import render
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
@@ -62,7 +63,10 @@ def open_link(request: HttpRequest, secret: str) -> HttpResponse:
         return render(request, "account/sign_in.html", {"link_is_spent": True}, status=403)
     login(request, user)
     request.session[LINK_USED_AT] = time.time()
-    return remember_browser(redirect("home"), user.get_username())
+    target = request.GET.get("next", "")
+    if not url_has_allowed_host_and_scheme(target, allowed_hosts=None):
+        target = "/"
+    return remember_browser(HttpResponseRedirect(target), user.get_username())
 
 
 def admin_sign_in(request: HttpRequest) -> HttpResponse:

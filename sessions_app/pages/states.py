@@ -18,6 +18,12 @@ WAITS = {
     "runner": ("attention", gettext_noop("Waiting for your computer")),
     "provider": ("attention", gettext_noop("Retrying")),
 }
+PERMISSIONS = {
+    "READ_ONLY": gettext_noop("Read only"),
+    "ASK": gettext_noop("Ask first"),
+    "READ_WRITE": gettext_noop("Read and write"),
+    "FULL": gettext_noop("Full, with no sandbox"),
+}
 # The agent loop stores these in English. They are listed so that they are translated.
 APPROVAL_REASONS = (
     gettext_noop("This machine has no sandbox, so the command would run unconfined."),

@@ -2,11 +2,12 @@ from django.contrib.auth.views import LogoutView
 from django.urls import path
 from django.views.i18n import set_language
 
-from . import account, home, setup, sign_in
+from . import account, drafts, home, setup, sign_in
 
 urlpatterns = [
     path("", home.home, name="home"),
     path("sidebar/", home.sidebar, name="sidebar"),
+    path("draft/", drafts.draft),
     path("login/", sign_in.SignIn.as_view(), name="sign_in"),
     path("logout/", LogoutView.as_view(next_page="sign_in"), name="sign_out"),
     path("admin/login/", sign_in.admin_sign_in),

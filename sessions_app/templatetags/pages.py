@@ -12,7 +12,7 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
 from sessions_app.pages.home import session_list
-from sessions_app.pages.states import state_of
+from sessions_app.pages.states import PERMISSIONS, state_of
 
 register = template.Library()
 
@@ -42,6 +42,11 @@ def dot(phase: str, waiting_for: str = "") -> SafeString:
 def badge(phase: str, waiting_for: str = "") -> SafeString:
     tone, label = state_of(phase, waiting_for)
     return format_html('<span class="badge {0}"><span class="dot {0}"></span>{1}</span>', tone, _(label))
+
+
+@register.filter
+def permission(level: str) -> str:
+    return _(PERMISSIONS[level])
 
 
 @register.filter
@@ -90,3 +95,11 @@ def elapsed(start: datetime, end: datetime | None = None) -> SafeString:
         return format_html('<span class="clock">{}</span>', clock((end - start).total_seconds()))
     so_far = clock((timezone.now() - start).total_seconds())
     return format_html('<span class="clock" data-since="{}">{}</span>', start.timestamp(), so_far)
+
+
+@register.simple_tag
+def countdown(end: datetime) -> SafeString:
+    left = clock((end - timezone.now()).total_seconds())
+    return format_html(
+        '<span class="clock" aria-hidden="true" data-until="{}">{}</span>', end.timestamp(), left
+    )

@@ -1,0 +1,68 @@
+// Moving about in a session's pane: following the end, opening folds and loading more.
+import { announce, byId, fragment, on, toast, words } from "./dom.js";
+
+const NEAR_THE_END = 40;
+export let following = true;
+let lastTop = 0;
+
+function follow() {
+  if (following && byId("log")) lastTop = byId("pane").scrollTop = byId("pane").scrollHeight;
+}
+
+function setFollowing(value) {
+  following = value;
+  if (byId("latest")) byId("latest").hidden = value;
+  follow();
+}
+
+const sizes = new ResizeObserver(follow);
+export function enterPane() {
+  sizes.disconnect();
+  for (const element of [byId("pane"), byId("pane").firstElementChild]) sizes.observe(element);
+  setFollowing(true);
+}
+
+on("scroll", "#pane", (pane) => {
+  const atTheEnd = pane.scrollHeight - pane.scrollTop - pane.clientHeight < NEAR_THE_END;
+  if (atTheEnd !== following && (atTheEnd || pane.scrollTop < lastTop)) setFollowing(atTheEnd);
+  lastTop = pane.scrollTop;
+}, true);
+on("click", "#latest", () => setFollowing(true));
+on("submit", ".composer", () => setFollowing(true));
+on("click", "#pane :is(summary, [data-more])", () => (following = false)); // what is opened stays in view
+
+const loaded = new WeakMap();
+on("toggle", "details[data-src]", async (fold, { target }) => {
+  const { src } = fold.dataset;
+  if (target !== fold || !fold.open || loaded.get(fold) === src) return;
+  loaded.set(fold, src);
+  try {
+    const body = await fragment(src);
+    if (loaded.get(fold) === src) fold.querySelector("[data-keep]").replaceChildren(body);
+  } catch {
+    loaded.delete(fold);
+    toast(words.unreachable);
+  }
+}, true);
+
+on("click", "[data-more]", async (button) => {
+  if (button.ariaBusy) return;
+  button.ariaBusy = "true";
+  try {
+    const more = await fragment(button.dataset.more);
+    const pane = byId("pane"), fromTheEnd = pane.scrollHeight - pane.scrollTop;
+    const first = more.firstElementChild;
+    button.replaceWith(more);
+    if (button.matches(".gap")) pane.scrollTop = pane.scrollHeight - fromTheEnd;
+    if (first && !first.matches("button")) first.tabIndex = -1;
+    first?.focus({ preventScroll: true });
+    announce("acted"); // its steps may have moved on while it was fetched
+  } catch {
+    button.ariaBusy = null;
+    toast(words.unreachable);
+  }
+});
+
+on("pointerover", "#log .prose pre:has(code)", (block) => {
+  if (!block.querySelector("[data-copy]")) block.append(byId("copy-code").content.cloneNode(true));
+});

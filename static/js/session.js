@@ -1,0 +1,131 @@
+// Keeps a session's page current. Frames only say that something changed: the server renders what.
+import { byId, fragment, listen, on, paced, update } from "./dom.js";
+import { dropEndedDrafts, endDraft, takeDelta } from "./draft.js";
+import { restoreDrafts } from "./forms.js";
+import { enterPane, following } from "./reading.js";
+import { send } from "./socket.js";
+
+const OTHERS_MS = 700; // how late news of other agents may be shown
+const UNANNOUNCED_MS = 3000; // a subagent's changes to files are announced only in its own session
+const LONGEST_LOG = 400;
+const MOST_STEPS = 5000;
+
+let address = location.href, visits = 0, subscribed = [], clockOffset = 0;
+
+function shown() {
+  const { session, seq, main, mainSeq } = byId("heading").dataset;
+  return { session: Number(session), seq: Number(seq), main: Number(main), mainSeq: Number(mainSeq) };
+}
+
+const refresh = paced(async () => {
+  const log = byId("log"), pane = byId("pane");
+  const afresh = log?.childElementCount > LONGEST_LOG && following;
+  const steps = [...document.querySelectorAll("[data-stage]")].slice(-MOST_STEPS)
+    .map(({ id, dataset }) => [...id.split("-").slice(1).map(Number), dataset.stage]);
+  const body = JSON.stringify(afresh ? {} : { after: shown().seq, steps });
+  const fresh = await fragment(address, { method: "POST", body }).catch(leaveIfDeleted);
+  if (pane !== byId("pane")) return; // the reader has gone to another tab
+  if (log) {
+    const added = fresh.getElementById("log");
+    added.remove();
+    log[afresh ? "replaceChildren" : "append"](...added.children);
+  }
+  update(fresh);
+  settle();
+}, 200);
+
+function leaveIfDeleted(error) {
+  const { session, main } = shown();
+  if (error.status === 404) location.replace(session === main ? "/" : `/sessions/${main}/`);
+  throw error;
+}
+
+function settle() {
+  const { now, active } = byId("heading").dataset;
+  clockOffset = Number(now) - Date.now() / 1000;
+  document.title = `${byId("heading").querySelector("h1").textContent} · Retinue`;
+  dropEndedDrafts(shown().seq);
+  if (active !== undefined) refresh(UNANNOUNCED_MS);
+}
+
+function subscribe() {
+  const { session, seq, main, mainSeq } = shown();
+  for (const id of subscribed) if (id !== session && id !== main) send("unsubscribe", id);
+  subscribed = [session, main];
+  endDraft(0); // the server sends the reply so far again
+  send("subscribe", session, { afterSeq: seq });
+  if (main !== session) send("subscribe", main, { afterSeq: mainSeq });
+}
+
+listen("connected", () => {
+  subscribe();
+  refresh();
+});
+listen("acted", () => refresh());
+listen("frame", ({ type, sessionId, seq, data }) => {
+  const { session, main } = shown();
+  if (sessionId === session) {
+    if (type.endsWith("_delta")) return takeDelta(type, data);
+    const paused = type === "session_status" && (data.phase !== "RUNNING" || data.waitingFor);
+    if (paused || (type === "message_saved" && data.role === "ASSISTANT")) endDraft(seq);
+    if (type !== "subscribed") refresh(type === "subagent_progress" || type === "assistant_message_saved" ? OTHERS_MS : 30);
+  } else if (sessionId === main || data.parentId === main || type === "session_deleted") {
+    if (!type.endsWith("_delta")) refresh(OTHERS_MS);
+  }
+});
+
+// Going to another tab or view of the family keeps the socket, the sidebar and the keyboard's place.
+async function visit(url, arrive) {
+  const visit = ++visits;
+  const page = await fragment(url).catch(() => null);
+  if (visit !== visits) return;
+  if (page?.getElementById("heading")?.dataset.main !== byId("heading").dataset.main) return location.assign(url);
+  arrive?.();
+  address = url;
+  byId("pane").replaceWith(page.getElementById("pane"));
+  const parts = new DocumentFragment();
+  parts.append(page.getElementById("heading"), page.getElementById("dock"));
+  update(parts);
+  if (document.activeElement === document.body) byId("pane").focus();
+  subscribe();
+  enter();
+}
+
+function enter() {
+  enterPane();
+  restoreDrafts();
+  byId("children").querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  settle();
+}
+
+on("click", 'main a:is([href^="/sessions/"], [href^="?"]):not([target])', (link, event) => {
+  if (event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  const { href } = link;
+  visit(href, () => href !== location.href && history.pushState(null, "", href));
+});
+addEventListener("popstate", () => location.href.split("#")[0] !== address.split("#")[0] && visit(location.href));
+
+on("keydown", ".tab", (tab, event) => {
+  const tabs = [...byId("tabs").querySelectorAll(".tab")], at = tabs.indexOf(tab);
+  const next = tabs[{ ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: tabs.length - 1 }[event.key]];
+  if (!next || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  next.focus();
+});
+byId("children").addEventListener("wheel", ({ currentTarget, deltaY }) => (currentTarget.scrollLeft += deltaY), { passive: true });
+
+// Only running work has a clock that ticks, and only while the server can say when it ends.
+setInterval(() => {
+  if (!byId("offline").hidden) return;
+  const now = Date.now() / 1000 + clockOffset, two = (number) => String(Math.floor(number)).padStart(2, "0");
+  for (const clock of document.querySelectorAll("[data-since], [data-until]")) {
+    const { since, until } = clock.dataset;
+    const seconds = Math.max(0, since ? now - since : until - now), minutes = Math.floor(seconds / 60);
+    const text = `${minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${two(minutes % 60)}`}:${two(seconds % 60)}`;
+    if (clock.textContent !== text) clock.textContent = text;
+  }
+}, 500);
+
+enter();
+if (matchMedia("(pointer: fine)").matches) document.querySelector(".composer textarea")?.focus();

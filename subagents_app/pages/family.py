@@ -1,0 +1,119 @@
+"""What surrounds the conversation: the tabs, the running subagents and the open approvals."""
+
+import shlex
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Count, Q, QuerySet
+from django.http import HttpRequest
+
+from sessions_app.models import Approval, FileChange, Session, SessionType
+from subagents_app.models import SubagentExecution
+
+from .steps import as_text
+
+SUBAGENT_TABS = 24
+SIDE_TASK_TABS = 12
+IN_THE_STRIP = 5
+APPROVALS_AT_ONCE = 3
+TAB_FIELDS = ("id", "type", "title", "phase", "waiting_for")
+
+
+class Family:
+    """A main session and its children, seen from one of them. Each part is queried only if it is shown."""
+
+    def __init__(self, request: HttpRequest, session: Session) -> None:
+        self.request, self.session = request, session
+        self.main = session.parent or session
+
+    @cached_property
+    def tabs(self) -> list[dict[str, Any]]:
+        """The newest of each kind, and the one in view."""
+        children = self.main.children.order_by("-id").values(*TAB_FIELDS)
+        tabs = {
+            tab["id"]: tab
+            for kind, most in ((SessionType.SUBAGENT, SUBAGENT_TABS), (SessionType.SIDE_TASK, SIDE_TASK_TABS))
+            for tab in children.filter(type=kind)[:most]
+        }
+        if self.session.parent_id:
+            tabs[self.session.pk] = {name: getattr(self.session, name) for name in TAB_FIELDS}
+        return [tabs[pk] for pk in sorted(tabs)]
+
+    @cached_property
+    def _children(self) -> dict[str, int]:
+        active = ~Q(phase__in=("COMPLETED", "FAILED", "CANCELLED"))
+        return self.main.children.aggregate(all=Count("id"), active=Count("id", filter=active))
+
+    @property
+    def without_a_tab(self) -> int:
+        return max(0, self._children["all"] - len(self.tabs))
+
+    @property
+    def is_active(self) -> bool:
+        return self.main.is_active or self._children["active"] > 0
+
+    @cached_property
+    def running(self) -> list[SubagentExecution]:
+        running = self.session.executions.filter(ended_at=None).select_related("child")
+        shown = ("parent", "title", "status", "current_tool", "total_tool_calls", "created_at")
+        return list(running.only(*shown, "child__phase", "child__waiting_for").order_by("id")[:IN_THE_STRIP])
+
+    @property
+    def more_running(self) -> int:
+        return max(0, self.session.running_children - IN_THE_STRIP)
+
+    @cached_property
+    def changed_files(self) -> int:
+        return FileChange.objects.of_family(self.session).order_by().values("path").distinct().count()
+
+    @cached_property
+    def role(self) -> str:
+        return self.session.tasks.values_list("agent_type", flat=True).first() or ""
+
+    @cached_property
+    def approvals(self) -> list[Approval]:
+        shown = list(self._asked().select_related("session").order_by("id")[:APPROVALS_AT_ONCE])
+        for approval in shown:
+            given = approval.arguments
+            # A diff says all that the arguments do, but for the path.
+            told = {"path": given.get("path")} if approval.preview else given
+            vars(approval)["details"] = [(name, as_text(value)) for name, value in told.items()]
+        return shown
+
+    @property
+    def more_approvals(self) -> int:
+        return self._asked().count() - APPROVALS_AT_ONCE if len(self.approvals) == APPROVALS_AT_ONCE else 0
+
+    def _asked(self) -> QuerySet[Approval]:
+        """A main session's page has its side tasks' too, as their tabs may be out of sight."""
+        asked = Approval.objects.filter(state=Approval.State.OPEN)
+        if self.session.parent_id:
+            return asked.filter(session=self.session)
+        sides = self.main.children.filter(type=SessionType.SIDE_TASK).values("id")
+        return asked.filter(Q(root=self.main) | Q(root__in=sides))
+
+    @property
+    def waits_for_runner(self) -> bool:
+        session = self.session
+        if session.execution_mode != "LOCAL" or not session.is_active:
+            return False
+        stuck = session.executions.filter(ended_at=None, child__waiting_for="runner")
+        return session.waiting_for == "runner" or stuck.exists()
+
+    @property
+    def connect_command(self) -> str:
+        url = settings.PUBLIC_URL or self.request.build_absolute_uri("/").rstrip("/")
+        unconfined = ["--allow-full"] if self.session.permission_level == "FULL" else []
+        return shlex.join(["retinue", "connect", url, "--workspace", self.session.workspace, *unconfined])
+
+    @property
+    def next_attempt(self) -> datetime:
+        return datetime.fromisoformat(self.session.retrying["at"])
+
+    @property
+    def larger_budget(self) -> int:
+        """What to offer a session that has used its own up, or 0."""
+        used = self.session.total_prompt_tokens + self.session.total_completion_tokens
+        return 2 * used if used >= (self.session.token_budget or used + 1) else 0

@@ -1,0 +1,56 @@
+"""A session's page. A live update renders the same templates as a load, less the history it has."""
+
+from typing import Annotated, Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from pydantic import BaseModel, Field, ValidationError
+
+from sessions_app.models import Session
+from sessions_app.pages.common import LARGEST_NUMBER, number, own_session, signed_in
+from sessions_app.pages.markdown import LONGEST
+
+from . import transcript
+from .changes import changed_files
+from .family import Family
+from .timeline import timeline
+
+MOST_UNSETTLED = 5000
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Shown(BaseModel):
+    """What a page holds: the history up to `after`, and steps that may yet change, with their stages."""
+
+    after: int = Field(0, ge=0, le=LARGEST_NUMBER)
+    steps: list[tuple[Id, Id, str]] = Field([], max_length=MOST_UNSETTLED)
+
+
+@signed_in
+def session_page(request: HttpRequest, session_id: int, view: str) -> HttpResponse:
+    session = own_session(request, session_id)
+    if view == "timeline" and session.parent_id:
+        return redirect("timeline", session.parent_id)
+    if request.method != "POST":
+        return render(request, "session/page.html", _context(request, session, view, Shown()))
+    try:
+        shown = Shown.model_validate_json(request.body)
+    except ValidationError:
+        return HttpResponse(status=422)
+    return render(request, "session/update.html", _context(request, session, view, shown))
+
+
+def _context(request: HttpRequest, session: Session, view: str, shown: Shown) -> dict[str, Any]:
+    family = Family(request, session)
+    context = {"session": session, "main": family.main, "family": family, "view": view}
+    context |= {"now": timezone.now().timestamp(), "longest_draft": LONGEST}
+    if view == "changes":
+        return context | changed_files(session, number(request, "page", 1))
+    if view == "timeline":
+        return context | timeline(session, number(request, "page", 1))
+    stages = {(reply_id, index): stage for reply_id, index, stage in shown.steps}
+    return context | {
+        "window": transcript.window(session, shown.after, LARGEST_NUMBER),
+        "moved_on": transcript.moved_on(session, stages),
+    }

@@ -1,0 +1,110 @@
+"""A tool call as the conversation shows it: one line, and a body that is loaded when it is opened."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import orjson
+from django.utils.translation import gettext, gettext_noop
+
+from sessions_app.models import Message, Role, Session
+from sessions_app.text import Json
+from sessions_app.titles import clean_title
+from subagents_app.models import SubagentExecution
+
+SUMMARY_LENGTH = 160
+# Each tool's verb, its icon, and the argument that says most about a call.
+LOOKS = {
+    "read_file": (gettext_noop("Read"), "file", "path"),
+    "write_file": (gettext_noop("Write"), "pencil", "path"),
+    "edit_file": (gettext_noop("Edit"), "pencil", "path"),
+    "glob": (gettext_noop("Find files"), "search", "pattern"),
+    "grep": (gettext_noop("Search"), "search", "pattern"),
+    "shell": (gettext_noop("Run"), "terminal", "command"),
+    "spawn_subagent": (gettext_noop("Start"), "agent", "task"),
+    "delegate": (gettext_noop("Delegate"), "agent", "task"),
+    "subagent_followup": (gettext_noop("Follow up"), "agent", "task"),
+    "delegate_followup": (gettext_noop("Follow up"), "agent", "task"),
+    "check_subagent": (gettext_noop("Check on subagents"), "agent", "task_id"),
+    "cancel_subagent": (gettext_noop("Stop a subagent"), "agent", "task_id"),
+    "wait_subagents": (gettext_noop("Wait for subagents"), "clock", "task_ids"),
+}
+
+
+@dataclass
+class Step:
+    reply: Message
+    index: int
+    outcome: Json | None = None  # the result's metadata, once there is one
+    execution: SubagentExecution | None = None
+
+    @property
+    def call(self) -> Json:
+        return self.reply.tool_calls[self.index]
+
+    @property
+    def key(self) -> str:
+        return f"{self.reply.pk}-{self.index}"
+
+    @cached_property
+    def arguments(self) -> Json:
+        return json_object(self.call["arguments"])
+
+    @property
+    def verb(self) -> str:
+        name = self.call["name"]
+        return gettext(LOOKS[name][0]) if name in LOOKS else name[:SUMMARY_LENGTH]
+
+    @property
+    def icon(self) -> str:
+        return LOOKS[self.call["name"]][1] if self.call["name"] in LOOKS else "plug"
+
+    @property
+    def subject(self) -> str:
+        name = self.call["name"]
+        value = self.arguments.get(LOOKS[name][2]) if name in LOOKS else self.arguments
+        return clean_title(as_text(value or "")[: 4 * SUMMARY_LENGTH], SUMMARY_LENGTH)
+
+    @property
+    def stage(self) -> str:
+        """Changes whenever the step's look does. Empty once it never will again."""
+        status = self.execution.status if self.execution and self.execution.is_running else ""
+        return status + ("-open" if self.outcome is None else "")
+
+
+def look_up(session: Session, steps: Iterable[Step]) -> None:
+    """Give the steps their outcomes and executions, in two queries."""
+    by_call = {(step.reply.round, step.call["id"]): step for step in steps}
+    if not by_call:
+        return
+    rounds, call_ids = (set(column) for column in zip(*by_call, strict=True))
+    first = min(step.reply.seq or 0 for step in by_call.values())
+    results = session.messages.filter(
+        seq__gt=first, role=Role.TOOL, round__in=rounds, tool_call_id__in=call_ids
+    )
+    for *call, metadata in results.values_list("round", "tool_call_id", "metadata"):
+        if step := by_call.get(tuple(call)):
+            step.outcome = metadata
+    started = session.executions.filter(parent_round__in=rounds, tool_call_id__in=call_ids)
+    for execution in started.only(
+        "parent", "parent_round", "tool_call_id", "child", "title", "agent_type", "status"
+    ):
+        if step := by_call.get((execution.parent_round, execution.tool_call_id)):
+            step.execution = execution
+
+
+def json_object(text: str) -> Json:
+    """A model's arguments, like a tool's result, may be any text at all."""
+    try:
+        value = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def as_text(value: Any) -> str:
+    try:
+        return value if isinstance(value, str) else orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()
+    except orjson.JSONEncodeError:  # orjson reads deeper nesting than it writes
+        return "…"

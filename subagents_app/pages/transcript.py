@@ -1,0 +1,100 @@
+"""A window on a session's conversation, of bounded size however long that is."""
+
+from dataclasses import dataclass, field
+
+from django.db.models import QuerySet
+from django.db.models.functions import Substr
+
+from sessions_app.models import Message, Role, Session
+from sessions_app.pages import markdown
+from sessions_app.text import Json
+
+from .steps import Step, look_up
+
+MOST_ENTRIES = 40
+MOST_CHARACTERS = 30_000
+MOST_STEPS = 150
+STEPS_OF_A_REPLY = 12
+STEPS_ON_DEMAND = 100
+USERS_CHARACTERS = 4000
+
+
+@dataclass
+class Entry:
+    seq: int
+    message: Message | None = None  # none for the mark of a compaction
+    text: str = ""
+    is_cut: bool = False
+    card: Json | None = None
+    steps: list[Step] = field(default_factory=list)
+
+    @property
+    def next_step(self) -> int:
+        return self.steps[-1].index + 1
+
+    @property
+    def steps_left(self) -> int:
+        return len(self.message.tool_calls) - self.next_step if self.message and self.steps else 0
+
+
+@dataclass
+class Window:
+    entries: list[Entry]
+    after: int
+    gap_before: int  # where the messages end that were asked for and did not fit, or 0
+
+
+def window(session: Session, after: int, before: int) -> Window:
+    """The latest entries whose `seq` lies between the two."""
+    between = {"seq__gt": after, "seq__lt": min(before, session.seq + 1)}
+    rows = _outlines(session).filter(**between).exclude(role=Role.TOOL)
+    rows = rows.annotate(
+        start=Substr("content", 1, markdown.LONGEST + 1), thought=Substr("reasoning", 1, 200)
+    )
+    entries: list[Entry] = []
+    characters = steps = gap_before = 0
+    for message in rows.order_by("-seq")[: MOST_ENTRIES + 1]:
+        if len(entries) == MOST_ENTRIES or characters > MOST_CHARACTERS or steps > MOST_STEPS:
+            gap_before = between["seq__gt"] = entries[-1].seq
+            break
+        entries.append(entry := _entry(message, message.start))
+        characters, steps = characters + len(entry.text), steps + len(entry.steps)
+    look_up(session, (step for entry in entries for step in entry.steps))
+    if session.history_start:
+        marks = session.events.filter(type="history_compacted", **between)
+        entries += map(Entry, marks.values_list("seq", flat=True))
+    return Window(sorted(entries, key=lambda entry: entry.seq), after, gap_before)
+
+
+def more_steps(session: Session, reply: Message, start: int) -> Entry:
+    entry = Entry(reply.seq or 0, reply, steps=_steps(reply, start, STEPS_ON_DEMAND))
+    look_up(session, entry.steps)
+    return entry
+
+
+def moved_on(session: Session, stages: dict[tuple[int, int], str]) -> list[Step]:
+    """Of the steps that a page shows, by reply and index, those that are no longer at the stage shown."""
+    replies = _outlines(session).in_bulk({reply_id for reply_id, _ in stages})
+    steps = [
+        Step(replies[reply_id], index)
+        for reply_id, index in stages
+        if reply_id in replies and index < len(replies[reply_id].tool_calls)
+    ]
+    look_up(session, steps)
+    return [step for step in steps if step.stage != stages[step.reply.pk, step.index]]
+
+
+def _outlines(session: Session) -> QuerySet[Message]:
+    return session.messages.shown().only("session", "seq", "round", "role", "tool_calls", "metadata")
+
+
+def _entry(message: Message, start: str) -> Entry:
+    if card := message.metadata.get("backgroundSubagentCompletion"):
+        return Entry(message.seq or 0, message, card["summary"], card=card)
+    limit = USERS_CHARACTERS if message.role == Role.USER else markdown.LONGEST
+    steps = _steps(message, 0, STEPS_OF_A_REPLY)
+    return Entry(message.seq or 0, message, start[:limit], len(start) > limit, steps=steps)
+
+
+def _steps(reply: Message, start: int, count: int) -> list[Step]:
+    return [Step(reply, index) for index in range(start, min(start + count, len(reply.tool_calls)))]
