@@ -1,18 +1,16 @@
 """`/metrics`, for Prometheus. All is read from the database and Redis, so every web process says the same."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from django.db.models import Count, Min, QuerySet, Sum
+from django.db.models import Sum
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.utils import timezone
 from django.views.decorators.http import require_safe
-from redis import RedisError
 
+from sessions_app import census
 from sessions_app.actions.accounts import find_token
 from sessions_app.actions.leases import live_workers
 from sessions_app.models import Approval, DailyUsage, Phase, Session
-from sessions_app.store.outbox import QUEUES, queue
 from subagents_app.models import Status, SubagentExecution
 
 
@@ -37,17 +35,18 @@ class Collector:
         from prometheus_client.core import GaugeMetricFamily as Gauge
 
         sessions = Gauge("retinue_sessions", "Sessions, subagents' included.", labels=["phase"])
-        yield _filled(sessions, _tally(Session.objects.all(), "phase", Phase.values))
+        yield _filled(sessions, census.tally(Session.objects.all(), "phase", Phase.values))
         executions = Gauge("retinue_executions", "Subagents' tasks.", labels=["status"])
-        yield _filled(executions, _tally(SubagentExecution.objects.all(), "status", Status.values))
+        yield _filled(executions, census.tally(SubagentExecution.objects.all(), "status", Status.values))
         yield Gauge("retinue_workers", "Workers whose lease stands.", live_workers().count())
-        held = Session.objects.filter(worker__gt="").count()
+        held = Session.objects.filter(census.held()).count()
         yield Gauge("retinue_runs", "Sessions that a worker holds.", held)
         approvals = Approval.objects.filter(state=Approval.State.OPEN).count()
         yield Gauge("retinue_open_approvals", "Calls that wait for a person.", approvals)
-        yield Gauge("retinue_queue_wait_seconds", "The longest that a session has been due.", _longest_wait())
+        wait = census.longest_wait()
+        yield Gauge("retinue_queue_wait_seconds", "The longest that a session has been due.", wait)
 
-        depths = _queue_depths()
+        depths = census.queue_depths()
         yield Gauge("retinue_redis_up", "Whether Redis answers.", bool(depths))
         yield _filled(Gauge("retinue_queued_jobs", "Jobs in Redis.", labels=["queue"]), depths)
 
@@ -66,20 +65,3 @@ def _filled(family: Any, values: dict[str, int]) -> Any:
     for label, value in values.items():
         family.add_metric([label], value)
     return family
-
-
-def _tally(rows: QuerySet, field: str, choices: Iterable[str]) -> dict[str, int]:
-    return dict.fromkeys(choices, 0) | dict(rows.order_by().values_list(field).annotate(Count("pk")))
-
-
-def _longest_wait() -> float:
-    now = timezone.now()
-    due = Session.objects.filter(ready_at__lte=now, worker="").aggregate(since=Min("ready_at"))["since"]
-    return (now - due).total_seconds() if due else 0
-
-
-def _queue_depths() -> dict[str, int]:
-    try:
-        return {name: queue(name).count for name in QUEUES}
-    except RedisError:
-        return {}

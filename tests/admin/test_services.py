@@ -1,0 +1,133 @@
+"""Models and MCP servers, and the secrets in them. Nothing here connects to either."""
+
+import json
+
+import pytest
+from django.contrib.admin.models import LogEntry
+
+from sessions_app import catalog
+from sessions_app.models import McpConfig, ModelConfig
+
+MODELS, SERVERS = "sessions_app/modelconfig/", "sessions_app/mcpconfig/"
+KEY = "sk-never-to-be-seen"
+MODEL = {"alias": "fast", "provider": "openai", "name": "small", "base_url": "https://one.example/v1"}
+TRACKER = {"url": f"https://tracker.example/{KEY}", "headers": {"Authorization": f"Bearer {KEY}"}}
+TIME = {"command": "/usr/bin/uvx", "args": ["--key", KEY], "env": {"KEY": KEY}}
+
+
+def pasted(**servers):
+    return json.dumps({"mcpServers": servers})
+
+
+def all_that_is_shown(operator, path, row):
+    pages = [path, *(f"{path}{row.pk}/{page}/" for page in ("change", "history", "delete"))]
+    return "".join(operator.get(page).text for page in pages) + str(list(LogEntry.objects.values()))
+
+
+@pytest.fixture
+def edit(operator):
+    operator.post(f"{MODELS}add/", **MODEL, api_key=f" {KEY} ")
+    return lambda **fields: operator.post(f"{MODELS}{ModelConfig.objects.get().pk}/change/", **MODEL | fields)
+
+
+def test_a_key_is_encrypted_kept_and_never_shown(operator, edit):
+    edit(name="large", alias="renamed")
+    row = ModelConfig.objects.get()
+    assert (catalog.endpoint_for("fast").name, catalog.endpoint_for("fast").api_key) == ("large", KEY)
+    shown = all_that_is_shown(operator, MODELS, row) + edit(name="", api_key=KEY).text
+    assert KEY not in shown + row.sealed
+    assert row.sealed not in shown
+    assert "Enter the key again" in shown
+
+
+@pytest.mark.parametrize(
+    "move", [{"base_url": "https://two.example"}, {"base_url": ""}, {"provider": "anthropic"}]
+)
+def test_a_stored_key_does_not_follow_its_model_elsewhere(edit, move):
+    assert "The stored key is for the old address" in edit(**move).text
+    assert ModelConfig.objects.filter(**MODEL).exists()
+    edit(**move, api_key="sk-other")
+    assert ModelConfig.objects.get(**move).secret == "sk-other"
+    edit(remove_key="on")
+    assert ModelConfig.objects.get(**MODEL).secret == ""
+
+
+def test_credentials_in_an_address_are_hidden_and_kept(operator, edit):
+    url = "https://{0}@one.example/v1?api-version=2&api-key={0}"
+    edit(base_url=url.format(KEY), remove_key="on")
+    assert KEY not in all_that_is_shown(operator, MODELS, ModelConfig.objects.get())
+    assert "Write out the part" in edit(base_url=url.format("***").replace("one", "two")).text
+    edit(base_url=url.format("***"), name="large")
+    assert ModelConfig.objects.get(name="large").base_url == url.format(KEY)
+
+
+@pytest.mark.parametrize(
+    ("fields", "why"),
+    [
+        ({"base_url": "one.example/v1"}, "not a valid address"),
+        ({"api_key": "sk-…"}, "no key has"),
+        ({"context_window": 0}, "above 0"),
+    ],
+)
+def test_bad_models_are_refused(operator, fields, why):
+    assert why in operator.post(f"{MODELS}add/", **MODEL | fields).text
+    assert not ModelConfig.objects.exists()
+
+
+def test_there_is_one_default(operator):
+    for alias, default in (("a", "on"), ("b", "on"), ("c", "")):
+        operator.post(f"{MODELS}add/", **MODEL | {"alias": alias, "is_default": default})
+    assert ModelConfig.objects.get(is_default=True).alias == catalog.default_model() == "b"
+    assert operator.read(MODELS).count("DEFAULT") == 1
+
+
+def test_secrets_under_another_server_key_can_be_entered_again(operator, edit, settings):
+    operator.post(f"{SERVERS}add/", servers=pasted(time=TIME))
+    settings.SECRET_KEY = "another" * 8
+    operator.client.force_login(operator.user)
+    assert "UNREADABLE" in operator.read(MODELS)
+    assert "UNREADABLE" in operator.read(SERVERS)
+    edit(api_key="sk-new")
+    assert catalog.endpoint_for("fast").api_key == "sk-new"
+
+
+def test_pasted_servers_are_stored_one_by_one_and_never_shown(operator):
+    answer = operator.post(f"{SERVERS}add/", servers="\ufeff" + pasted(time=TIME, tracker=TRACKER))
+    assert "stdio: uvx" in answer.text
+    assert "HTTP: tracker.example" in answer.text
+    assert catalog.mcp_servers() == (
+        {"time": TIME | {"timeout": 120}, "tracker": TRACKER | {"timeout": 120}},
+        [],
+    )
+    for row in McpConfig.objects.all():
+        assert KEY not in all_that_is_shown(operator, SERVERS, row) + row.sealed
+
+
+def test_a_server_is_switched_off_and_replaced(operator):
+    operator.post(f"{SERVERS}add/", servers=pasted(time=TIME))
+    page = f"{SERVERS}{McpConfig.objects.get().pk}/change/"
+    operator.post(page)
+    assert catalog.mcp_servers() == ({}, [])
+    assert KEY in McpConfig.objects.get().secret
+    assert "and no other" in operator.post(page, servers=pasted(other=TIME)).text
+    operator.post(page, enabled="on", servers=pasted(time=TRACKER))
+    assert "url" in catalog.mcp_servers()[0]["time"]
+    operator.post(f"{SERVERS}add/", servers=pasted(time=TIME), replace="on")
+    assert "command" in catalog.mcp_servers()[0]["time"]
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        (pasted(new=TRACKER)[:-1], "Not valid JSON at line 1"),
+        ("", "at least one enabled server"),
+        (pasted(new=TRACKER, time=TRACKER), "already a server"),
+        (pasted(TIME=TRACKER), "would have the same names"),
+    ],
+)
+def test_bad_servers_are_refused_whole(operator, text, why):
+    operator.post(f"{SERVERS}add/", servers=pasted(time=TIME))
+    answer = operator.post(f"{SERVERS}add/", servers=text)
+    assert why in answer.text
+    assert KEY not in answer.text
+    assert catalog.mcp_servers()[0] == {"time": TIME | {"timeout": 120}}

@@ -1,0 +1,96 @@
+import pytest
+from django.contrib.admin.models import LogEntry
+from django.contrib.auth.models import User
+from django.test import Client
+
+from sessions_app.actions import requests
+from sessions_app.actions.accounts import issue_token, redeem_link
+from sessions_app.models import ApiToken, DailyBudget, Session
+from tests.admin.rows import family
+
+USERS, TOKENS = "auth/user/", "sessions_app/apitoken/"
+PASSWORD = "seven lamps on a hill"
+
+
+def api_status(token):
+    return Client().get("/api/v1/sessions", headers={"Authorization": f"Bearer {token}"}).status_code
+
+
+def test_one_switch_makes_an_admin_and_a_budget_comes_and_goes(operator):
+    operator.post(f"{USERS}add/", username="cy", is_active="on", is_staff="on", daily_token_budget=5000)
+    cy = User.objects.get(username="cy")
+    assert (cy.is_staff, cy.is_superuser, cy.has_usable_password()) == (True, True, False)
+    assert "0 of 5,000" in operator.read(USERS)
+    assert 'value="5000"' in operator.get(f"{USERS}{cy.pk}/change/").text
+
+    operator.post(f"{USERS}{cy.pk}/change/", username="cy", is_active="on", new_password=PASSWORD)
+    cy.refresh_from_db()
+    assert (cy.is_staff, cy.is_superuser, cy.check_password(PASSWORD)) == (False, False, True)
+    assert not DailyBudget.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("fields", "why"),
+    [
+        ({"new_password": "abc"}, "too short"),
+        ({"daily_token_budget": -1}, "greater than or equal to 0"),
+        ({"daily_token_budget": 10**30}, "less than or equal to"),
+        ({"username": "ada", "new_password": PASSWORD}, "already exists"),
+    ],
+)
+def test_bad_users_are_refused(operator, fields, why):
+    answer = operator.post(f"{USERS}add/", **{"username": "cy"} | fields)
+    assert why in answer.text
+    assert PASSWORD not in answer.text
+    assert User.objects.count() == 1
+
+
+def test_admins_cannot_lock_themselves_out(operator):
+    own = f"{USERS}{operator.user.pk}/"
+    for kept in ("is_active", "is_staff"):
+        assert "lock yourself out" in operator.post(f"{own}change/", username="ada", **{kept: "on"}).text
+    assert "your own account" in operator.post(f"{own}delete/", post="yes").text
+    operator.post(USERS, action="delete_selected", _selected_action=operator.user.pk, post="yes")
+    operator.post(f"{own}change/", username="ada", is_active="on", is_staff="on", new_password=PASSWORD)
+    assert operator.listed(USERS) == [operator.user.pk]
+
+
+def test_deactivating_stops_their_work(operator, bo):
+    token, session = issue_token(bo), requests.send_message(family(bo, 0), "Go")
+    requests.create_side_task(session, "Aside")
+    operator.post(f"{USERS}{bo.pk}/change/", username="bo")
+    assert "deactivated" in operator.act("sessions_app/session/", "retry", session).text
+    assert list(Session.objects.values_list("phase", flat=True)) == ["CANCELLED"] * 2
+    assert api_status(token) == 401
+
+
+@pytest.mark.parametrize("from_list", [False, True])
+def test_deleting_removes_their_sessions_only(operator, bo, from_list):
+    requests.create_side_task(requests.send_message(family(bo, 2), "Go"), "Aside")
+    kept = family(operator.user, 0)
+    if from_list:
+        operator.post(USERS, action="delete_selected", _selected_action=bo.pk, post="yes")
+    else:
+        operator.post(f"{USERS}{bo.pk}/delete/", post="yes")
+    assert list(User.objects.all()) == [operator.user]
+    assert list(Session.objects.all()) == [kept]
+
+
+def test_a_sign_in_link(operator, bo):
+    link = operator.secret_in(operator.act(USERS, "sign_in_link", bo, from_row=1))
+    assert link.startswith("http://testserver/link/")
+    assert redeem_link(link.split("/")[-2]) == bo
+    assert "Choose one user" in operator.act(USERS, "sign_in_link", bo, operator.user).text
+
+
+def test_a_token_is_shown_once_and_revoked(operator, bo):
+    answer = operator.post(f"{TOKENS}add/", user=bo.pk, name="CI")
+    token, row = operator.secret_in(answer), ApiToken.objects.get(user=bo, name="CI")
+    assert "no-store" in answer["Cache-Control"]
+    assert api_status(token) == 200
+    later = operator.get(TOKENS).text + operator.get(f"{TOKENS}{row.pk}/change/").text
+    assert token not in later + str(list(LogEntry.objects.values()))
+    assert row.digest not in later
+    assert operator.post(f"{TOKENS}{row.pk}/change/", user=operator.user.pk).status_code == 403
+    operator.post(f"{TOKENS}{row.pk}/delete/", post="yes")
+    assert api_status(token) == 401
