@@ -39,7 +39,7 @@ def disarm(folder: Folder, repositories: list[str], before: Settings) -> list[st
         if content == before.get(path):
             continue
         with suppress(OSError):
-            if basename(dirname(path)) == "hooks" or not _is_plain(folder, path):
+            if "hooks" in path.split("/")[-2:] or not _is_plain(folder, path):
                 with folder.inside(dirname(path)) as parent:
                     name = basename(path)
                     os.rename(name, f"{name}.disabled", src_dir_fd=parent, dst_dir_fd=parent)
@@ -62,7 +62,7 @@ def _read(folder: Folder, repositories: list[str], known: Settings) -> dict[str,
         try:
             paths += [f"{hooks}/{name}" for name in folder.names(hooks) if "." not in name]
         except OSError:
-            paths.append(hooks)  # it may be a symlink
+            paths.append(hooks)  # it may be a symlink, or unreadable
         for path in paths:
             with suppress(OSError):
                 if folder.stat(path) and not any(within(path, outer) for outer in mounted):

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import stat
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 
@@ -57,35 +58,48 @@ def interrupted(store: Store) -> Plan | None:
 
 def resume(store: Store, folder: Folder, plan: Plan, *, strict: bool = False) -> None:
     """Take the steps that are left. After a crash, what was edited meanwhile is merged, or else left."""
-    taken: dict[str, Step] = {}
     try:
-        _take(store, folder, plan.steps, taken, strict)
+        left = _take(store, folder, plan.steps, strict)
     except (OSError, WorkspaceError):
         with suppress(OSError, WorkspaceError):
-            _take(store, folder, {path: step[::-1] for path, step in plan.steps.items()}, {}, False)
+            _take(store, folder, {path: step[::-1] for path, step in plan.steps.items()}, False)
         store.set_fact("plan", None)
         store.commit()
         raise
     store.sql_many("DELETE FROM edits WHERE id = ?", [[number] for number in plan.erase])
     ledger.record(store, plan.record)
     # The next scan must not take these for the work of a running command.
-    written = [(plan.copy, os.fsencode(path), after) for path, (_, after) in taken.items()]
+    written = [(plan.copy, os.fsencode(path), after) for path, after in left.items()]
     store.sql_many("REPLACE INTO written VALUES (?, ?, ?)", written)
     for name, value in (plan.facts | {"plan": None}).items():
         store.set_fact(name, value)
     store.commit()
 
 
-def _take(store: Store, folder: Folder, steps: dict[str, Step], taken: dict[str, Step], strict: bool) -> None:
+def _take(store: Store, folder: Folder, steps: dict[str, Step], strict: bool) -> dict[str, str]:
+    """Returns the versions that it left. Read-only folders are open to us meanwhile."""
+    left = {}
+    for path, (before, _) in sorted(steps.items()):
+        if _is_closed(before) and is_folder(store.capture(folder, path)):
+            folder.put(path, mode_of(before) | stat.S_IRWXU, b"")
     removals = sorted((path for path in steps if not steps[path][1]), reverse=True)
     for path in removals + sorted(path for path in steps if steps[path][1]):
         before, after = steps[path]
         now = store.capture(folder, path)
-        target = after if now == ABSENT and _changes_kind(before, after) else store.merge(before, now, after)
+        as_planned = (is_folder(now) and is_folder(before)) or (not now and _changes_kind(before, after))
+        target = after if as_planned else store.merge(before, now, after)
         if target is None and strict and not is_folder(now):
             raise Blocked(path, "was changed by someone else just now. Try again")
         if target is not None and (target == now or _replace(store, folder, path, now, target)):
-            taken[path] = (now, target)
+            left[path] = target
+    for path, target in reversed(left.items()):
+        if _is_closed(target):
+            folder.put(path, mode_of(target), b"")
+    return left
+
+
+def _is_closed(version: str) -> bool:
+    return is_folder(version) and mode_of(version) & stat.S_IRWXU != stat.S_IRWXU
 
 
 def _changes_kind(before: str, after: str) -> bool:
@@ -100,7 +114,7 @@ def _replace(store: Store, folder: Folder, path: str, now: str, target: str) -> 
         if not target or _changes_kind(now, target):
             folder.remove(path, mode_of(now))
         if target:
-            folder.put(path, mode_of(target), content)
+            folder.put(path, mode_of(target) | stat.S_IRWXU * is_folder(target), content)
     except OSError as error:
         if error.errno == errno.ENOTEMPTY and not target:
             return False  # a folder stays while it holds anyone's files

@@ -61,6 +61,15 @@ def environment() -> dict[str, str]:
     return {"PATH": os.defpath, "LANG": "C.UTF-8", "HOME": _home(), "TMPDIR": "/tmp"} | passed
 
 
+def _may_exist(path: str) -> bool:
+    """A command could make a folder above it unreadable, and the next one undo that."""
+    try:
+        os.stat(path)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True
+
+
 def _home() -> str:
     home = os.path.realpath(Path.home())
     return "/home/retinue" if home == "/" else home
@@ -160,7 +169,7 @@ class Sandbox(ExitStack):
             at + hidden[len(source) :]
             for at, source in self.sources.items()
             for hidden in self.hidden
-            if hidden != source and within(hidden, source) and os.path.isdir(hidden)
+            if hidden != source and within(hidden, source) and _may_exist(hidden)
         } - self.sources.keys()
         mounts = [*((path, ["--tmpfs", path]) for path in covered), *self.mounts]
         mounts.sort(key=lambda mount: mount[0].rstrip("/").count("/"))  # outer ones first

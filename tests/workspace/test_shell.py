@@ -87,7 +87,7 @@ async def test_what_a_sandboxed_command_can_reach(team, agent, monkeypatch):
     (team.data / "key").write_text("private")
     (team.base / "neighbour").write_text("private")
     assert "private" not in await agent.shell(f"env; cat {team.data}/key ../neighbour /proc/1/environ")
-    assert await agent.shell("echo 1 > /tmp/t && echo 2 > ~/t && cat /tmp/t ~/t") == "1\n2\n[exit code 0]"
+    assert await agent.shell("echo 1 > /tmp/t && echo 2 > ~/.t && cat /tmp/t ~/.t") == "1\n2\n[exit code 0]"
     assert await agent.shell("test -e /tmp/t || test -w /usr || test -w / || test -w /dev") == "[exit code 1]"
     assert "Read-only" in await team.agent(access="READ_ONLY").shell("touch f")
 

@@ -118,6 +118,15 @@ async def test_undo_refuses_whole_where_it_would_destroy_a_later_edit(team, agen
     assert list(team.tree()) == ["d", "d/late"]
 
 
+async def test_read_only_folders_are_undone_too(team, agent):
+    team.write({"old/f": "x"})
+    (team.root / "old").chmod(0o555)
+    start = team.tree()
+    await agent.shell("chmod +w old; rm -r old; mkdir -p new/d; touch new/d/f; chmod -R a-w new")
+    await team.workspace.undo(authors=["a"])
+    assert team.tree() == start
+
+
 async def test_a_shared_folder_goes_with_its_last_file(team, agent):
     await agent.write("d/e/one", "")
     await team.agent("b").write("d/e/two", "")
