@@ -37,8 +37,8 @@ class Plugin(Protocol):
     def recovering(self, tx: "Tx", session: "Session", underway: bool) -> None:
         """The session has lost its worker, or has found the next."""
 
-    def ended(self, tx: "Tx", session: "Session", output: str, note: str) -> None:
-        """The run has ended. `output` is its answer, if any, and `note` is about its private copy."""
+    def ended(self, tx: "Tx", session: "Session", output: str) -> None:
+        """The run has ended. `output` is its answer, if it completed."""
 
     def take_results(self, tx: "Tx", session: "Session") -> "list[Message]":
         """Mark the session's unread results as read, and return a notice for each."""

@@ -74,9 +74,9 @@ class Subagents:
         if session.type == SessionType.SUBAGENT:
             tx.part(Executions).running(session).status = Status.RECOVERING if underway else Status.RUNNING
 
-    def ended(self, tx: Tx, session: Session, output: str, note: str) -> None:
+    def ended(self, tx: Tx, session: Session, output: str) -> None:
         if session.type == SessionType.SUBAGENT:
-            delivery.child_ended(tx, session, output, note)
+            delivery.child_ended(tx, session, output)
         elif session.running_children:
             delivery.parent_stopped(tx, session)
 

@@ -15,7 +15,7 @@ def request(tx: Tx, session: Session, call_id: str, question: Json) -> None:
     """`question` has the approval's `tool`, `arguments`, `reason`, `preview` and `needs_admin`."""
     approval = Approval(session_id=session.pk, root_id=session.root_id, tool_call_id=call_id, **question)
     tx.insert([approval])
-    session.open_calls[call_id]["asked"] = True
+    session.open_calls[call_id]["asked"] = approval.reason
     frame = {
         "approvalId": approval.pk,
         "tool": approval.tool,

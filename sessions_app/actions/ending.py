@@ -13,9 +13,9 @@ STOPPED_EARLY = "The session was stopped before this call finished."
 STOPPED_MIDWAY = "The session was stopped while this call ran, so it may have partly taken effect."
 
 
-def complete(tx: Tx, session: Session, answer: str, note: str = "") -> None:
+def complete(tx: Tx, session: Session, answer: str) -> None:
     revoke(tx, session)
-    _end(tx, session, Phase.COMPLETED, answer, note)
+    _end(tx, session, Phase.COMPLETED, answer)
 
 
 def fail(tx: Tx, session: Session, error: str) -> None:
@@ -39,17 +39,17 @@ def _stop(tx: Tx, session: Session, phase: Phase) -> None:
         answer_call(tx, session, call_id, STOPPED_MIDWAY if key else STOPPED_EARLY, failed=True)
     if session.copy:
         session.loose_ends.append({"operation": "shelve", "key": f"{session.uid}-shelve-{session.epoch}"})
-    _end(tx, session, phase, "", "")
+    _end(tx, session, phase, "")
 
 
-def _end(tx: Tx, session: Session, phase: Phase, output: str, note: str) -> None:
+def _end(tx: Tx, session: Session, phase: Phase, output: str) -> None:
     session.retrying, session.active_at = None, tx.now
     if session.execution_mode == Mode.LOCAL:
         runner.withdraw_calls(tx, session)
     set_phase(tx, session, phase)
     if session.loose_ends:
         summon(tx, session)
-    hooks.plugin.ended(tx, session, output, note)
+    hooks.plugin.ended(tx, session, output)
 
 
 def _withdraw_approvals(tx: Tx, session: Session) -> None:

@@ -21,9 +21,7 @@ GO_ON = (
 )
 
 
-def next_round(
-    tx: Tx, session: Session, answer: str | None = None, note: str = "", notice: str = ""
-) -> list[Message] | None:
+def next_round(tx: Tx, session: Session, answer: str | None = None, notice: str = "") -> list[Message] | None:
     """Decide, in one transaction, to finish, to park, or to call the model with what was unread.
 
     `answer` saves a query where the caller has the whole of it. None means that the claim is given up.
@@ -37,7 +35,7 @@ def next_round(
             if answer is None:
                 tx.flush()
                 answer = last_output(session.pk)
-            ending.complete(tx, session, answer, note)
+            ending.complete(tx, session, answer)
             return None
     if session.round_limit is not None and session.rounds >= session.round_limit:
         ending.fail(tx, session, "It used all the rounds that its role allows (maxTurns) without finishing.")
@@ -106,7 +104,7 @@ def back_off(tx: Tx, session: Session, fault: Transient) -> None:
     last_attempt = (
         0 if fault.rate_limited else (tx.now - datetime.fromisoformat(before["at"])).total_seconds()
     )
-    waited = before["waited"] + min(last_attempt, RETRY_FOR.total_seconds() / 2)
+    waited = before["waited"] + min(max(last_attempt, 0), RETRY_FOR.total_seconds() / 2)
     if waited >= RETRY_FOR.total_seconds():
         ending.fail(tx, session, f"The provider still failed after {attempt} attempts: {fault}")
         return

@@ -3,12 +3,14 @@
 Older rounds are summarised first. Only if the last reply and what follows it still do not fit are they cut.
 """
 
+import asyncio
 from bisect import bisect_right
 from typing import TYPE_CHECKING
 
 from sessions_app import hooks
 from sessions_app.actions import rounds
 from sessions_app.actions.claims import Claim, histories
+from sessions_app.llm import prices
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.types import Overflow, Refused, Turn
 from sessions_app.models import Message, Session
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from .run import Run
 
 FULL_AT = 0.85  # of the window, which leaves room for the reply
+SMALLEST_WINDOW = 4096
 SHORTEST_CUT = 40
 SHORTEST_TRANSCRIPT = 1000
 SUMMARISER = """\
@@ -32,13 +35,18 @@ NOTE_MARK = "\n\n[Retinue] "
 
 
 async def keep_room(run: "Run") -> None:
-    """Compact before the window fills, where it is known."""
+    """Compact before the window fills, where it is known.
+
+    An estimate cuts results only against a window that was stated, as such a server may truncate in silence.
+    """
     history = run.history
-    window = await run.services.models.window(run.endpoint) or (
-        history.compaction and history.compaction.window
-    )
+    window = stated = await run.services.models.window(run.endpoint)
+    if not window and history.compaction:
+        window = history.compaction.window
+    if not window and history.reported_tokens > SMALLEST_WINDOW * FULL_AT:
+        window = await asyncio.to_thread(prices.namesake_window, run.endpoint.name)
     if window and history.tokens > window * FULL_AT:
-        await make_room(run, Overflow("", window, history.tokens), must=history.tokens > window)
+        await make_room(run, Overflow("", window, history.tokens), bool(stated) and history.tokens > window)
 
 
 async def make_room(run: "Run", overflow: Overflow, must: bool = True) -> None:

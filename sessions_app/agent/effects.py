@@ -44,7 +44,7 @@ async def perform(run: "Run", call: ToolCall) -> Outcome:
         await run.check_claim(start_call, call["id"], key)
     if isinstance(arguments, BaseModel):
         return await run.place.call(
-            key, call["name"], arguments, run.history.seen, progress.get("approved", False)
+            key, call["name"], arguments, run.history.seen, progress.get("asked") == NO_SANDBOX
         )
     return await _call_mcp(run, mcp_tool, arguments)
 

@@ -54,7 +54,7 @@ class History:
         self.repeats = 0  # how often the latest failing call has failed since anything went well
         self._failures: Counter[tuple[str, str]] = Counter()
         self._failed_this_round: set[tuple[str, str]] = set()
-        self._reported = (0, 0)  # the last usage in tokens, and the size of the request then
+        self.reported_tokens = self._size_when_reported = 0
         self._next = 0
         self._early: dict[int, Message] = {}
         messages = claim.messages
@@ -86,8 +86,7 @@ class History:
     @property
     def tokens(self) -> int:
         """About how large the next request is."""
-        reported, size = self._reported
-        return reported + (self.conversation.size - size) // BYTES_PER_TOKEN
+        return self.reported_tokens + (self.conversation.size - self._size_when_reported) // BYTES_PER_TOKEN
 
     def _note_reply(self, message: Message, before_compaction: bool) -> None:
         self.last_calls = {call["id"]: call for call in message.tool_calls}
@@ -95,7 +94,7 @@ class History:
         self.cut_off = self.cut_off + 1 if "truncated" in message.metadata and not message.tool_calls else 0
         self._failed_this_round.clear()
         if not before_compaction:
-            self._reported = message.private["tokens"], self.conversation.size
+            self.reported_tokens, self._size_when_reported = message.private["tokens"], self.conversation.size
 
     def _note_result(self, message: Message) -> None:
         self.seen.update(message.private.get("seen", ()))

@@ -3,6 +3,7 @@
 import logging
 from typing import TYPE_CHECKING
 
+from sessions_app.actions.briefings import warn
 from sessions_app.text import Json
 from sessions_app.workspace.types import Change, WorkspaceError
 
@@ -12,16 +13,17 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-async def merge(run: "Run") -> str:
-    """Returns what the parent should know of it."""
-    await run.check_claim()
+async def merge(run: "Run") -> None:
+    """Unless a message has come, so that the work goes on. A conflict stays with the session as a warning."""
+    if await run.check_claim(lambda tx, session: session.unread_messages):
+        return
     merged = await run.place.merge(f"{run.session.uid}-{run.round}-merge")
-    if not merged["conflicts"]:
-        return "Its changes were merged into your workspace."
-    return (
-        f"Its changes were NOT merged, as these files conflict: {', '.join(merged['conflicts'])}. "
-        f"Your workspace is unchanged, and its work is on the git branch {merged['branch']}."
-    )
+    if merged["conflicts"]:
+        conflict = (
+            f"Its changes were NOT merged, as these files conflict: {', '.join(merged['conflicts'])}. "
+            f"The workspace is unchanged, and its work is on the git branch {merged['branch']}."
+        )
+        run.journal.defer(warn, [conflict])
 
 
 async def tie(run: "Run", loose_end: Json) -> list[Change]:

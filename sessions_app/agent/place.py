@@ -34,7 +34,7 @@ class Place:
         return await self._do(key, "survey", {})
 
     async def call(
-        self, key: str, tool: str, arguments: BaseModel, seen: dict[str, str], approved: bool = False
+        self, key: str, tool: str, arguments: BaseModel, seen: dict[str, str], unsandboxed: bool = False
     ) -> Outcome:
         level = self._session.permission_level
         request = {
@@ -43,7 +43,7 @@ class Place:
             "arguments": arguments.model_dump(),
             "access": "READ_WRITE" if level == Permission.ASK else str(level),
             "seen": {} if tool == "shell" else seen,
-            "unsandboxed": approved,
+            "unsandboxed": unsandboxed,
         }
         return await self._outcome(key, "call", request | self._own)
 

@@ -5,7 +5,7 @@ import hashlib
 import secrets
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from sessions_app import catalog
 from sessions_app.actions import ending, rounds
@@ -29,6 +29,7 @@ from .journal import Journal, Waiting
 from .place import Place
 from .services import Services
 
+T = TypeVar("T")
 WARN_AT_REPEATS, STOP_AT_REPEATS = 3, 8
 CLAIM_TRUSTED_SECONDS = 3  # well inside a lease
 MOST_CUT_OFF = 50
@@ -77,8 +78,9 @@ class Run:
         while True:
             if self.open_calls:
                 await finish_calls(self)
-            note = await isolation.merge(self) if answered and self.session.copy else ""
-            if await self.journal.write(rounds.next_round, answer, note, self._check_progress()) is None:
+            if answered and self.session.copy:
+                await isolation.merge(self)
+            if await self.journal.write(rounds.next_round, answer, self._check_progress()) is None:
                 return
             continues = self.history.cut_off > 0
             reply = await self._ask()
@@ -117,13 +119,13 @@ class Run:
             conversation, urgent=urgent, before_send=self.check_budget, **listeners
         )
 
-    async def check_claim(self, action: Callable[..., Any] = lambda tx, session: None, *args: Any) -> None:
+    async def check_claim(self, action: Callable[..., T], *args: Any) -> T:
         """Write, and return only when no other worker can have taken over since, even across a freeze."""
         while True:
             asked_at = time.monotonic()
-            await self.journal.write(action, *args)
+            result = await self.journal.write(action, *args)
             if time.monotonic() - asked_at < CLAIM_TRUSTED_SECONDS:
-                return
+                return result
 
     async def check_budget(self) -> None:
         if not await self.journal.write(rounds.may_call_model):

@@ -37,6 +37,15 @@ def context_window(endpoint: Endpoint) -> int | None:
     return model.context_window if model else None
 
 
+@lru_cache(maxsize=1024)
+def namesake_window(name: str) -> int | None:
+    """The window of a model with this name anywhere, for gateways that the table does not know."""
+    from genai_prices.data import providers
+
+    models = (provider.find_model(name, all_providers=providers) for provider in providers)
+    return max((model.context_window or 0 for model in models if model), default=0) or None
+
+
 def _rate(price: Any, prompt_tokens: int, otherwise: float) -> float:
     if price is None:
         return otherwise

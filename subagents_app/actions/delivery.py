@@ -13,13 +13,11 @@ SUMMARY_LENGTH = 600
 LISTED_IN_NOTICE = 50
 
 
-def child_ended(tx: Tx, child: Session, answer: str, note: str) -> None:
+def child_ended(tx: Tx, child: Session, answer: str) -> None:
     """The end, the card, DELIVERED and the parent's wake-up are all in the caller's transaction."""
     parent, execution = tx.root(child), tx.part(Executions).running(child)
     execution.status, execution.ended_at, execution.last_seq = child.phase, tx.now, child.seq
-    execution.current_tool, execution.note = "", note
-    if child.copy and child.has_changes and child.phase != Phase.COMPLETED:
-        execution.note = f"Its changes were not merged. They are kept on the git branch retinue/{child.copy}."
+    execution.current_tool, execution.note = "", _fate_of_copy(child) if child.copy else ""
     awaited = execution.awaited
     set_awaited(parent, execution, "")
     parent.running_children -= 1
@@ -64,6 +62,14 @@ def parent_stopped(tx: Tx, parent: Session) -> None:
     more = f" and {len(running) - LISTED_IN_NOTICE} more" if len(running) > LISTED_IN_NOTICE else ""
     notice = f"[Retinue] This session was stopped, which cancelled these subagents: {listed}{more}. "
     receive(tx, parent, notice + "They will not report. subagent_followup can start one again.", shown=False)
+
+
+def _fate_of_copy(child: Session) -> str:
+    if child.warnings:
+        return " ".join(child.warnings)
+    if child.phase == Phase.COMPLETED:
+        return "Its changes were merged into your workspace."
+    return f"Nothing was merged. Any changes that it made are kept on the git branch retinue/{child.copy}."
 
 
 def _cause(child: Session, execution: SubagentExecution) -> str:

@@ -79,6 +79,7 @@ def follow_up(
             )
         receive(tx, child, task)
         return last
+    child.warnings = []  # they were about its last task
     if max_turns := stored_briefing(child.briefing).facts["max_turns"]:
         child.round_limit = child.rounds + max_turns
     execution = _assign(tx, parent, child, call_id, last.agent_type, task, Invocation.FOLLOWUP, background)

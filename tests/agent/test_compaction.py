@@ -19,6 +19,12 @@ def too_long(turn, window):
     return Reply(said, status=400) if size > window else None
 
 
+def usage_of(tokens):
+    usage = {"prompt_tokens": tokens, "completion_tokens": 5}
+    ending = {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], "usage": usage}
+    return f"data: {json.dumps(ending)}\n\ndata: [DONE]\n\n".encode()
+
+
 def long_reports(model, length):
     @model.role
     async def writer(turn):
@@ -127,10 +133,8 @@ async def test_a_known_window_is_never_overrun_and_a_restart_changes_no_request(
         if allows_no_call(turn):
             return Reply("Notes.")
         reads += 1
-        usage = {"prompt_tokens": len(json.dumps(turn.body)) // 4, "completion_tokens": 5}
-        ending = {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], "usage": usage}
         calls = [call("read_file", path="big.txt")] * (reads <= 20)
-        return Reply("Reading.", calls, ending=f"data: {json.dumps(ending)}\n\ndata: [DONE]\n\n".encode())
+        return Reply("Reading.", calls, ending=usage_of(len(json.dumps(turn.body)) // 4))
 
     client = Client(server, await server.token("ada", admin=True), workspace)
     try:
@@ -148,3 +152,16 @@ async def test_a_known_window_is_never_overrun_and_a_restart_changes_no_request(
     assert 2 <= sum(map(allows_no_call, model.turns)) <= 6
     assert max(len(json.dumps(turn.body)) // 4 for turn in model.turns) <= 10_000
     assert last(model, "reader").messages[: len(before)] == before
+
+
+async def test_reported_usage_near_a_well_known_models_window_brings_a_summary(api, model):
+    @model.role
+    async def reader(turn):
+        if allows_no_call(turn):
+            return Reply("Notes.")
+        if "Notes." in turn.text:
+            return Reply("Done.")
+        return Reply("Reading.", [call("read_file", path="note.txt")], ending=usage_of(60_000 * turn.step))
+
+    assert await api.ask("[[reader]]", model="openai:gpt-4o") == "Done."
+    assert [allows_no_call(turn) for turn in model.turns] == [False, False, False, True, False]

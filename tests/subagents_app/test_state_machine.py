@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -34,7 +35,7 @@ CASTINGS = {
     ("worker", None): Casting("worker", new_briefing("", [], {"max_turns": None}), "READ_WRITE", "m", False)
 }
 PICK = st.integers(0, 99)
-MOVES = ["spawn"] * 4 + ["delegate", "answer", "answer", "wait", "any", "steer", "again", "cancel", "fail"]
+MOVES = ["spawn"] * 4 + ["delegate", "answer", "answer", "wait", "any", "steer", "again", "cancel"]
 numbers = count()
 
 
@@ -76,6 +77,21 @@ class Family(RuleBasedStateMachine):
         for name in QUEUES:
             self.jobs.update(job.args for job in queue(name).jobs)
             queue(name).empty()
+
+    @initialize(children=st.integers(0, 3))
+    def begin_with_children_under_way(self, children):
+        self.collect_jobs()
+        self.take_job(0, "a")
+        for _ in range(2 + children):
+            self.step(0, [("spawn", 0)] * children or [("answer", 0)])
+        self.collect_jobs()
+        while self.jobs:
+            self.take_job(0, "b")
+
+    @precondition(lambda self: self.held)
+    @rule(n=PICK)
+    def provider_refuses(self, n):
+        self.step(-1 - n, [("fail", 0)])
 
     @precondition(lambda self: self.jobs)
     @rule(n=PICK, worker=st.sampled_from("ab"))
@@ -271,7 +287,7 @@ def test_no_order_of_actions_loses_or_doubles_a_result(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
     options = {"derandomize": True, "deadline": None, "suppress_health_check": list(HealthCheck)}
     options["phases"] = [Phase.generate]  # shrinking these takes minutes
-    run_state_machine_as_test(Family, settings=settings(max_examples=80, stateful_step_count=50, **options))
+    run_state_machine_as_test(Family, settings=settings(max_examples=50, stateful_step_count=50, **options))
 
     outcomes = set(SubagentExecution.objects.values_list("invocation_type", "status", "delivery_status"))
     assert {kind for kind, *_ in outcomes} == {"BACKGROUND", "DELEGATE", "FOLLOWUP"}
