@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from django.conf import settings
-from django.core.exceptions import BadRequest, RequestDataTooBig, SuspiciousOperation
+from django.core.exceptions import BadRequest, DisallowedHost, RequestDataTooBig, SuspiciousOperation
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.http.multipartparser import MultiPartParserError
 from django.urls import URLPattern
+from django.views import defaults
 from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI, Swagger
 from ninja.errors import HttpError, ValidationError
@@ -114,3 +115,12 @@ def failed(request: HttpRequest, error: Exception) -> HttpResponse:
 
 def no_such_route(request: HttpRequest, rest: str) -> HttpResponse:
     return refusal(404, "No such object or route. The routes are listed at /api/v1/docs.")
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    """For what is refused before it reaches a route."""
+    if not request.path.startswith("/api/"):
+        return defaults.bad_request(request, exception)
+    if isinstance(exception, DisallowedHost):
+        return refusal(400, "The server does not answer to this host name. Its operator can set RETINUE_URL.")
+    return refusal(400, "The request is malformed.")

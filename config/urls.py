@@ -3,10 +3,11 @@ from django.views.decorators.csrf import csrf_exempt
 
 from subagents_app import admin
 
-from .api import api, no_such_route
+from .api import api, bad_request, no_such_route
 from .health import healthz
 from .metrics import metrics
 
+handler400 = bad_request
 urlpatterns = [
     path("healthz", healthz),
     path("metrics", metrics),

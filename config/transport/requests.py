@@ -16,6 +16,7 @@ LINGER_SECONDS = 10
 
 
 class BoundedRequest(WebRequest):
+    content: Any
     refused = False
     upload: IO[bytes] | None = None  # a large body, which stays on disk until the application reads it
 

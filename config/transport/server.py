@@ -14,7 +14,7 @@ CLOSE_SECONDS = 30
 
 
 class BoundedServer(Server):
-    def __init__(self, application: Any, listener: int, on_ready: Callable[[], None]) -> None:
+    def __init__(self, application: Any, listener: int, on_ready: Callable[[], object]) -> None:
         super().__init__(
             self._serve,
             endpoints=["the inherited socket"],

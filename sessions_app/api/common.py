@@ -14,7 +14,7 @@ from sessions_app.limits import request_rate
 from sessions_app.models import Session
 from sessions_app.schemas import Error, Out, Page
 
-ERRORS: dict[Any, Any] = {frozenset({401, 403, 404, 409, 413, 422, 429, 503}): Error}
+ERRORS: dict[Any, Any] = {frozenset({400, 401, 403, 404, 409, 413, 422, 429, 503}): Error}
 
 
 class Bearer(HttpBearer):

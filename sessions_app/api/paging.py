@@ -21,7 +21,8 @@ START, END = b'{"items":[', b'],"count":%d}'
 
 def bulky_page(schema: type[Out], rows: QuerySet, paging: Paging) -> HttpResponseBase:
     """Like `page`, in bounded memory. `schema` sees the rows' own columns, less the deferred ones."""
-    model, deferred = rows.model, rows.query.deferred_loading[0]
+    model: type[Model] = rows.model
+    deferred = rows.query.deferred_loading[0]
     sized = rows.extra(select={"bytes": _size_of(schema, model)}).values_list("pk", "bytes")
     sizes = list(sized[paging.offset : paging.offset + paging.limit])
     end = END % count_of(rows, paging, len(sizes))
@@ -46,7 +47,6 @@ def bulky_page(schema: type[Out], rows: QuerySet, paging: Paging) -> HttpRespons
     return HttpResponse(b"".join([START, *map(render, parts), end]), "application/json")
 
 
-@cache
 def _size_of(schema: type[Out], model: type[Model]) -> str:
     shown = [field for field in model._meta.concrete_fields if field.name in schema.model_fields]
     return size_sql(field.attname for field in shown if isinstance(field, Text | JsonText))
