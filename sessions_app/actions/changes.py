@@ -52,6 +52,8 @@ def finish_undo(tx: Tx, session: Session, owed: Json, changes: list[Change] | No
     if owed not in session.loose_ends:
         return
     session.loose_ends.remove(owed)
+    if not session.is_active and not session.loose_ends:
+        session.ready_at = None
     if changes is None:
         return
     members = _members(session).filter(uid__in=owed["arguments"]["authors"])

@@ -20,7 +20,7 @@ router = Router(tags=["workspaces"])
 class UndoIn(BaseModel):
     model_config = ConfigDict(extra="forbid")  # a misspelt `path` must not undo everything
 
-    path: str | None = Field(None, description="One file, as file-changes names it. Without it, all.")
+    path: str | None = Field(default=None, description="One file, as file-changes names it. Without it, all.")
 
 
 class UndoOut(Out):

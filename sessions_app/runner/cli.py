@@ -11,9 +11,7 @@ from pathlib import Path
 import platformdirs
 from yarl import URL
 
-from sessions_app.workspace import sandbox
 from sessions_app.workspace.folder import within
-from sessions_app.workspace.workspace import warm_up
 
 from .link import CannotServe, stay_connected
 from .presence import Presence
@@ -37,9 +35,6 @@ def main(argv: list[str]) -> int:
     try:
         server, token, home = _server(options.url), _take_token(), _home()
         territory = Territory(_folder(options.workspace, home), home, options.allow_full)
-        warm_up()
-        if not sandbox.is_available():
-            say("This computer has no sandbox: a command that is approved on the server runs unconfined.")
         if server.scheme == "http" and server.host not in ("localhost", "127.0.0.1", "::1"):
             say("This is plain HTTP, so others on the network can read the token and your files.")
         return asyncio.run(_serve(server, token, Work(territory, Presence(home))))

@@ -23,7 +23,8 @@ class CannotServe(Exception):
 
 async def stay_connected(server: URL, token: str, work: Work) -> None:
     address = server.with_path(PATH).with_query(computer=work.presence.computer, runner=work.presence.name)
-    proxy = getproxies().get("https") if server.scheme == "https" and not proxy_bypass(server.host) else None
+    direct = server.scheme == "http" or proxy_bypass(str(server.host))
+    proxy = None if direct else getproxies().get("https")
     give_up_at: float | None = time.monotonic() + FIRST_TRY_SECONDS
     pause = SHORTEST_PAUSE
     timeout = aiohttp.ClientTimeout(total=FIRST_TRY_SECONDS)  # of the handshake
@@ -32,8 +33,10 @@ async def stay_connected(server: URL, token: str, work: Work) -> None:
             try:
                 async with http.ws_connect(address, heartbeat=HEARTBEAT_SECONDS, proxy=proxy) as socket:
                     say(f"Connected to {server}, serving {work.territory.top}. Ctrl-C stops it.")
-                    give_up_at, pause = None, SHORTEST_PAUSE
+                    give_up_at, opened = None, time.monotonic()
                     await work.serve(socket)
+                if time.monotonic() - opened > LONGEST_PAUSE:  # else the server may be turning it away
+                    pause = SHORTEST_PAUSE
                 if socket.close_code == CREDENTIAL_ENDED:
                     raise CannotServe("The token in RETINUE_TOKEN has been revoked.")
                 say("The connection dropped. Trying again.")

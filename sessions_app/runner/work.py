@@ -8,6 +8,8 @@ from contextlib import suppress
 import aiohttp
 
 from sessions_app.text import Json
+from sessions_app.workspace import sandbox
+from sessions_app.workspace.workspace import warm_up
 
 from .presence import Presence
 from .protocol import Call, Inbox, Offer, checked, frames
@@ -23,9 +25,11 @@ class Work:
         self._calls: dict[int, asyncio.Task[Json]] = {}  # each stays until the server no longer lists it
         self._unfinished: set[asyncio.Task] = set()
         self._passed_over: set[str] = set()
+        self._warming: asyncio.Task | None = None
 
     async def serve(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         """Until the connection ends."""
+        self._warming = self._warming or self._start(asyncio.to_thread(_warm_up))
         inbox, turn = Inbox(), asyncio.Lock()
         asked: dict[int, Offer] = {}
 
@@ -88,3 +92,9 @@ class Work:
         self._unfinished.add(task)
         task.add_done_callback(self._unfinished.discard)
         return task
+
+
+def _warm_up() -> None:
+    warm_up()
+    if not sandbox.is_available():
+        say("This computer has no sandbox: a command that is approved on the server runs unconfined.")

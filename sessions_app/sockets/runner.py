@@ -49,8 +49,6 @@ class RunnerSocket(UserSocket):
         self.changed.set()
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
-        if self not in UserSocket.open:
-            return
         try:
             if not (message := self.inbox.add(bytes_data or b"")):
                 return
@@ -60,13 +58,12 @@ class RunnerSocket(UserSocket):
                 else:
                     await database.run(self._save, checked(message.get("id"), int), message.get("reply"))
         except Malformed:
-            UserSocket.open.discard(self)
             await self.close(POLICY_VIOLATION)
 
     async def _keep_offering(self) -> None:
         """A list that stays the same is sent again, as its holder may have died, or its folder been made."""
         offers = None
-        while self in UserSocket.open:
+        while not self.closed:
             self.changed.clear()
             async with self.turn:  # so that no list is older than a call sent before it
                 before, offers = offers, await database.run(self._offers)
