@@ -41,10 +41,11 @@ class ApprovalAdmin(Record):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
         # A decided one leaves the list, but its page and any row still on screen say what became of it.
+        approvals = super().get_queryset(request)
         named = request.resolver_match and request.resolver_match.kwargs
         if named or request.method == "POST" or "pk__in" in request.GET:
-            return Approval.objects.filter(needs_admin=True)
-        return open_for_admins()
+            return approvals.filter(needs_admin=True)
+        return approvals & open_for_admins()
 
     def call(self, approval: Approval) -> str:
         return format_html('<pre class="op-text op-cell">{}</pre>', _arguments(approval))

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from django.contrib import admin, messages
+from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.utils import unquote
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import BadRequest, PermissionDenied
 from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -30,11 +31,14 @@ class OneScanList(ChangeList):
     """
 
     def get_results(self, request: HttpRequest) -> None:
-        if not self.queryset.query.where:
+        if self.queryset.query.where == self.root_queryset.query.where:
             super().get_results(request)
             self.full_result_count = self.result_count
             return
-        ids = list(self.queryset.values_list("pk", flat=True))
+        try:
+            ids = list(self.queryset.values_list("pk", flat=True))
+        except OverflowError as error:  # SQLite's, for a number that no id can be
+            raise IncorrectLookupParameters from error
         self.paginator = Paginator(ids, self.list_per_page)
         page = self.paginator.get_page(self.page_num)
         rows = self.apply_select_related(self.root_queryset.filter(pk__in=page.object_list))
@@ -59,13 +63,21 @@ class Page(ModelAdmin):
     """A button on a row's page runs one of the list's actions on that row, so each is a POST."""
 
     list_per_page = 50
-    show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
     empty_value_display = cells.NOTHING
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet:
+        if "%00" in request.get_full_path():  # PostgreSQL refuses even to compare it
+            raise BadRequest("The address holds a NUL.")
+        return super().get_queryset(request)
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         secret = lookup.startswith(("password", "sealed", "digest", "base_url"))
         return not secret and super().lookup_allowed(lookup, value, request)
+
+    def render_change_form(self, request: HttpRequest, context: Json, *args: Any, **kwargs: Any) -> Any:
+        context |= {"show_save_and_continue": False, "show_save_and_add_another": False}
+        return super().render_change_form(request, context, *args, **kwargs)
 
     def response_action(self, request: HttpRequest, queryset: QuerySet) -> Any:
         response = super().response_action(request, queryset)
@@ -103,6 +115,7 @@ class Record(Page):
     """For rows that only actions may change. They have no form."""
 
     list_fullwidth = True
+    show_full_result_count = False
     record_template = "record"
     searched_ids: tuple[str, ...] = ()  # the columns that a number in the search box may name
 

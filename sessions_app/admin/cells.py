@@ -54,8 +54,10 @@ def money(dollars: float | None) -> str:
     return f"${dollars:.4f}" if 0 < dollars < 1 else f"${dollars:,.2f}"
 
 
-def tokens(prompt: int, completion: int, cached: int) -> str:
-    return stacked(f"{prompt:,} in, {completion:,} out", f"{cached:,} cached")
+def usage(row: Any) -> str:
+    """A session's or an execution's totals."""
+    tokens = f"{row.total_prompt_tokens:,} in, {row.total_completion_tokens:,} out"
+    return stacked(tokens, f"{row.total_cached_tokens:,} cached, cost {money(row.total_cost)}")
 
 
 def duration(seconds: float) -> str:

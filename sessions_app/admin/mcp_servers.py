@@ -27,7 +27,7 @@ class McpForm(forms.ModelForm):
         label="JSON",
         required=False,
         widget=SecretTextarea({"placeholder": EXAMPLE, "spellcheck": "false", "autocomplete": "off"}),
-        help_text="It may hold keys, so it is stored encrypted and never shown again.",
+        help_text="Stored encrypted, and never shown again. Empty keeps what is stored.",
     )
     replace = forms.BooleanField(
         label="Replace servers that have the same names",
@@ -99,7 +99,3 @@ class McpAdmin(Page):
 
     def response_add(self, request: HttpRequest, config: McpConfig, *args: Any) -> HttpResponse:
         return redirect(cells.list_url(McpConfig))
-
-    def render_change_form(self, request: HttpRequest, context: Json, *args: Any, **kwargs: Any) -> Any:
-        context |= {"show_save_and_continue": False, "show_save_and_add_another": False}
-        return super().render_change_form(request, context, *args, **kwargs)

@@ -116,7 +116,9 @@ class ModelConfigAdmin(Page):
             return cells.stacked(cells.badge("UNREADABLE"), "enter it again")
 
     def default(self, config: Any) -> str:
-        return cells.badge("DEFAULT") if config.in_effect else ""
+        if config.in_effect:
+            return cells.badge("DEFAULT")
+        return "Overridden by RETINUE_MODEL" if config.is_default else cells.NOTHING
 
     def save_model(self, request: HttpRequest, config: ModelConfig, form: ModelForm, change: bool) -> None:
         config.save()

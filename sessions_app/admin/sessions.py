@@ -62,7 +62,7 @@ def _retry(session: Session) -> None:
 
 @admin.register(Session)
 class SessionAdmin(Record):
-    list_display = ("id", "name", "user", "state", "tokens", "dollars", "last_activity", "held_by")
+    list_display = ("id", "name", "user", "state", "tokens", "last_activity", "held_by")
     list_display_links = ("id", "name")
     list_filter = (WorkFilter, "phase", "type", "waiting_for", "execution_mode", "user")
     list_select_related = ()
@@ -88,13 +88,7 @@ class SessionAdmin(Record):
 
     @admin.display(description="Tokens, with subagents", ordering="total_prompt_tokens")
     def tokens(self, session: Session) -> str:
-        return cells.tokens(
-            session.total_prompt_tokens, session.total_completion_tokens, session.total_cached_tokens
-        )
-
-    @admin.display(description="Cost")
-    def dollars(self, session: Session) -> str:
-        return cells.money(session.total_cost)
+        return cells.usage(session)
 
     @admin.display(ordering="active_at")
     def last_activity(self, session: Session) -> str:
@@ -114,7 +108,6 @@ class SessionAdmin(Record):
             "Workspace": session.workspace,
             "Rounds": f"{session.rounds:,}",
             "Tokens, with subagents": self.tokens(session),
-            "Cost": self.dollars(session),
             "Token budget": "none" if session.token_budget is None else f"{session.token_budget:,}",
             "Created": cells.moment(session.created_at),
             "Last activity": self.last_activity(session),
@@ -173,7 +166,7 @@ class SessionAdmin(Record):
             if session.type == SessionType.SUBAGENT and session.parent_id not in chosen
         ]
         listed = [
-            f"{session}, with its messages, its children and any workspace that Retinue made for it"
+            f"“{session}”, with its messages, its children and any workspace that Retinue made for it"
             for session in sessions
             if session.type != SessionType.SUBAGENT
         ]

@@ -7,7 +7,7 @@ from django.contrib import admin, messages
 from django.contrib.auth import password_validation, update_session_auth_hash
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import BigIntegerField, F, OuterRef, QuerySet, Subquery, Sum
+from django.db.models import BigIntegerField, F, OuterRef, Q, QuerySet, Subquery, Sum
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from unfold import widgets
@@ -15,12 +15,14 @@ from unfold import widgets
 from sessions_app.actions import requests
 from sessions_app.actions.accounts import LINK_LIFETIME, issue_link
 from sessions_app.errors import NotFound
-from sessions_app.models import ACTIVE, DailyBudget, DailyUsage, Session, SessionType
+from sessions_app.models import ACTIVE, DailyBudget, DailyUsage, Mode, Permission, Session, SessionType
 
 from . import cells
 from .base import Page
 from .sessions import delete_sessions
 from .write_only import secret_field
+
+LISTED_SESSIONS = 10
 
 
 class UserForm(forms.ModelForm):
@@ -61,6 +63,22 @@ class UserForm(forms.ModelForm):
         for switch in ("is_active", "is_staff"):
             if self.instance == self.editor and not self.cleaned_data.get(switch):
                 self.add_error(switch, "You would lock yourself out. Another admin can do this.")
+        member = self.cleaned_data.get("is_active") and not self.cleaned_data.get("is_staff")
+        if self.instance.pk and member and {"is_active", "is_staff"} & set(self.changed_data):
+            self._refuse_leftover_rights()
+
+    def _refuse_leftover_rights(self) -> None:
+        """A session keeps its folder and permission level, whatever becomes of its user."""
+        own = Session.objects.filter(user=self.instance, type=SessionType.MAIN, execution_mode=Mode.CLOUD)
+        privileged = own.filter(Q(permission_level=Permission.FULL) | Q(owns_workspace=False))
+        if ids := [
+            f"#{pk}" for pk in privileged.order_by("id").values_list("id", flat=True)[:LISTED_SESSIONS]
+        ]:
+            self.add_error(
+                "is_staff",
+                f"They have sessions with a server folder or no sandbox, such as {', '.join(ids)}. "
+                "Only an admin may have those: delete them first, or deactivate the user instead.",
+            )
 
 
 def stop_sessions(user: User) -> None:

@@ -56,6 +56,9 @@ class Approval(models.Model):
 
     objects = FamilyQuerySet.as_manager()
 
+    def __str__(self) -> str:
+        return f"Approval {self.pk}"
+
 
 class RunnerCall(models.Model):
     """A workspace operation that a LOCAL session wants done on its user's computer."""

@@ -68,7 +68,6 @@ class ExecutionAdmin(Record):
         "delivery",
         "progress",
         "tokens",
-        "cost",
         "time",
         "held_by",
         "sessions",
@@ -107,12 +106,7 @@ class ExecutionAdmin(Record):
 
     @admin.display(ordering="total_prompt_tokens")
     def tokens(self, execution: SubagentExecution) -> str:
-        return cells.tokens(
-            execution.total_prompt_tokens, execution.total_completion_tokens, execution.total_cached_tokens
-        )
-
-    def cost(self, execution: SubagentExecution) -> str:
-        return cells.money(execution.total_cost)
+        return cells.usage(execution)
 
     @admin.display(description="Elapsed")
     def time(self, execution: SubagentExecution) -> str:
@@ -143,7 +137,6 @@ class ExecutionAdmin(Record):
             "Sessions": self.sessions(execution),
             "Progress": self.progress(execution),
             "Tokens": self.tokens(execution),
-            "Cost": self.cost(execution),
             "Elapsed": self.time(execution),
             "Started": cells.moment(execution.created_at),
             "Ended": cells.moment(execution.ended_at),

@@ -55,6 +55,21 @@ def test_admins_cannot_lock_themselves_out(operator):
     assert operator.listed(USERS) == [operator.user.pk]
 
 
+@pytest.mark.parametrize(
+    "rights", [{"owns_workspace": False}, {"owns_workspace": True, "permission_level": "FULL"}]
+)
+def test_a_former_admin_keeps_no_session_with_an_admins_rights(operator, rights):
+    cy = User.objects.create_superuser("cy")
+    session, page = family(cy, 0), f"{USERS}{cy.pk}/change/"
+    Session.objects.update(**rights)
+    assert f"such as #{session.pk}" in operator.post(page, username="cy", is_active="on").text
+    operator.post(page, username="cy")
+    assert f"such as #{session.pk}" in operator.post(page, username="cy", is_active="on").text
+    Session.objects.update(owns_workspace=True, permission_level="READ_WRITE")
+    operator.post(page, username="cy", is_active="on")
+    assert User.objects.filter(username="cy", is_active=True, is_staff=False).exists()
+
+
 def test_deactivating_stops_their_work(operator, bo):
     token, session = issue_token(bo), requests.send_message(family(bo, 0), "Go")
     requests.create_side_task(session, "Aside")

@@ -58,6 +58,19 @@ def test_only_admins_get_in(operator, bo):
         assert member.get(f"/admin/{path}").status_code == 302
 
 
+@pytest.mark.parametrize(
+    "path",
+    [
+        *(f"{EXECUTIONS}?{query}" for query in ("q=%00", "user=%00", "o=99", "q=module&p=99", "attention=x")),
+        *(f"{SESSIONS}{rest}" for rest in ("x/change/", f"{10**30}/change/", "?parent__id__exact=x")),
+        *(f"{SESSIONS}?{query}" for query in ("worker=%00", f"pk__in={10**30}", "phase__exact=%00")),
+        *(f"{WORKERS}%00/change/", "sessions_app/", "django_rq/", "password_change/"),
+    ],
+)
+def test_odd_addresses_are_no_server_error(operator, executions, path):
+    assert operator.client.get(f"/admin/{path}", follow=True).status_code in (200, 400, 404)
+
+
 def test_a_running_execution_shows_its_progress(operator, executions):
     then = timezone.now() - timedelta(hours=2)
     running = set_running(executions[0], worker="w1", recoveries=2, active_at=then)
@@ -65,7 +78,11 @@ def test_a_running_execution_shows_its_progress(operator, executions):
     change(running, total_rounds=4, total_tool_calls=7, total_cost=None, **counts)
     for page in (f"{EXECUTIONS}?q={running.pk}", f"{EXECUTIONS}{running.pk}/change/"):
         text = operator.read(page)
-        for part in ("4 rounds 7 tool calls", "1,200 in, 30 out 1,000 cached", "unknown", "active 2h 0m ago"):
+        for part in (
+            "4 rounds 7 tool calls",
+            "1,200 in, 30 out 1,000 cached, cost unknown",
+            "active 2h 0m ago",
+        ):
             assert part in text
         assert "w1 recoveries: 2" in text
         for session in (running.parent_id, running.child_id):

@@ -17,11 +17,11 @@ from tests.admin.rows import family
 FAMILIES, CHILDREN, RUNNING, REPEATS = 1000, 100, 1000, 7
 EXECUTIONS, SESSIONS = "/admin/subagents_app/subagentexecution/", "/admin/sessions_app/session/"
 EXECUTION_QUERIES = (
-    *("", "p=2000", "o=-7", "status__exact=RUNNING", "status__exact=COMPLETED", "status__exact=FAILED"),
+    *("", "p=2000", "o=-6", "status__exact=RUNNING", "status__exact=COMPLETED", "status__exact=FAILED"),
     *("attention=undelivered", "attention=silent", "attention=recovered", "user=user3"),
     *("q=module", "q=module+4242", "q=4242", "q=absent", "q=review&status__exact=COMPLETED&user=user3"),
 )
-SESSION_QUERIES = ("", "o=-8", "phase__exact=RUNNING", "work=parked", "work=failed", "q=module", "q=4242")
+SESSION_QUERIES = ("", "o=-5", "phase__exact=RUNNING", "work=parked", "work=failed", "q=module", "q=4242")
 
 
 def test_admin_lists(transactional_db, admin_client):
