@@ -30,6 +30,7 @@ class BoundedWebSocket(WebSocketProtocol):
             self.serverSend(error_text(None, 413, too_large("frame", settings.MAX_REQUEST_BYTES)))
 
     def onMessageFrameData(self, payload: bytes) -> None:
+        self._count_as_alive()
         if self.arriving is not None:
             self.arriving += payload
 
@@ -72,7 +73,7 @@ class BoundedWebSocket(WebSocketProtocol):
             self.application_queue.put_nowait({"type": "websocket.disconnect", "code": code or 1000})
 
     def _count_as_alive(self) -> None:
-        """A ping stands behind all that is unsent, so a client that is reading cannot be held to it."""
+        """A ping and its pong stand behind other data, so a client that is moving it is not held to them."""
         self.last_ping = time.time()
         if self.autoPingTimeoutCall:
             self.autoPingTimeoutCall.cancel()

@@ -47,10 +47,13 @@ class SessionSocket(Subscriber):
         if self._commands.bytes > MOST_COMMAND_BYTES:
             await self._commands.finished()
 
-    async def disconnect(self, code: int) -> None:
-        """A client may send a message and hang up at once."""
+    async def close(self, code: int | None = None, reason: str | None = None) -> None:
         if code == CREDENTIAL_ENDED:
             self._commands.clear()
+        await super().close(code, reason)
+
+    async def disconnect(self, code: int) -> None:
+        """A client may send a message and hang up at once."""
         await self._commands.finished()
 
     async def _handle(self, frame: ClientFrame) -> None:
