@@ -44,15 +44,16 @@ class Draft {
   }
 }
 
-let current = null;
+let current = null, latest = null; // the latest is still shown to its end once it is no longer current
 const show = paced(async () => {
-  current?.showThinking();
-  await current?.showContent();
+  if (!latest.element.isConnected) return;
+  latest.showThinking();
+  await latest.showContent();
 }, 150);
 
 export function takeDelta(type, data) {
   if (!byId("drafts")) return;
-  if (!current) byId("drafts").append((current = new Draft()).element);
+  if (!current) byId("drafts").append((current = latest = new Draft()).element);
   current[type === "content_delta" ? "content" : "thinking"].take(data);
   show();
 }

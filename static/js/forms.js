@@ -121,7 +121,7 @@ function showWhatApplies() {
     const conditions = part.dataset.when.split(" ").map((condition) => condition.split("="));
     part.hidden = !conditions.every(([name, value]) => elements[name].value === value);
     (part.control ?? part).disabled = part.hidden;
-    if (part.hidden && part.selected) part.selected = false, part.previousElementSibling.selected = true;
+    if (part.hidden && part.selected) part.previousElementSibling.selected = true;
   }
 }
 on("change", "form", showWhatApplies);

@@ -5,17 +5,17 @@ const NEAR_THE_END = 40;
 export let following = true;
 let lastTop = 0;
 
-function follow() {
-  if (following && byId("log")) lastTop = byId("pane").scrollTop = byId("pane").scrollHeight;
-}
+const isAtTheEnd = (pane) => pane.scrollHeight - pane.scrollTop - pane.clientHeight < NEAR_THE_END;
 
 function setFollowing(value) {
-  following = value;
-  if (byId("latest")) byId("latest").hidden = value;
-  follow();
+  if (!byId("log")) return;
+  const pane = byId("pane");
+  byId("latest").hidden = following = value;
+  if (following) pane.scrollTop = pane.scrollHeight;
+  lastTop = pane.scrollTop;
 }
 
-const sizes = new ResizeObserver(follow);
+const sizes = new ResizeObserver(() => setFollowing(following || isAtTheEnd(byId("pane"))));
 export function enterPane() {
   sizes.disconnect();
   for (const element of [byId("pane"), byId("pane").firstElementChild]) sizes.observe(element);
@@ -23,8 +23,8 @@ export function enterPane() {
 }
 
 on("scroll", "#pane", (pane) => {
-  const atTheEnd = pane.scrollHeight - pane.scrollTop - pane.clientHeight < NEAR_THE_END;
-  if (atTheEnd !== following && (atTheEnd || pane.scrollTop < lastTop)) setFollowing(atTheEnd);
+  const wentUp = pane.scrollTop < lastTop;
+  if (isAtTheEnd(pane) ? !following && !wentUp : wentUp) setFollowing(!wentUp);
   lastTop = pane.scrollTop;
 }, true);
 on("click", "#latest", () => setFollowing(true));

@@ -41,11 +41,11 @@ function leaveIfDeleted(error) {
 }
 
 function settle() {
-  const { now, active } = byId("heading").dataset;
+  const { now, changesUnannounced } = byId("heading").dataset;
   clockOffset = Number(now) - Date.now() / 1000;
   document.title = `${byId("heading").querySelector("h1").textContent} · Retinue`;
   dropEndedDrafts(shown().seq);
-  if (active !== undefined) refresh(UNANNOUNCED_MS);
+  if (changesUnannounced !== undefined) refresh(UNANNOUNCED_MS);
 }
 
 function subscribe() {

@@ -12,12 +12,13 @@ export function send(type, sessionId, data = {}) {
 function connect() {
   socket = new WebSocket(`${location.origin.replace("http", "ws")}/ws/`);
   socket.onopen = () => {
-    failures = 0;
-    byId("offline").hidden = true;
+    send("ping"); // a server that is too busy accepts, and then closes
     expectLife();
     announce("connected");
   };
   socket.onmessage = ({ data }) => {
+    failures = 0;
+    byId("offline").hidden = true;
     expectLife();
     announce("frame", JSON.parse(data));
   };

@@ -43,16 +43,16 @@ class Family:
 
     @cached_property
     def _children(self) -> dict[str, int]:
-        active = ~Q(phase__in=("COMPLETED", "FAILED", "CANCELLED"))
-        return self.main.children.aggregate(all=Count("id"), active=Count("id", filter=active))
+        working = Q(phase__in=("RUNNING", "RESUMING"), waiting_for="")
+        return self.main.children.aggregate(all=Count("id"), working=Count("id", filter=working))
 
     @property
     def without_a_tab(self) -> int:
         return max(0, self._children["all"] - len(self.tabs))
 
     @property
-    def is_active(self) -> bool:
-        return self.main.is_active or self._children["active"] > 0
+    def has_working_children(self) -> bool:
+        return self._children["working"] > 0
 
     @cached_property
     def running(self) -> list[SubagentExecution]:

@@ -22,7 +22,7 @@ LOOKS = {
     "glob": (gettext_noop("Find files"), "search", "pattern"),
     "grep": (gettext_noop("Search"), "search", "pattern"),
     "shell": (gettext_noop("Run"), "terminal", "command"),
-    "spawn_subagent": (gettext_noop("Start"), "agent", "task"),
+    "spawn_subagent": (gettext_noop("Spawn"), "agent", "task"),
     "delegate": (gettext_noop("Delegate"), "agent", "task"),
     "subagent_followup": (gettext_noop("Follow up"), "agent", "task"),
     "delegate_followup": (gettext_noop("Follow up"), "agent", "task"),

@@ -18,6 +18,8 @@ QUIET = [
 async def chromium():
     """The one on PATH, or else Playwright's own."""
     path = next(filter(None, map(shutil.which, NAMES)), None)
-    async with async_playwright() as playwright:
-        async with await playwright.chromium.launch(executable_path=path, args=QUIET) as browser:
-            yield browser
+    async with (
+        async_playwright() as playwright,
+        await playwright.chromium.launch(executable_path=path, args=QUIET) as browser,
+    ):
+        yield browser
