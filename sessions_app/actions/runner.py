@@ -6,7 +6,7 @@ held by one runner process at a time.
 
 import secrets
 import time
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -19,9 +19,10 @@ from sessions_app.store.tx import Tx, changing, transact
 from sessions_app.text import Json
 from sessions_app.workspace.types import WorkspaceError
 
-from .scheduling import set_phase, summon, wake
+from .scheduling import park, set_phase, summon, wake
 
 TAKEN_WITHIN, ANSWERED_WITHIN = 3, 60  # seconds, while a request waits
+MISSED_AFTER = timedelta(seconds=0.5)
 ERRANDS_KEPT = timedelta(days=30)
 
 
@@ -37,6 +38,17 @@ def ask(tx: Tx, session: Session, key: str, operation: str, arguments: Json) -> 
     calls.filter(answer__isnull=False).delete()
     _add(tx, session, operation, arguments, key=key, session_id=session.pk)
     return None
+
+
+def park_run(tx: Tx, session: Session, reason: Wait, until: datetime | None) -> bool:
+    """Like `park`, but a session says that it waits for its runner only if that is not at work for it."""
+    calls = RunnerCall.objects.filter(session_id=session.pk, answer__isnull=True)
+    if reason == Wait.RUNNER and (call := calls.only("attended", "created_at").last()):
+        if call.attended:
+            return park(tx, session, "")
+        if session.computer and tx.now < call.created_at + MISSED_AFTER:
+            return park(tx, session, "", call.created_at + MISSED_AFTER)
+    return park(tx, session, reason, until)
 
 
 def send_errand(tx: Tx, session: Session, operation: str, arguments: Json) -> RunnerCall:
@@ -84,7 +96,7 @@ def take(calls: QuerySet[RunnerCall], computer: str, holder: str, folder: str) -
         return None
     session = call.session
     with transact(*filter(None, (session.parent_id, session.pk) if session else ())) as tx:
-        if not calls.update(holder=holder):
+        if not calls.update(holder=holder, attended=True):
             return None
         if session:
             _show_waiting(tx, tx.session(session.pk), "")
@@ -113,7 +125,9 @@ def note_absence(user_id: int, holder: str) -> None:
     sessions = list(Session.objects.filter(pk__in=held.values("session_id")).only("type", "parent_id"))
     if sessions:
         with transact(*(pk for session in sessions for pk in (session.root_id, session.pk))) as tx:
-            for pk in held.filter(session_id__in=tx.sessions).values_list("session_id", flat=True):
+            held = held.filter(session_id__in=tx.sessions)
+            held.update(attended=False)
+            for pk in held.values_list("session_id", flat=True):
                 _show_waiting(tx, tx.session(pk), Wait.RUNNER)
 
 

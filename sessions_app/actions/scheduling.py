@@ -6,7 +6,10 @@ from sessions_app.models import Phase, Session, Wait
 from sessions_app.store.layer import WORKERS
 from sessions_app.store.tx import Tx
 
-PHASE_WHILE = {Wait.SUBAGENTS: Phase.WAITING_SUBAGENTS, Wait.APPROVAL: Phase.WAITING_APPROVAL}
+PHASE_WHILE: dict[str, Phase] = {
+    Wait.SUBAGENTS: Phase.WAITING_SUBAGENTS,
+    Wait.APPROVAL: Phase.WAITING_APPROVAL,
+}
 
 
 def announce(tx: Tx, session: Session) -> None:
@@ -42,15 +45,17 @@ def wake(tx: Tx, session: Session, phase: str = Phase.RUNNING) -> None:
     summon(tx, session)
 
 
-def park(tx: Tx, session: Session, reason: Wait, until: datetime | None = None) -> bool:
+def park(tx: Tx, session: Session, reason: str, until: datetime | None = None) -> bool:
     """Give up the claim until something wakes the session. False if something already has."""
     if session.ready_at is not None:
         session.ready_at = None
         return False
+    if reason == Wait.SUBAGENTS:
+        deadlines = (call["deadline"] for call in session.open_calls.values() if "deadline" in call)
+        until = min(map(datetime.fromisoformat, deadlines), default=None)
     session.worker, session.ready_at, session.workers_lost = "", until, 0
     if session.is_active:
-        taken = reason == Wait.RUNNER and session.runner_calls.filter(answer=None).exclude(holder="").exists()
-        set_phase(tx, session, PHASE_WHILE.get(reason, Phase.RUNNING), "" if taken else reason)
+        set_phase(tx, session, PHASE_WHILE.get(reason, Phase.RUNNING), reason)
     return True
 
 

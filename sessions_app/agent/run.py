@@ -7,13 +7,12 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from sessions_app import catalog
 from sessions_app.actions import ending, rounds
-from sessions_app.actions.briefings import brief, stored_briefing, warn
+from sessions_app.actions.briefings import brief, warn
 from sessions_app.actions.calls import tie_loose_end
 from sessions_app.actions.changes import finish_undo
-from sessions_app.actions.claims import Claim, release
-from sessions_app.actions.scheduling import park
+from sessions_app.actions.claims import release
+from sessions_app.actions.runner import park_run
 from sessions_app.errors import Rejected, Superseded, ToolError
 from sessions_app.llm import prices
 from sessions_app.llm.conversation import Conversation
@@ -28,6 +27,7 @@ from .history import History
 from .journal import Journal, Waiting
 from .place import Place
 from .services import Services
+from .start import Start
 
 T = TypeVar("T")
 WARN_AT_REPEATS, STOP_AT_REPEATS = 3, 8
@@ -46,7 +46,8 @@ class Run:
     history: History
     offered: frozenset[str]  # the names of its tools
 
-    def __init__(self, services: Services, claim: Claim) -> None:
+    def __init__(self, services: Services, start: Start) -> None:
+        claim = start.claim
         self.services, self.session = services, claim.session
         self.journal = Journal(services.submit, claim.session)
         self.place = Place(claim.session, self.journal)
@@ -54,7 +55,7 @@ class Run:
         self.open_calls: dict[str, ToolCall] = {}
         self.call_progress = claim.session.open_calls  # as earlier runs left them
         self.in_effect = self.handing_over = False
-        self._claim = claim
+        self._start = start
 
     async def work(self) -> None:
         """Returns once the claim is given up. Raises Superseded if it was taken, or must be taken afresh."""
@@ -66,7 +67,7 @@ class Run:
             await self._prepare()
             await self._loop()
         except Waiting as waiting:
-            if not await self.journal.write(park, waiting.reason, waiting.until):
+            if not await self.journal.write(park_run, waiting.reason):
                 raise Superseded from None
         except Transient as fault:
             await self.journal.write(rounds.back_off, fault)
@@ -132,10 +133,12 @@ class Run:
             raise Superseded
 
     async def _prepare(self) -> None:
-        session, shared = self.session, self.services.shared
-        self.endpoint = await shared(catalog.endpoint_for, session.model)
-        if session.briefing:
-            self.briefing = await shared(stored_briefing, session.briefing)
+        session, (claim, endpoint, briefing) = self.session, self._start
+        if isinstance(endpoint, str):
+            raise Rejected(endpoint)
+        self.endpoint = endpoint
+        if briefing:
+            self.briefing = briefing
         else:
             survey = await self.place.survey(f"{session.uid}-survey")
             self.briefing, warnings = await make_briefing(self.services, session, survey)
@@ -144,8 +147,8 @@ class Run:
         if session.copy and not session.rounds:
             await self.place.isolate(f"{session.uid}-isolate")
         self.offered = frozenset(spec["name"] for spec in self.briefing.tools)
-        self.follow(History(self.endpoint, self.briefing, self._claim))
-        self._claim.messages = []  # the conversation has them, in its own form
+        self.follow(History(self.endpoint, self.briefing, claim))
+        claim.messages = []  # the conversation has them, in its own form
         calls = self.history.last_calls
         self.open_calls = {call_id: calls[call_id] for call_id in session.open_calls}
 

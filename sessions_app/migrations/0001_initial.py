@@ -279,6 +279,7 @@ class Migration(migrations.Migration):
                 ("workspace", sessions_app.models.fields.Text()),
                 ("computer", models.CharField(default="", max_length=14)),
                 ("holder", models.CharField(default="", max_length=14)),
+                ("attended", models.BooleanField(default=False)),
                 ("operation", models.CharField(max_length=20)),
                 ("arguments", sessions_app.models.fields.JsonText()),
                 ("answer", sessions_app.models.fields.JsonText(null=True)),

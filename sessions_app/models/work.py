@@ -69,6 +69,7 @@ class RunnerCall(models.Model):
     workspace = Text()
     computer = models.CharField(max_length=14, default="")  # as its session's
     holder = models.CharField(max_length=14, default="")  # the runner process that has taken it
+    attended = models.BooleanField(default=False)  # its holder is connected
     operation = models.CharField(max_length=20)  # a method of Workspace
     arguments = JsonText()
     answer = JsonText(null=True)  # {"result": ...} or {"error": "..."}

@@ -25,6 +25,12 @@ class Casting(NamedTuple):
     isolated: bool
 
 
+FRESH_COPY = (
+    "[Retinue] You now have a fresh copy of the workspace as it is now. Any earlier changes of yours that "
+    "were not merged, after a conflict, a failure or a cancel, are not in it."
+)
+
+
 class Order(NamedTuple):
     call_id: str
     task: str
@@ -80,6 +86,8 @@ def follow_up(
         receive(tx, child, task)
         return last
     child.warnings = []  # they were about its last task
+    if child.copy:
+        receive(tx, child, FRESH_COPY, shown=False)
     if max_turns := stored_briefing(child.briefing).facts["max_turns"]:
         child.round_limit = child.rounds + max_turns
     execution = _assign(tx, parent, child, call_id, last.agent_type, task, Invocation.FOLLOWUP, background)

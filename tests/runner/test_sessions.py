@@ -72,6 +72,21 @@ async def test_commands_are_sandboxed_and_full_needs_the_flag(member, model, con
     assert "--allow-full" in last(model, "full").results("shell")[0] and not (workspace / "full.txt").exists()
 
 
+async def test_a_session_says_that_it_waits_only_while_its_runner_is_gone(member, model, connect):
+    runner = connect()
+    session = await local(member, model, shell("sleep 1"))
+    await member.answer(session)
+    await runner.crash()
+    script(model, "solo", shell("sleep 1"), shell("true"))
+    await member.say(session, "Once more.")
+    await waits_for_runner(member, session)
+    async with member.socket() as socket:
+        await socket.subscribe(session)
+    kinds = [frame["data"].get("waitingFor") or frame["type"] for frame in socket.stored(session)]
+    first_reply = [n for n, kind in enumerate(kinds) if kind == "message_saved"][1]
+    assert kinds[first_reply:].count("runner") == 1
+
+
 async def test_no_command_finds_the_token(member, model, connect):
     runner = connect("--allow-full", MARK="in-the-environment")
     look = shell(f"env; tr '\\0' '\\n' < /proc/{runner.process.pid}/environ")
@@ -142,6 +157,8 @@ async def test_a_runners_death_ends_its_command_which_is_not_rerun(member, model
     runner.process.send_signal(how)
     assert await runner.exit_code() == (130 if how == signal.SIGINT else -9)
     await stops_ticking(workspace)
+    await waits_for_runner(member, session)
+    await member.say(session, "Still there?")
     await waits_for_runner(member, session)
 
     connect()

@@ -117,6 +117,7 @@ async def test_a_follow_up_to_an_isolated_child_is_isolated_and_merged_too(api, 
     await api.answer(session)
     assert while_it_worked == ["alpha\nbeta\ngamma\n", "A\nbeta\ngamma\n"]
     assert (workspace / "note.txt").read_text() == "A\nbeta\ngamma\nP\n"
+    assert "fresh copy" in last(model, "child").text
     assert (copies(server), kept_branches(workspace)) == ([], [])
     assert [(c["path"], c["lines_added"]) for c in await api.items(session, "file-changes")] == [
         ("parent.txt", 1),
