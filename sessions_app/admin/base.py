@@ -30,13 +30,17 @@ class OneScanList(ChangeList):
     An index for each filter would instead slow down every round of every agent.
     """
 
+    page_num: int
+    result_count: int
+    full_result_count: int | None
+
     def get_results(self, request: HttpRequest) -> None:
         if self.queryset.query.where == self.root_queryset.query.where:
             super().get_results(request)
             self.full_result_count = self.result_count
             return
         try:
-            ids = list(self.queryset.values_list("pk", flat=True))
+            ids = self._matches()
         except OverflowError as error:  # SQLite's, for a number that no id can be
             raise IncorrectLookupParameters from error
         self.paginator = Paginator(ids, self.list_per_page)
@@ -46,6 +50,11 @@ class OneScanList(ChangeList):
         self.page_num, self.result_count, self.multi_page = page.number, len(ids), page.has_other_pages()
         self.full_result_count, self.show_full_result_count = None, False
         self.show_admin_actions, self.can_show_all = True, False
+
+    def _matches(self) -> list[Any]:
+        ids = self.queryset.values_list("pk", flat=True)
+        # Asked to sort by id, SQLite would walk the whole table even where an index finds the rows.
+        return sorted(ids.order_by(), reverse=True) if set(ids.query.order_by) == {"-id"} else list(ids)
 
 
 class ConditionFilter(admin.SimpleListFilter):
@@ -62,7 +71,7 @@ class ConditionFilter(admin.SimpleListFilter):
 class Page(ModelAdmin):
     """A button on a row's page runs one of the list's actions on that row, so each is a POST."""
 
-    list_per_page = 50
+    list_per_page = 25
     show_facets = admin.ShowFacets.NEVER
     empty_value_display = cells.NOTHING
 

@@ -129,7 +129,7 @@ def test_a_filtered_list_is_counted_sorted_and_paged(operator, bo):
     ids = list(family(bo, 110).executions.order_by("id").values_list("id", flat=True))
     page = operator.get(f"{EXECUTIONS}?q=module&o=1&p=2").context["cl"]
     assert page.result_count == 110
-    assert [row.pk for row in page.result_list] == ids[50:100]
+    assert [row.pk for row in page.result_list] == ids[25:50]
 
 
 def test_query_counts_do_not_grow_with_rows(operator, bo, django_user_model):

@@ -17,7 +17,7 @@ from tests.admin.rows import family
 FAMILIES, CHILDREN, RUNNING, REPEATS = 1000, 100, 1000, 7
 EXECUTIONS, SESSIONS = "/admin/subagents_app/subagentexecution/", "/admin/sessions_app/session/"
 EXECUTION_QUERIES = (
-    *("", "p=2000", "o=-6", "status__exact=RUNNING", "status__exact=COMPLETED", "status__exact=FAILED"),
+    *("", "p=4000", "o=-6", "status__exact=RUNNING", "status__exact=COMPLETED", "status__exact=FAILED"),
     *("attention=undelivered", "attention=silent", "attention=recovered", "user=user3"),
     *("q=module", "q=module+4242", "q=4242", "q=absent", "q=review&status__exact=COMPLETED&user=user3"),
 )
@@ -38,11 +38,11 @@ def test_admin_lists(transactional_db, admin_client):
     gc.freeze()  # as the web process does once it has loaded
     urls = ["/admin/", *(f"{EXECUTIONS}?{query}" for query in EXECUTION_QUERIES)]
     urls += [f"{SESSIONS}?{query}" for query in SESSION_QUERIES]
-    print(f"\n{connection.vendor}, {SubagentExecution.objects.count():,} executions: median ms, slowest ms")
+    print(f"\n{connection.vendor}, {FAMILIES * CHILDREN:,} executions: fastest, median and slowest ms")
     for url in urls:
         times = []
         for _ in range(REPEATS + 1):
             started = time.perf_counter()
             assert admin_client.get(url).status_code == 200
             times.append((time.perf_counter() - started) * 1000)
-        print(f"{statistics.median(times[1:]):6.0f} {max(times[1:]):6.0f}  {url}")
+        print(*(f"{pick(times[1:]):6.0f}" for pick in (min, statistics.median, max)), "", url)
