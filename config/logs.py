@@ -41,6 +41,11 @@ def without_traceback(record: logging.LogRecord) -> bool:
     return True
 
 
+def is_not_a_probe(record: logging.LogRecord) -> bool:
+    """The 503 of /healthz is its answer, and no fault."""
+    return not record.getMessage().endswith("Service Unavailable: /healthz")
+
+
 def log_to_stderr() -> None:
     """For a process that does not load Django's settings."""
     handler = logging.StreamHandler()

@@ -2,6 +2,7 @@
 
 import errno
 import socket
+from contextlib import nullcontext
 
 from config import environment
 from config.environment import SetupError
@@ -15,8 +16,10 @@ def serve(host: str, port: int, workers: int) -> None:
     log_to_stderr()
     raise_open_file_limit()
     home, host = environment.home(), host.strip("[]")
+    # With nothing embedded, several may share the folder, as they must share its workspaces.
+    embeds = environment.embeds_redis() or not environment.text("RETINUE_DATABASE_URL")
     # The socket is held here, so clients wait rather than fail while the web process is replaced.
-    with sole_server(home), _listen(host, port) as listener:
+    with sole_server(home) if embeds else nullcontext(), _listen(host, port) as listener:
         record_address(home, _address(host, listener.getsockname()[1]))
         web = Command(
             "web process",
