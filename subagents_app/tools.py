@@ -85,7 +85,7 @@ def wait(tx: Tx, parent: Session, call: Call) -> Answer:
     )
     for execution in running:
         set_awaited(parent, execution, asked.mode if waits else "")
-    return NotYet(deadline) if waits else {"background_subagents": reports.read_results(tx, parent, watched)}
+    return NotYet() if waits else {"background_subagents": reports.read_results(tx, parent, watched)}
 
 
 def _deadline(tx: Tx, progress: dict[str, Any], seconds: float | None) -> datetime | None:

@@ -27,16 +27,16 @@ def next_round(tx: Tx, session: Session, answer: str | None = None, notice: str 
     `answer` saves a query where the caller has the whole of it. None means that the claim is given up.
     """
     session.ready_at = None  # whatever woke it is looked at here
-    if session.answered and not session.unread_messages:
-        if session.running_children:
-            park(tx, session, Wait.SUBAGENTS)
-            return None
-        if not session.unread_results:
-            if answer is None:
-                tx.flush()
-                answer = last_output(session.pk)
-            ending.complete(tx, session, answer)
-            return None
+    done = session.answered and not session.unread_messages
+    if session.open_calls or (done and session.running_children):
+        park(tx, session, Wait.SUBAGENTS)
+        return None
+    if done and not session.unread_results:
+        if answer is None:
+            tx.flush()
+            answer = last_output(session.pk)
+        ending.complete(tx, session, answer)
+        return None
     if session.round_limit is not None and session.rounds >= session.round_limit:
         ending.fail(tx, session, "It used all the rounds that its role allows (maxTurns) without finishing.")
         return None

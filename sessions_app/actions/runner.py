@@ -6,7 +6,7 @@ held by one runner process at a time.
 
 import secrets
 import time
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -40,7 +40,7 @@ def ask(tx: Tx, session: Session, key: str, operation: str, arguments: Json) -> 
     return None
 
 
-def park_run(tx: Tx, session: Session, reason: Wait, until: datetime | None) -> bool:
+def park_run(tx: Tx, session: Session, reason: Wait) -> bool:
     """Like `park`, but a session says that it waits for its runner only if that is not at work for it."""
     calls = RunnerCall.objects.filter(session_id=session.pk, answer__isnull=True)
     if reason == Wait.RUNNER and (call := calls.only("attended", "created_at").last()):
@@ -48,7 +48,7 @@ def park_run(tx: Tx, session: Session, reason: Wait, until: datetime | None) -> 
             return park(tx, session, "")
         if session.computer and tx.now < call.created_at + MISSED_AFTER:
             return park(tx, session, "", call.created_at + MISSED_AFTER)
-    return park(tx, session, reason, until)
+    return park(tx, session, reason)
 
 
 def send_errand(tx: Tx, session: Session, operation: str, arguments: Json) -> RunnerCall:

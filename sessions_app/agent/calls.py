@@ -1,7 +1,6 @@
 """Carries out the calls of one reply: in their order, and side by side where that changes nothing."""
 
 import asyncio
-from datetime import datetime
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -35,38 +34,46 @@ async def finish_calls(run: "Run") -> None:
     def overlaps(call: ToolCall) -> bool:
         return call["name"] in state_tools and state_tools[call["name"]].overlaps
 
-    waits: dict[str, datetime | None] = {}
+    waiting: set[str] = set()
     for _, neighbours in groupby(list(run.open_calls.values()), kind):
         calls = list(neighbours)
         # What follows an open call waits for it, unless that would hold up another that may overlap it.
-        if waits and not any(overlaps(call) for call in run.open_calls.values() if call["id"] not in waits):
+        if waiting and not any(
+            overlaps(call) for call in run.open_calls.values() if call["id"] not in waiting
+        ):
             break
         if tool := state_tools.get(calls[0]["name"]):
-            await _call_state_tool(run, tool, calls, waits)
+            for start in range(0, len(calls), CALLS_PER_COMMIT):
+                waiting |= await _call_state_tool(run, tool, calls[start : start + CALLS_PER_COMMIT])
         elif calls[0]["name"] in READ_TOOLS:
             await _read(run, calls)
         else:
             for call in calls:
                 await _finish_effect(run, call)
-    if waits:
-        raise Waiting(Wait.SUBAGENTS, min(filter(None, waits.values()), default=None))
+    if waiting:
+        raise Waiting(Wait.SUBAGENTS)
 
 
-async def _call_state_tool(run: "Run", tool: StateTool, calls: list[ToolCall], waits: dict) -> None:
-    for start in range(0, len(calls), CALLS_PER_COMMIT):
-        valid = []
-        for call in calls[start : start + CALLS_PER_COMMIT]:
-            try:
-                valid.append(Call(call["id"], validate(call, tool.arguments)))
-            except ToolError as error:
-                await _close(run, call, failure(error))
-        prepared = await tool.prepare(run, valid) if tool.prepare else None
-        still_open: dict[str, datetime | None] = {}
-        for message in await run.journal.write(apply, tool, valid, prepared, still_open):
-            del run.open_calls[message.tool_call_id]
-        waits.update(still_open)
-        if still_open and not tool.overlaps:
-            raise Waiting(Wait.SUBAGENTS, min(filter(None, still_open.values()), default=None))
+async def _call_state_tool(run: "Run", tool: StateTool, calls: list[ToolCall]) -> set[str]:
+    """Returns the ids of the calls that stay open."""
+    valid = []
+    for call in calls:
+        try:
+            valid.append(Call(call["id"], validate(call, tool.arguments)))
+        except ToolError as error:
+            await _close(run, call, failure(error))
+    prepared = await tool.prepare(run, valid) if tool.prepare else None
+    if len(valid) == len(run.open_calls):
+        # These are the last, so they share a commit with `next_round`, which parks if any stays open.
+        run.journal.defer(apply, tool, valid, prepared)
+        run.open_calls.clear()
+        return set()
+    for message in await run.journal.write(apply, tool, valid, prepared):
+        del run.open_calls[message.tool_call_id]
+    still_open = {call.id for call in valid if call.id in run.open_calls}
+    if still_open and not tool.overlaps:
+        raise Waiting(Wait.SUBAGENTS)
+    return still_open
 
 
 async def _read(run: "Run", calls: list[ToolCall]) -> None:

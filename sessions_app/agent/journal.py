@@ -1,7 +1,6 @@
 """A run's only way to write: in order, and only while its claim stands."""
 
 from collections.abc import Callable
-from datetime import datetime
 from typing import Any, TypeVar
 
 from sessions_app.actions.claims import fenced
@@ -17,8 +16,8 @@ Step = tuple[Callable[..., Any], tuple[Any, ...]]
 class Waiting(Exception):
     """The run cannot go on yet. It parks, and starts again from what is saved."""
 
-    def __init__(self, reason: Wait, until: datetime | None = None) -> None:
-        self.reason, self.until = reason, until
+    def __init__(self, reason: Wait) -> None:
+        self.reason = reason
 
 
 class Journal:

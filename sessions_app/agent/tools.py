@@ -3,7 +3,6 @@
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cache
 from inspect import cleandoc
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -29,11 +28,8 @@ class Call(NamedTuple):
     arguments: Any
 
 
-@dataclass(frozen=True)
 class NotYet:
-    """The call stays open, and is made again when the session is woken, at `until` at the latest."""
-
-    until: datetime | None = None
+    """The call stays open, and is made again when the session is woken or the call's `deadline` comes."""
 
 
 Answer = Json | NotYet | ToolError
@@ -50,16 +46,10 @@ class StateTool:
     overlaps: bool = False  # its calls do not wait for each other
 
 
-def apply(
-    tx: Tx, session: Session, tool: StateTool, calls: list[Call], prepared: Any, waits: dict
-) -> list[Message]:
-    """The calls that stay open are put in `waits`."""
-    waits.clear()
+def apply(tx: Tx, session: Session, tool: StateTool, calls: list[Call], prepared: Any) -> list[Message]:
     messages = []
     for call, answer in zip(calls, tool.act(tx, session, calls, prepared), strict=True):
-        if isinstance(answer, NotYet):
-            waits[call.id] = answer.until
-        else:
+        if not isinstance(answer, NotYet):
             failed = isinstance(answer, ToolError)
             messages.append(
                 answer_call(tx, session, call.id, str(answer) if failed else to_json(answer), failed)

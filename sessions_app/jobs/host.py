@@ -3,19 +3,22 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 
-from sessions_app.actions.claims import Claim, abandon, claim, release
+from sessions_app.actions.claims import abandon, claim, release
 from sessions_app.agent.run import Run
 from sessions_app.agent.services import Services
+from sessions_app.agent.start import Start, starts
 from sessions_app.errors import Superseded
+from sessions_app.store.tx import Tx
 
 from .publisher import Publisher
 from .writer import Writer
 
 logger = logging.getLogger(__name__)
 current: ContextVar["Host"] = ContextVar("host")
-PAUSE_PER_RUN, LONGEST_PAUSE, RUNS_WITHOUT_PAUSE = 0.0001, 0.01, 10
+PAUSE_PER_RUN, LONGEST_PAUSE, RUNS_WITHOUT_PAUSE = 0.00002, 0.01, 50
 
 
 async def activate(session_id: int, root_id: int) -> None:
@@ -24,16 +27,17 @@ async def activate(session_id: int, root_id: int) -> None:
 
 
 class Host:
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, start_job: Callable[[int], None]) -> None:
+        self.name, self._start_job = name, start_job
         self.publisher = Publisher()
-        self.writer = Writer(self.publisher.send, self._pause)
+        self.writer = Writer(self.publisher.send, self._pause, self._keep_woken)
         self.services = Services(self.writer.submit, self.publisher.send)
         self.runs: dict[int, tuple[Run, asyncio.Task[None]]] = {}
         self.stopping = False
         self._look_again: dict[int, bool] = {}  # has every session with a job under way
         self._wanted: dict[int, int] = {}
-        self._claiming: asyncio.Task[dict[int, Claim]] | None = None
+        self._kept: dict[int, Start] = {}
+        self._claiming: asyncio.Task[dict[int, Start]] | None = None
 
     async def activate(self, session_id: int, root_id: int) -> None:
         if session_id in self._look_again:
@@ -43,8 +47,8 @@ class Host:
         try:
             while self._look_again[session_id] and not self.stopping:
                 self._look_again[session_id] = False
-                if (claimed := await self._claim(session_id, root_id)) and not self.stopping:
-                    await self._hold(Run(self.services, claimed))
+                if (start := await self._claim(session_id, root_id)) and not self.stopping:
+                    await self._hold(Run(self.services, start))
         finally:
             del self._look_again[session_id]
 
@@ -66,18 +70,37 @@ class Host:
             if force or not run.in_effect:
                 task.cancel()
 
-    async def _claim(self, session_id: int, root_id: int) -> Claim | None:
+    async def _claim(self, session_id: int, root_id: int) -> Start | None:
+        if start := self._kept.pop(session_id, None):
+            return start
         if not self._wanted:
             self._claiming = asyncio.create_task(self._claim_wanted())
         self._wanted[session_id] = root_id
         assert self._claiming
         return (await self._claiming).pop(session_id, None)
 
-    async def _claim_wanted(self) -> dict[int, Claim]:
+    async def _claim_wanted(self) -> dict[int, Start]:
         wanted, self._wanted = self._wanted, {}
-        locks = [*wanted, *wanted.values()]
-        claims = await self.writer.submit(locks, lambda tx: claim(tx, self.name, wanted), urgent=True)
-        return {claimed.session.pk: claimed for claimed in claims}
+        return await self.writer.submit([*wanted, *wanted.values()], lambda tx: self._start(tx, wanted), True)
+
+    def _start(self, tx: Tx, session_ids: Iterable[int]) -> dict[int, Start]:
+        return {start.claim.session.pk: start for start in starts(claim(tx, self.name, session_ids))}
+
+    def _keep_woken(self, tx: Tx) -> Callable[[], None]:
+        """Claim the parents that this commit wakes, which spares their jobs the trip through Redis."""
+        jobs = {} if self.stopping else tx.outbox.jobs
+        woken = [pk for pk, root_id in jobs.items() if pk == root_id and not tx.session(pk).worker]
+        kept = self._start(tx, woken) if woken else {}
+        for session_id in kept:
+            del jobs[session_id]
+
+        def run_them() -> None:
+            for session_id, start in kept.items():
+                if session_id not in self._look_again:  # or else its job claims it afresh
+                    self._kept[session_id] = start
+                self._start_job(session_id)
+
+        return run_them
 
     async def _hold(self, run: Run) -> None:
         session_id = run.session.pk

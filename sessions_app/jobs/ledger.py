@@ -41,8 +41,8 @@ class Ledger:
                 pipeline.hincrby(worker.key, "successful_job_count", len(finished))
             for job in running:
                 if job.id not in self._executions:
-                    if emptied:
-                        job.save(pipeline)
+                    job.save(pipeline)  # it may never have been in Redis, or not since that was emptied
+                    pipeline.expire(job.key, job.ttl or RECORD_TTL)
                     job.prepare_for_execution(worker.name, pipeline)
                     self._executions[job.id] = Execution.create(job, RECORD_TTL, pipeline, worker.name)
                 elif renew:

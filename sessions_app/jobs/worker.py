@@ -19,7 +19,7 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from sessions_app.store.layer import redis
-from sessions_app.store.outbox import QUEUES, queue
+from sessions_app.store.outbox import JOB_FUNCTION, QUEUES, job_options, queue
 from sessions_app.workspace.workspace import warm_up
 
 from .host import Host, current
@@ -66,7 +66,7 @@ class AgentWorker(Worker):
         await self.serve(stop)
 
     async def serve(self, stop: asyncio.Event) -> None:
-        host = Host(self.name)
+        host = Host(self.name, self._start_own_job)
         current.set(host)
         upkeep = Upkeep(host)
         await upkeep.beat()
@@ -103,10 +103,18 @@ class AgentWorker(Worker):
                 await asyncio.sleep(0.1)
                 continue
             for job in jobs:
-                task = asyncio.create_task(job.func(*job.args))
-                self._running[task] = job
-                task.add_done_callback(self._job_ended)
+                self._start(job)
             await host.claims_made()
+
+    def _start_own_job(self, session_id: int) -> None:
+        job = queue(QUEUES[0]).create_job(JOB_FUNCTION, (session_id, session_id), **job_options(session_id))
+        job.enqueued_at = job.created_at
+        self._start(job)
+
+    def _start(self, job: Job) -> None:
+        task = asyncio.create_task(job.func(*job.args))
+        self._running[task] = job
+        task.add_done_callback(self._job_ended)
 
     def _dequeue(self, host: Host, most: int) -> list[Job]:
         popped: Any = redis().blpop([each.key for each in self.queues], timeout=1)

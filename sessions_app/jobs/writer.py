@@ -22,9 +22,17 @@ class Write:
 
 
 class Writer:
-    def __init__(self, send: Callable[[Outbox], None], pause: Callable[[], float]) -> None:
-        """`pause` gives the seconds for which a group may gather."""
-        self._send, self._pause = send, pause
+    def __init__(
+        self,
+        send: Callable[[Outbox], None],
+        pause: Callable[[], float],
+        finish: Callable[[Tx], Callable[[], None]],
+    ) -> None:
+        """`pause` gives the seconds for which a group may gather.
+
+        `finish` ends each transaction, and returns what to do on the event loop once that has committed.
+        """
+        self._send, self._pause, self._finish = send, pause, finish
         self._database = Database("writer")
         self._urgent: list[Write] = []
         self._waiting: list[Write] = []
@@ -53,19 +61,19 @@ class Writer:
 
     async def _save(self, group: list[Write]) -> None:
         try:
-            results = await self._database.run(self._commit, group)
+            results, committed = await self._database.run(self._commit, group)
         except Exception as error:
             if len(group) == 1:
-                results = [error]
-            else:  # one faulty action must not fail the others
-                for write in group:
-                    await self._save([write])
+                _settle(group[0], error)
                 return
+            for write in group:  # one faulty action must not fail the others
+                await self._save([write])
+            return
+        committed()
         for write, result in zip(group, results, strict=True):
-            if not write.done.cancelled():
-                (write.done.set_exception if isinstance(result, Exception) else write.done.set_result)(result)
+            _settle(write, result)
 
-    def _commit(self, group: list[Write]) -> list[Any]:
+    def _commit(self, group: list[Write]) -> tuple[list[Any], Callable[[], None]]:
         results: list[Any] = []
         with transact(*{pk for write in group for pk in write.locks}, send=self._send) as tx:
             for write in group:
@@ -73,4 +81,9 @@ class Writer:
                     results.append(write.action(tx))
                 except Superseded as error:
                     results.append(error)
-        return results
+            return results, self._finish(tx)
+
+
+def _settle(write: Write, result: Any) -> None:
+    if not write.done.cancelled():
+        (write.done.set_exception if isinstance(result, Exception) else write.done.set_result)(result)

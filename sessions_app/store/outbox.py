@@ -26,6 +26,10 @@ def queue(name: str) -> Queue:
     return django_rq.get_queue(name, connection=redis())
 
 
+def job_options(session_id: int) -> Json:
+    return {"timeout": -1, "ttl": JOB_TTL, "description": f"Session {session_id}"}
+
+
 class Outbox:
     def __init__(self) -> None:
         self.stored: list[tuple[int, Message | Event]] = []  # with the id of the session's user
@@ -56,8 +60,7 @@ class Outbox:
     def _jobs_by_queue(self) -> dict[str, list]:
         by_queue = defaultdict(list)
         for session_id, root_id in self.jobs.items():
-            options: Json = {"timeout": -1, "ttl": JOB_TTL, "description": f"Session {session_id}"}
-            job = Queue.prepare_data(JOB_FUNCTION, (session_id, root_id), **options)
+            job = Queue.prepare_data(JOB_FUNCTION, (session_id, root_id), **job_options(session_id))
             by_queue[QUEUES[session_id != root_id]].append(job)
         return by_queue
 

@@ -165,10 +165,9 @@ class Family(RuleBasedStateMachine):
         return None
 
     def make_calls(self, held):
-        call, waits = held.calls[0], {}
+        call = held.calls[0]
         tool = TOOLS[call["name"]]
-        held.write(apply, tool, [Call(call["id"], validate(call, tool.arguments))], CASTINGS, waits)
-        if waits:
+        if not held.write(apply, tool, [Call(call["id"], validate(call, tool.arguments))], CASTINGS):
             return not held.write(park, Wait.SUBAGENTS)
         del held.calls[0]
         return True
