@@ -16,6 +16,7 @@ from . import pulse
 
 logger = logging.getLogger("config.supervisor")
 FROZEN_AFTER = 6  # seconds with no pulse
+SLOWEST_START = 30  # how much longer the first pulse may take
 STEADY_AFTER = 10  # seconds of life, after which a death is not part of a crash loop
 RESTART_DELAYS = (0, 0.25, 0.5, 1, 2, 5)
 PR_SET_PDEATHSIG = 1
@@ -29,7 +30,7 @@ class Child:
         self.was_ready = False
         self.last_words = ""
         self._deaths = 0
-        self._started_at = self._due_at = 0.0
+        self._started_at = self._due_at = self._silence = 0.0
 
     def launch(self) -> None:
         """Call `spawn`, unless it is not yet this child's turn to run."""
@@ -44,7 +45,7 @@ class Child:
         self.process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, start_new_session=True, preexec_fn=_die_with_parent, **options
         )
-        self._started_at, self._silence, self.last_words = time.monotonic(), 0.0, ""
+        self._started_at, self._silence, self.last_words = time.monotonic(), -SLOWEST_START, ""
 
     def tend(self, elapsed: float) -> None:
         """Start it if it is due, bury it if it has died, and kill it if it is frozen."""

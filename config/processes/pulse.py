@@ -20,15 +20,14 @@ def tell(line: str) -> bool:
         return False
 
 
-def start() -> bool:
-    """Show every second that this process is not frozen. False if it is not supervised.
+def start() -> None:
+    """Show every second that this process is not frozen.
 
     The pulse does not pass through the database, so a process that only waits for it is never blamed.
     """
     if _pipe:
         os.set_inheritable(_pipe, False)
         threading.Thread(target=_beat, name="pulse", daemon=True).start()
-    return bool(_pipe)
 
 
 def _beat() -> None:

@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 import time
+from datetime import timedelta
 
 from django import db
 from django.db.models import F
@@ -29,7 +30,8 @@ def _watch(name: str) -> None:
                 last_beat, misses = beat, 0
             elif last_beat:
                 asked = time.monotonic()
-                lease.update(pid=F("pid"))  # a miss counts only if the worker could have written
+                # A miss counts only if the worker could have written. SQLite writes only what has changed.
+                lease.update(started_at=F("started_at") + timedelta(microseconds=1))
                 misses = misses + 1 if time.monotonic() - asked < 1 else 0
         except db.Error:
             misses = 0

@@ -36,6 +36,7 @@ from .text import inert
 
 POLL_SECONDS = 0.1
 TIDY_SECONDS = 5
+CANNOT_PAUSE = "A task cannot be paused. Ctrl-C cancels it."
 
 
 class Task:
@@ -74,6 +75,8 @@ class Task:
     async def _carry_out(self) -> Session:
         for number in stop_signals():
             asyncio.get_running_loop().add_signal_handler(number, self._interrupt, number)
+        # A stopped process could keep the database locked, and would lose its lease.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTSTP, self.progress.say, CANNOT_PAUSE)
         done = asyncio.Event()
         worker = asyncio.create_task(new_worker(settings.TIED_WORKER).serve(done))
         following = asyncio.create_task(self._follow())

@@ -109,6 +109,8 @@ async def test_ctrl_c_cancels_the_task_and_ends_its_commands(fresh, model, works
     await eventually((workspace / "begun").exists)
     await terminal.shows("1 tool call")
     members = tree(terminal.process)
+    terminal.type("\x1a")
+    await terminal.shows("cannot be paused")
     terminal.type("\x03")
     assert await terminal.exit_code() == 130
     assert "[Sleep well] cancelled" in terminal.text
