@@ -7,6 +7,12 @@ from typing import Any, NamedTuple
 # Pygments' lexers are regular expressions, and on some input they take time that grows faster than its size.
 LONGEST_CODE = 12_000
 LONGEST_LINE = 400
+WELL_TRIED = {
+    *("bash", "c", "console", "cpp", "csharp", "css", "dart", "diff", "django", "docker", "elixir", "go"),
+    *("haskell", "hcl", "html", "ini", "java", "js", "json", "jsx", "kotlin", "lua", "make", "nginx", "php"),
+    *("powershell", "protobuf", "pycon", "python", "r", "ruby", "rust", "scala", "scss", "sql", "swift"),
+    *("terraform", "toml", "ts", "tsx", "xml", "yaml", "zig"),
+}
 LONGEST_DIFF = 1500  # lines
 LONGEST_DIFF_LINE = 2000
 _HUNK = re.compile(r"@@ -(\d{1,12})(?:,\d+)? \+(\d{1,12})")
@@ -29,7 +35,8 @@ def highlight(code: str, language: str) -> str:
 def _languages() -> frozenset[str]:
     from pygments.lexers import get_all_lexers
 
-    return frozenset(alias for _, aliases, *_ in get_all_lexers(plugins=False) for alias in aliases) - {"raw"}
+    known = (aliases for _, aliases, *_ in get_all_lexers(plugins=False))
+    return frozenset(alias for aliases in known if WELL_TRIED.intersection(aliases) for alias in aliases)
 
 
 @cache

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from sessions_app import catalog
-from sessions_app.models import Approval, Session, SessionType
+from sessions_app.models import Approval, Mode, Session, SessionType
 
 from .common import number, signed_in, user_of
 
@@ -20,7 +20,10 @@ def home(request: HttpRequest) -> HttpResponse:
     models = [model for model in catalog.model_choices() if catalog.is_configured(model)]
     if not models and user_of(request).is_staff:
         return redirect("setup")
-    return render(request, "home.html", {"models": models})
+    named = Session.objects.filter(user=user_of(request), type=SessionType.MAIN, owns_workspace=False)
+    recent = dict.fromkeys(named.order_by("-id").values_list("execution_mode", "workspace")[:LISTED])
+    folders = {mode: [path for where, path in recent if where == mode] for mode in Mode.values}
+    return render(request, "home.html", {"models": models, "folders": folders})
 
 
 @signed_in

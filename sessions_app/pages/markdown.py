@@ -18,6 +18,7 @@ MOST_MARKS = 12_000  # the parser's time goes by punctuation and lines, not by l
 MOST_BRACKETS_IN_A_BLOCK = 200  # each is tried as a link against all that follows
 MOST_CELLS = 10_000
 _MARKS = re.compile(r"[\n\[*_`<>|~&\\!]")
+_FENCE = re.compile(r"^ {0,3}(`{3,40}|~{3,40})([^`\n]{0,100})$", re.MULTILINE)
 _LINE_END = re.compile(r"\r\n?|\n")
 _cleaner = nh3.Cleaner(
     tags={
@@ -38,7 +39,7 @@ class Streamed(NamedTuple):
     rest: SafeString
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=128)
 def render(text: str) -> SafeString:
     tokens = _parse(text)
     return _plain(text) if tokens is None else _html(tokens)
@@ -53,6 +54,21 @@ def render_streamed(text: str) -> Streamed:
     index, line = starts[-2] if len(starts) > 2 else (0, 0)
     line_starts = [0, *(end.end() for end in _LINE_END.finditer(text))]
     return Streamed(text[: line_starts[line]], _html(tokens[:index]), _html(tokens[index:]))
+
+
+def open_fence(text: str) -> str:
+    """The line that began a code block which `text` leaves open, for whatever continues it."""
+    opening = ""
+    for fence in _FENCE.finditer(text):
+        if not opening:
+            opening = fence[0].strip()
+        elif (
+            not fence[2].strip()
+            and opening.startswith(fence[1][:3])
+            and not opening.startswith(fence[1] + fence[1][0])
+        ):
+            opening = ""
+    return f"{opening}\n" if opening else ""
 
 
 def _parse(text: str) -> list[Token] | None:

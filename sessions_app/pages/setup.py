@@ -32,7 +32,7 @@ SERVICES = {
     "anthropic": Service("Anthropic", "anthropic"),
     "openrouter": Service("OpenRouter", "openai", "https://openrouter.ai/api/v1"),
     "ollama": Service("Ollama", "openai", "http://localhost:11434/v1", needs_key=False),
-    "compatible": Service(gettext_lazy("Compatible URL"), "openai", needs_key=False),
+    "compatible": Service(gettext_lazy("Custom URL"), "openai", needs_key=False),
 }
 
 

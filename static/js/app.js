@@ -43,6 +43,7 @@ showTheme();
 
 on("click", "[data-open]", (button) => byId(button.dataset.open).showModal());
 on("click", "[data-close]", (button) => button.closest("dialog").close());
+on("submit", "#sign-out", () => sessionStorage.clear());
 on("click", "#toast", (message) => message.replaceChildren());
 
 // Unlike navigator.clipboard, this also works over plain HTTP on a local network.

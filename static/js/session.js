@@ -30,7 +30,9 @@ const refresh = paced(async () => {
     added.remove();
     log[afresh ? "replaceChildren" : "append"](...added.children);
   }
+  const wasInTheDock = byId("dock").contains(document.activeElement);
   update(fresh);
+  if (wasInTheDock && document.activeElement === document.body) byId("dock").focus();
   settle();
 }, 200);
 
@@ -89,6 +91,7 @@ async function visit(url, arrive) {
   if (document.activeElement === document.body) byId("pane").focus();
   subscribe();
   enter();
+  refresh(OTHERS_MS); // for what the family did while the page was on its way
 }
 
 function enter() {
@@ -105,6 +108,9 @@ on("click", 'main a:is([href^="/sessions/"], [href^="?"]):not([target])', (link,
   visit(href, () => href !== location.href && history.pushState(null, "", href));
 });
 addEventListener("popstate", () => location.href.split("#")[0] !== address.split("#")[0] && visit(location.href));
+
+// The next request takes the place of an answered one, and must not get the second half of a double click.
+on("click", ".approval button", (_, event) => event.detail > 1 && event.preventDefault());
 
 on("keydown", ".tab", (tab, event) => {
   const tabs = [...byId("tabs").querySelectorAll(".tab")], at = tabs.indexOf(tab);

@@ -17,7 +17,6 @@ from .steps import as_text
 SUBAGENT_TABS = 24
 SIDE_TASK_TABS = 12
 IN_THE_STRIP = 5
-APPROVALS_AT_ONCE = 3
 TAB_FIELDS = ("id", "type", "title", "phase", "waiting_for")
 
 
@@ -73,18 +72,22 @@ class Family:
         return self.session.tasks.values_list("agent_type", flat=True).first() or ""
 
     @cached_property
-    def approvals(self) -> list[Approval]:
-        shown = list(self._asked().select_related("session").order_by("id")[:APPROVALS_AT_ONCE])
-        for approval in shown:
-            given = approval.arguments
-            # A diff says all that the arguments do, but for the path.
-            told = {"path": given.get("path")} if approval.preview else given
-            vars(approval)["details"] = [(name, as_text(value)) for name, value in told.items()]
-        return shown
+    def approval(self) -> Approval | None:
+        """The oldest, but those that wait for an admin come last."""
+        return self._asked().select_related("session").order_by("needs_admin", "id").first()
 
     @property
+    def asked_for(self) -> list[tuple[str, str]]:
+        """A diff says all that the arguments do, but for the path."""
+        if not self.approval:
+            return []
+        arguments = self.approval.arguments
+        shown = {"path": arguments.get("path")} if self.approval.preview else arguments
+        return [(name, as_text(value)) for name, value in shown.items()]
+
+    @cached_property
     def more_approvals(self) -> int:
-        return self._asked().count() - APPROVALS_AT_ONCE if len(self.approvals) == APPROVALS_AT_ONCE else 0
+        return self._asked().count() - 1 if self.approval else 0
 
     def _asked(self) -> QuerySet[Approval]:
         """A main session's page has its side tasks' too, as their tabs may be out of sight."""

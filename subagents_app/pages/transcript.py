@@ -1,6 +1,7 @@
 """A window on a session's conversation, of bounded size however long that is."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from django.db.models import QuerySet
 from django.db.models.functions import Substr
@@ -17,6 +18,7 @@ MOST_STEPS = 150
 STEPS_OF_A_REPLY = 12
 STEPS_ON_DEMAND = 100
 USERS_CHARACTERS = 4000
+PARTS_LOOKED_BACK = 8
 
 
 @dataclass
@@ -60,6 +62,7 @@ def window(session: Session, after: int, before: int) -> Window:
         entries.append(entry := _entry(message, message.start))
         characters, steps = characters + len(entry.text), steps + len(entry.steps)
     look_up(session, (step for entry in entries for step in entry.steps))
+    _reopen_code_blocks(session, entries)
     if session.history_start:
         marks = session.events.filter(type="history_compacted", **between)
         entries += map(Entry, marks.values_list("seq", flat=True))
@@ -82,6 +85,25 @@ def moved_on(session: Session, stages: dict[tuple[int, int], str]) -> list[Step]
     ]
     look_up(session, steps)
     return [step for step in steps if step.stage != stages[step.reply.pk, step.index]]
+
+
+def _reopen_code_blocks(session: Session, entries: list[Entry]) -> None:
+    """A reply that goes on from one cut off by the output limit may begin in the middle of its code."""
+    continuing = {
+        each.message.round: each for each in entries if each.message and "continues" in each.message.metadata
+    }
+    if not continuing:
+        return
+    rounds = {number - back for number in continuing for back in range(1, PARTS_LOOKED_BACK + 1)}
+    replies = session.messages.shown().filter(role=Role.ASSISTANT, round__in=rounds, position__isnull=False)
+    cut = {
+        n: text
+        for n, text, marks in replies.values_list("round", "content", "metadata")
+        if "truncated" in marks
+    }
+    for number, entry in continuing.items():
+        parts = [cut[n] for n in takewhile(cut.__contains__, range(number - 1, 0, -1))]
+        entry.text = markdown.open_fence("".join(reversed(parts))) + entry.text
 
 
 def _outlines(session: Session) -> QuerySet[Message]:

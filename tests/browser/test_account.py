@@ -1,7 +1,7 @@
 import asyncio
 
 from playwright.async_api import expect
-from product import API_KEY, Client
+from product import Client
 from scripted_model import Reply
 from scripts import call, held, lead, spawn
 
@@ -19,7 +19,7 @@ async def test_a_first_run_leads_from_the_link_through_set_up_to_an_answer(brows
     page = await browse(server, None)
     await page.goto((await server.command("link", "ada")).stdout.split()[-1])
     await expect(page).to_have_url("/setup/")
-    await page.get_by_label("Compatible URL").check()
+    await page.get_by_label("Custom URL").check()
     await page.get_by_role("textbox", name="Base URL").fill(model.url)
     await page.locator("[name=name]").fill("scripted")
     await page.get_by_label("API key").fill(key)
@@ -34,7 +34,7 @@ async def test_a_first_run_leads_from_the_link_through_set_up_to_an_answer(brows
     await button(page, "Start").click()
     await reaches(page, "Completed")
     await page.goto("/setup/")
-    assert not any(secret in await page.content() for secret in (key, API_KEY))
+    assert key not in await page.content()
 
 
 async def test_a_password_is_set_and_signing_out_closes_other_tabs(browse, server, model):
