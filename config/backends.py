@@ -9,8 +9,12 @@ from config.environment import SetupError
 
 SQLITE_FILE = "retinue.sqlite3"
 DATABASE_EXAMPLE = "postgres://USER:PASSWORD@HOST:5432/NAME"
-# A frozen worker's row locks must be gone by the time that another takes its sessions over.
-IDLE_TRANSACTION_SECONDS = 6
+SERVER_OPTIONS = (
+    # A frozen worker's row locks must be gone by the time that another takes its sessions over.
+    "-c idle_in_transaction_session_timeout=6s "
+    # A plan kept from when the tables were small would scan them whole all through a fan-out.
+    "-c plan_cache_mode=force_custom_plan"
+)
 
 
 def database(home: Path) -> dict[str, Any]:
@@ -19,6 +23,7 @@ def database(home: Path) -> dict[str, Any]:
     return {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": home / SQLITE_FILE,
+        "CONN_MAX_AGE": None,  # opening one costs more than most requests
         "OPTIONS": {
             "transaction_mode": "IMMEDIATE",
             "timeout": 30,
@@ -36,7 +41,6 @@ def _postgres(url: str) -> dict[str, Any]:
         name = given.pop("dbname")
     except (ProgrammingError, KeyError):
         raise SetupError(f"RETINUE_DATABASE_URL must look like {DATABASE_EXAMPLE}.") from None
-    idle = f"-c idle_in_transaction_session_timeout={IDLE_TRANSACTION_SECONDS}s"
     size = max(8, environment.count("RETINUE_DATABASE_CONNECTIONS") or 16)
     return {
         "ENGINE": "django.db.backends.postgresql",
@@ -52,7 +56,7 @@ def _postgres(url: str) -> dict[str, Any]:
             "keepalives_idle": 15,
             "application_name": "retinue",
             **given,
-            "options": f"{idle} {given.get('options', '')}".strip(),
+            "options": f"{SERVER_OPTIONS} {given.get('options', '')}".strip(),
         },
     }
 
