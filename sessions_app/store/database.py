@@ -1,6 +1,7 @@
 """Using the database from an event loop, through any outage."""
 
 import asyncio
+import errno
 import logging
 import sqlite3
 from collections.abc import Callable
@@ -18,9 +19,9 @@ _POSTGRES_STATEMENT_FAULTS = ("22", "23", "42", "54")
 
 
 def is_outage(error: BaseException) -> bool:
-    """Whether the same statements may succeed later."""
+    """Whether the same steps may succeed later."""
     if not isinstance(error, db.OperationalError | db.InterfaceError | db.InternalError):
-        return False
+        return _is_full_disk(error)
     cause = error.__cause__
     if code := getattr(cause, "sqlite_errorcode", None):
         return code & 0xFF not in _SQLITE_STATEMENT_FAULTS
@@ -64,12 +65,17 @@ def _attempt(function: Callable[..., T], args: tuple[Any, ...]) -> T:
         raise
 
 
+def _is_full_disk(error: BaseException) -> bool:
+    cause = error.__cause__ or error
+    return (
+        getattr(cause, "errno", 0) in (errno.ENOSPC, errno.EDQUOT)
+        or getattr(cause, "sqlite_errorcode", 0) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+        or getattr(cause, "sqlstate", "") == "53100"
+    )
+
+
 def explain_outage(error: BaseException) -> str:
     """For users, who should not see the database's address."""
-    cause = error.__cause__
-    if (
-        getattr(cause, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL
-        or getattr(cause, "sqlstate", "") == "53100"
-    ):
+    if _is_full_disk(error):
         return "The server's disk is full, so nothing was saved. Try again once there is room."
     return "The database is not available just now. Try again shortly."

@@ -13,6 +13,8 @@ from .tools import Shell
 from .types import Access, Outcome, WorkspaceError
 
 SETTLE_SECONDS = 1.5
+ROOM_SECONDS = 0.5
+UNTRACKED = "\n[Its changes could not be tracked: {}]"
 CUT_SHORT = (
     "This call was cut short by a restart or a cancel, and was not run again. "
     "It may have partly taken effect: check before you repeat it."
@@ -47,8 +49,18 @@ class Run:
                 text, failed = await shell.run(self.folder, self.wanted, self.access, self.call)
             finally:
                 self.call.extend(0)
-            ended = time.monotonic()
-            return await self.premises.locked(lambda store: self._end(store, ended, text, failed))
+            return await self._record(time.monotonic(), text, failed)
+
+    async def _record(self, ended: float, text: str, failed: bool) -> Outcome:
+        """The command has run, so no fault of Retinue's may take the place of its output."""
+        while True:
+            try:
+                return await self.premises.locked(lambda store: self._end(store, ended, text, failed))
+            except WorkspaceError as error:
+                if not self.premises.is_out_of_room():
+                    return outcome(text + UNTRACKED.format(error), failed=failed)
+            while self.premises.is_out_of_room():
+                await asyncio.sleep(ROOM_SECONDS)
 
     def _begin(self, store: Store, asked: float) -> Outcome | None:
         copy = self.folder.copy
@@ -68,7 +80,7 @@ class Run:
             if self.may_have_written():
                 self.premises.scan(store, self.folder.copy, ended)
         except (WorkspaceError, OSError) as error:
-            text += f"\n[Its changes could not be tracked: {self.premises.explain(error)}]"
+            text += UNTRACKED.format(self.premises.explain(error))
         if self.git_settings is not None and (
             disarmed := hooks.disarm(self.folder, self.premises.snapshot().repositories(), self.git_settings)
         ):

@@ -25,6 +25,7 @@ T = TypeVar("T")
 SAFE_NAME = re.compile(r"(?!\.\.?$)[^/\0\s]{1,200}")
 FAULTS = (OSError, ValueError, sqlite3.Error, MissingProgram)
 SNAPSHOTS_CACHED = 8
+LEAST_FREE_BYTES = 1 << 20
 
 # Waiting for a workspace's lock must not use up the loop's own threads.
 threads = ThreadPoolExecutor(16, "workspace")
@@ -80,6 +81,11 @@ class Premises:
         if snapshot.scanned_at <= since:
             tracking.scan(store, snapshot)
             snapshot.scanned_at = began
+
+    def is_out_of_room(self) -> bool:
+        """Of the disk that holds the records, which need not be the workspace's."""
+        disk = os.statvfs(self.home.parent)
+        return disk.f_bavail * disk.f_frsize < LEAST_FREE_BYTES or disk.f_favail == 0 < disk.f_files
 
     def explain(self, error: Exception, path: object = None) -> str:
         if not isinstance(error, OSError):
