@@ -23,6 +23,7 @@ from .ledger import forget_worker
 
 logger = logging.getLogger(__name__)
 BEAT_SECONDS = 1
+BEAT_SECONDS_WITHOUT_REDIS = 0.25  # a beat is then the only way to hear of a cancel
 SWEEP_SECONDS = 0.5
 # After an outage of its own, a worker gives the others this long to beat before it judges them.
 GRACE_SECONDS = 3
@@ -32,6 +33,7 @@ class Upkeep:
     def __init__(self, host: Host) -> None:
         self.host = host
         self.live_workers = 1
+        self._has_redis = True
         self._lease, self._sweeper = Database("heartbeat"), Database("sweep")
         self._last_beat = self._steady_since = time.monotonic()
 
@@ -47,7 +49,7 @@ class Upkeep:
 
     async def keep_lease(self) -> None:
         while True:
-            await asyncio.sleep(BEAT_SECONDS)
+            await asyncio.sleep(BEAT_SECONDS if self._has_redis else BEAT_SECONDS_WITHOUT_REDIS)
             await self.beat()
 
     async def listen(self) -> None:
@@ -68,6 +70,7 @@ class Upkeep:
         while True:
             asked_at = time.monotonic()
             due, watched = await self._sweeper.run(self._look_around)
+            self._has_redis = watched is not None
             if watched is not None:
                 self.host.services.drafts.set_watched(watched, asked_at)
             overdue, now = Outbox(), timezone.now()
