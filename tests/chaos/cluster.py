@@ -1,0 +1,122 @@
+"""Several web and worker processes on PostgreSQL and Redis, all on loopback."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+
+import aiohttp
+import psutil
+import psycopg
+from product import Server, alive, each
+
+from tests.support.services import Services
+
+START_SECONDS = 120
+
+
+class Member:
+    """A place for one process. Like a service manager, `start` tries again while a backend is away."""
+
+    def __init__(self, cluster, name, home):
+        self.cluster, self.name, self.busy = cluster, name, False
+        self.server = Server(cluster.folder / home, cluster.model_url)
+        self.server.log = cluster.folder / f"{name}.log"
+        # The key tells the model which worker is calling.
+        self.server.env |= cluster.variables | {"OPENAI_API_KEY": name}
+
+    async def start(self):
+        async with asyncio.timeout(START_SECONDS):
+            self.process = self.launch()
+            while not await self.is_ready():
+                if self.process.poll() is not None:
+                    self.process = self.launch()
+                await asyncio.sleep(0.2)
+
+    async def stop(self):
+        self.process.terminate()
+        return await asyncio.to_thread(self.process.wait, 30)
+
+
+class Worker(Member):
+    def launch(self):
+        return self.server.launch("worker")
+
+    async def is_ready(self):
+        found = await self.cluster.ask(
+            "SELECT name FROM sessions_app_worker WHERE pid = %s", self.process.pid
+        )
+        self.lease = found and found[0][0]
+        return bool(found)
+
+
+class Web(Member):
+    def launch(self):
+        return self.server.launch("serve", "--port", str(self.server.port), "--workers", "0")
+
+    async def is_ready(self):
+        with contextlib.suppress(aiohttp.ClientError, TimeoutError):
+            async with asyncio.timeout(5), aiohttp.request("GET", f"{self.server.url}/healthz") as response:
+                return response.ok
+        return False
+
+
+class Cluster:
+    def __init__(self, folder, model_url):
+        self.folder, self.model_url = folder, model_url
+        self.services = Services(durable=True)
+        self.webs, self.workers = [], []
+        self._database, self._turn = None, asyncio.Lock()
+
+    @property
+    def members(self):
+        return [*self.webs, *self.workers]
+
+    @contextlib.asynccontextmanager
+    async def running(self, webs, workers):
+        try:
+            self.variables = await asyncio.to_thread(self.services.fresh)
+            self.variables["RETINUE_SECRET_KEY"] = secrets.token_urlsafe(50)
+            self.webs = [Web(self, f"web-{n}", f"web-{n}") for n in range(webs)]
+            self.workers = [Worker(self, f"worker-{n}", "shared") for n in range(workers)]
+            self.token = await self.webs[0].server.token("ada", admin=True)
+            await asyncio.gather(*(member.start() for member in self.members))
+            yield self
+        finally:
+            for member in self.members:
+                await member.server.crash()
+            each(psutil.Process.kill, self.processes())
+            if self._database:
+                await self._database.close()
+            self.services.close()
+
+    async def ask(self, sql, *values):
+        """The rows, as soon as the database is there to give them."""
+        async with asyncio.timeout(START_SECONDS), self._turn:
+            while True:
+                try:
+                    self._database = self._database or await psycopg.AsyncConnection.connect(
+                        self.variables["RETINUE_DATABASE_URL"], autocommit=True
+                    )
+                    return await (await self._database.execute(sql, values)).fetchall()
+                except psycopg.OperationalError:
+                    self._database = None
+                    await asyncio.sleep(0.1)
+
+    def processes(self):
+        """All that stem from this cluster, orphans too: each works in its folder or has its data there."""
+        found = []
+        for process in psutil.process_iter(["cwd"]):
+            with contextlib.suppress(psutil.Error):
+                places = process.info["cwd"] or "", process.environ().get("RETINUE_HOME", "")
+                if alive(process) and any(place.startswith(f"{self.folder}{os.sep}") for place in places):
+                    found.append(process)
+        return found
+
+    def tracebacks(self):
+        return [
+            f"{member.server.log}:{number}"
+            for member in self.members
+            for number, line in enumerate(member.server.log.read_text().splitlines(), 1)
+            if "Traceback (most recent call last)" in line
+        ]
