@@ -12,6 +12,8 @@ DATABASE_EXAMPLE = "postgres://USER:PASSWORD@HOST:5432/NAME"
 SERVER_OPTIONS = (
     # A frozen worker's row locks must be gone by the time that another takes its sessions over.
     "-c idle_in_transaction_session_timeout=6s "
+    # One that stops halfway through a large result, or whose machine is lost, is not idle.
+    "-c tcp_user_timeout=6s -c tcp_keepalives_idle=5 -c tcp_keepalives_interval=1 "
     # A plan kept from when the tables were small would scan them whole all through a fan-out.
     "-c plan_cache_mode=force_custom_plan"
 )
