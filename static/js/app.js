@@ -21,6 +21,8 @@ on("click", "[data-limit]", (button) => {
   refreshSidebar();
 });
 
+byId("sessions").querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+
 const drawer = document.querySelector(".drawer");
 function setDrawer(open) {
   drawer.ariaExpanded = String(open);

@@ -46,13 +46,13 @@ def test_at_rest(transactional_db, client):
     gc.freeze()  # as the web process does once it has loaded
     print(f"\n{main.messages.count():,} messages, {CHILDREN:,} children: median ms, slowest ms")
     for name, ask in asks.items():
-        times = []
+        times, began = [], time.thread_time()
         for _ in range(REPEATS):
             markdown.render.cache_clear()
             started = time.perf_counter()
             assert ask().status_code == 200
             times.append((time.perf_counter() - started) * 1000)
-        report(name, times)
+        report(f"{name} ({(time.thread_time() - began) * 1000 / REPEATS:.0f} ms of CPU)", times)
 
 
 async def test_while_they_stream(api, model):

@@ -5,7 +5,16 @@ import json
 from sessions_app.models import FileChange, Message
 from tests.admin.rows import RESULT, family
 
-REPLY = "Step {0}: **two** things stand out.\n\n- `load()` reads twice\n- [docs](https://example.com/)\n\n```python\ndef load_{0}(path):\n    return open(path).read()\n```"
+REPLY = """\
+Step {0}: **two** things stand out.
+
+- `load()` reads twice
+- [docs](https://example.com/)
+
+```python
+def load_{0}(path):
+    return open(path).read()
+```"""
 
 
 def add(session, *messages):
