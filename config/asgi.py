@@ -1,12 +1,14 @@
 import os
 
+import django
 from channels.routing import ProtocolTypeRouter, URLRouter
 from channels.security.websocket import WebsocketDenier
-from django.core.asgi import get_asgi_application
 from django.urls import path, re_path
 
+from config.transport.handler import PooledHandler
+
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
-pages = get_asgi_application()
+django.setup(set_prefix=False)
 
 from sessions_app.sockets.consumer import SessionSocket  # noqa: E402
 from sessions_app.sockets.runner import RunnerSocket  # noqa: E402
@@ -18,4 +20,4 @@ sockets = URLRouter(
         re_path("", WebsocketDenier.as_asgi()),
     ]
 )
-application = ProtocolTypeRouter({"http": pages, "websocket": sockets})
+application = ProtocolTypeRouter({"http": PooledHandler(), "websocket": sockets})

@@ -64,6 +64,12 @@ class BoundedRequest(WebRequest):
         self.handle_reply({"type": "http.response.start", "status": status, "headers": headers})
         self.handle_reply({"type": "http.response.body", "body": orjson.dumps({"detail": body})})
 
+    def handle_exception(self, exception: BaseException) -> None:
+        if self._response_started:  # daphne would raise, and never clean up after a request again
+            self.transport.abortConnection()
+        else:
+            super().handle_exception(exception)
+
     async def next_message(self) -> dict[str, Any]:
         if self.upload:
             if chunk := self.upload.read(self.server.request_buffer_size):

@@ -36,7 +36,7 @@ def bulky_page(schema: type[Out], rows: QuerySet, paging: Paging) -> HttpRespons
         yield START
         comma = b""
         for ids in parts:
-            if items := await database_sync_to_async(render)(ids):
+            if items := await database_sync_to_async(render, thread_sensitive=False)(ids):
                 yield comma + items
                 comma = b","
         yield end

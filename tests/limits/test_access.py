@@ -1,13 +1,19 @@
 """Credentials, cookies and origins, and what errors give away."""
 
+import asyncio
+
 import aiohttp
 import pytest
 from product import API_KEY, Client, eventually
 from scripted_model import Reply
 
-from tests.support.serving import browser, run_in
+from tests.support.serving import browser, run_in, store_messages
 
 ELSEWHERE = "http://elsewhere.example"
+SPOIL = """
+    from sessions_app.store.rows import execute
+    execute("UPDATE sessions_app_message SET metadata = '?' WHERE {}")
+"""
 
 
 @pytest.mark.parametrize(
@@ -90,9 +96,7 @@ async def test_every_rest_error_is_a_detail(member, method, path, headers, statu
 async def test_a_fault_in_the_server_shows_no_traceback(member, server):
     session = await member.start("hello")
     await member.answer(session)
-    spoil = "from sessions_app.store.rows import execute\n"
-    spoil += f"execute(\"UPDATE sessions_app_message SET metadata = '?' WHERE session_id = {session}\")"
-    await run_in(server, spoil)
+    await run_in(server, SPOIL.format(f"session_id = {session}"))
     said = "The server failed at this. Its log has the cause."
     async with member.http.get(f"/api/v1/sessions/{session}/messages") as response:
         assert (response.status, await response.json()) == (500, {"detail": said})
@@ -107,6 +111,16 @@ async def test_a_fault_in_the_server_shows_no_traceback(member, server):
                 assert (response.status, response.content_type) == (status, "text/html")
                 assert "Traceback" not in await response.text()
     assert "JSONDecodeError" in server.log.read_text()
+
+
+async def test_a_fault_in_the_middle_of_an_answer_breaks_it_off(member, server):
+    session = await member.start(None)
+    await store_messages(server, session, 3, 1_500_000)
+    await run_in(server, SPOIL.format(f"session_id = {session} AND seq = 3"))
+    for _ in range(2):
+        async with member.http.get(f"/api/v1/sessions/{session}/messages") as response, asyncio.timeout(10):
+            with pytest.raises(aiohttp.ClientError):
+                await response.read()
 
 
 async def test_a_key_that_the_provider_echoes_is_shown_nowhere(api, model, server):

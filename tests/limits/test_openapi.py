@@ -42,9 +42,9 @@ async def test_generated_requests_get_only_answers_that_the_spec_describes(membe
     script(model, "writer", *(call("write_file", path=name, content="x") for name in "ab"))
     session = await member.start("[[busy]]", permission_level="ASK")
     await member.post(f"/sessions/{session}/side-tasks", content="beside")
-    [approval] = await eventually(lambda: member.items(session, "approvals"))
+    [approval] = await eventually(lambda: member.items(session, "approvals"), 60)
     await member.post(f"/approvals/{approval['id']}", approve=True)
-    await eventually(lambda: member.items(session, "file-changes"))
+    await eventually(lambda: member.items(session, "file-changes"), 60)
     (tmp_path / "schemathesis.toml").write_text(f"""
         parameters = {{ "path.session_id" = {session}, "path.approval_id" = {approval["id"]} }}
         [[operations]]

@@ -1,0 +1,65 @@
+"""Django's ASGI handler, with one trip to a standing thread for each request.
+
+The stock one starts a thread, and so opens a database connection, for each request, and goes to it and
+back for each middleware. That costs several times what the views do.
+"""
+
+import asyncio
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any
+
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from django.core import signals
+from django.core.exceptions import RequestAborted
+from django.core.handlers.asgi import ASGIHandler, get_script_prefix
+from django.db import close_old_connections
+from django.http import HttpResponseBase
+from django.urls import set_script_prefix
+
+THREADS = 64  # some views wait: for a lock, a runner or a provider
+
+
+class PooledHandler(ASGIHandler):
+    def __init__(self) -> None:
+        self.load_middleware(is_async=False)
+        pool = ThreadPoolExecutor(THREADS, "request")
+        self._respond_in_pool = sync_to_async(self._respond, thread_sensitive=False, executor=pool)
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        try:
+            body = await self.read_body(receive)
+        except RequestAborted:
+            return
+        with body:
+            response = await self._respond_in_pool(scope, body)
+        if response.streaming:
+            await self._stream(response, receive, send)
+        else:
+            await self.send_response(response, send)
+
+    def _respond(self, scope: Any, body: IO[bytes]) -> HttpResponseBase:
+        set_script_prefix(get_script_prefix(scope))
+        signals.request_started.send(sender=type(self), scope=scope)
+        request, refusal = self.create_request(scope, body)
+        response: Any = self.get_response(request) if request else refusal
+        if response.streaming:
+            close_old_connections()  # a slow download must not hold one of the database's pool
+        else:
+            response.close()
+        return response
+
+    async def _stream(self, response: HttpResponseBase, receive: Any, send: Any) -> None:
+        async with ThreadSensitiveContext():
+            sending = asyncio.create_task(self.send_response(response, send))
+            hung_up = asyncio.create_task(receive())
+            try:
+                await asyncio.wait([sending, hung_up], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                hung_up.cancel()
+                sending.cancel()
+                try:
+                    with contextlib.suppress(asyncio.CancelledError):
+                        await sending
+                finally:
+                    await sync_to_async(response.close)()
