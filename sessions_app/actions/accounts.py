@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from sessions_app.models import ApiToken, SignInLink
 from sessions_app.models.accounts import digest_of
+from sessions_app.store.rows import execute, table
 
 LINK_LIFETIME = timedelta(hours=24)
 
@@ -19,9 +20,12 @@ def issue_token(user: User, name: str = "") -> str:
 
 
 def find_token(token: str) -> ApiToken | None:
-    return (
-        ApiToken.objects.select_related("user").filter(digest=digest_of(token), user__is_active=True).first()
-    )
+    """Past the ORM, as it runs for every request."""
+    sql = f"SELECT id, user_id FROM {table(ApiToken).name} WHERE digest = %s"
+    for token_id, user_id in execute(sql, [digest_of(token)]):
+        for user in table(User).select("id", [user_id], "AND is_active"):
+            return ApiToken(pk=token_id, user=user)
+    return None
 
 
 def issue_link(user: User) -> str:

@@ -3,7 +3,6 @@
 import os
 import shutil
 from collections.abc import Callable
-from collections.abc import Callable
 from pathlib import Path
 
 from asgiref.sync import async_to_sync
@@ -16,6 +15,7 @@ from sessions_app.errors import Conflict, Forbidden, NotFound, Rejected, TooLarg
 from sessions_app.models import Compaction, Message, Mode, Permission, Phase, Session, SessionType
 from sessions_app.store.frames import frame_text
 from sessions_app.store.layer import user_group
+from sessions_app.store.rows import table
 from sessions_app.store.tx import Tx, changing, transact
 from sessions_app.text import storable
 from sessions_app.titles import clean_title
@@ -34,10 +34,10 @@ LEFT_TO_MAIN = "This call was still under way in the main session when this side
 
 def find_session(user_id: int, session_id: int) -> Session:
     """Another user's session is as absent as one that never was."""
-    try:
-        return Session.objects.get(pk=session_id, user_id=user_id)
-    except Session.DoesNotExist:
-        raise NotFound("No such session.") from None
+    found = table(Session).select("id", [session_id]) if 0 < session_id < 2**63 else []
+    if not found or found[0].user_id != user_id:
+        raise NotFound("No such session.")
+    return found[0]
 
 
 def create_session(
