@@ -6,13 +6,12 @@
 import argparse
 import asyncio
 import json
-import resource
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
-from .bench import RETINUES, measure
+from .bench import RETINUES, measure, raise_file_limit
 from .peer import DRIVERS, PEERS
 from .targets import verdicts
 from .workloads import WORKLOADS
@@ -39,7 +38,7 @@ async def main() -> None:
     parser.add_argument("--repeat", type=int, default=3)
     parser.add_argument("--limit", type=float, default=300, help="seconds for one run")
     options = parser.parse_args()
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    raise_file_limit()
     peer_python = install_peers() if PEERS.keys() & options.systems else None
     results = {}
     for workload in options.workloads:

@@ -1,0 +1,115 @@
+"""Many sessions, children and sockets at once."""
+
+import asyncio
+import statistics
+import time
+
+import aiohttp
+import orjson
+import psutil
+from product import Client, eventually, tree
+
+from tests.benchmarks.workloads import cpu_seconds
+
+IDLE_SECONDS = 10
+STREAM_SECONDS = 10
+
+
+async def in_turns(jobs, at_once=16):
+    turns = asyncio.Semaphore(at_once)
+
+    async def take_turn(job):
+        async with turns:
+            return await job
+
+    return await asyncio.gather(*map(take_turn, jobs))
+
+
+async def parked(system, model, scale):
+    """Each parent is parked on a child that waits for an approval."""
+    client = system.client
+    [worker] = [p for p in tree(client.server.serve) if "worker" in p.cmdline()]
+
+    async def idle():
+        await asyncio.sleep(3)
+        before = cpu_seconds(system)
+        await asyncio.sleep(IDLE_SECONDS)
+        busy = (cpu_seconds(system) - before) / IDLE_SECONDS
+        return 100 * busy, psutil.Process(worker.pid).memory_full_info().pss / 2**20
+
+    def start():
+        return client.start("[[lead:1 asker]]", model="load", permission_level="ASK")
+
+    await client.parked(await start())  # so that the worker has imported all that it will
+    empty_cpu, empty_mb = await idle()
+    sessions = await in_turns(start() for _ in range(10_000 * scale))
+    await client.parked(sessions[-1])
+    await eventually(lambda: client.items(sessions[-1], "approvals"), 120)
+    cpu, mb = await idle()
+    return {
+        "parents": len(sessions),
+        "empty_cpu_percent": empty_cpu,
+        "cpu_percent": cpu,
+        "empty_worker_mb": empty_mb,
+        "worker_mb": mb,
+    }
+
+
+async def fairness(system, model, scale):
+    """From another user's POST to the model, again and again while the children start and run."""
+    server, children = system.client.server, 1000 * scale
+    other = Client(server, await server.token("other"))
+    await other.ask("Warm up.")
+    session = await system.client.start(f"[[lead:{children} reader]]", model="load")
+    waits = []
+    async with other.http:
+        while (await system.client.get(session))["phase"] == "RUNNING":
+            model.turns.clear()
+            asked = time.monotonic()
+            await other.start("Hello.")
+            await eventually(lambda: model.turns, 120)
+            waits.append((model.turns[0].started - asked) * 1000)
+            await asyncio.sleep(0.1)
+    assert (await system.client.get(session))["phase"] == "COMPLETED"
+    return {
+        "children": children,
+        "tries": len(waits),
+        "median_ms": statistics.median(waits),
+        "worst_ms": max(waits),
+    }
+
+
+async def watchers(system, model, scale, per_session=1):
+    """From the model's write to the socket, for every token of streams at 20 tokens a second."""
+    client, sockets, delays = system.client, 500 * scale, []
+    sessions = await in_turns(client.start(None, model="ticker") for _ in range(sockets // per_session))
+    window = [float("inf"), float("inf")]
+
+    async def subscribe(session):
+        socket = await client.http.ws_connect("/ws/")
+        await socket.send_json({"type": "subscribe", "sessionId": session})
+        await socket.receive_json()
+        return socket
+
+    async def listen(socket):
+        async for message in socket:
+            assert message.type == aiohttp.WSMsgType.TEXT
+            if '"content_delta"' in message.data[:30]:
+                now, sent = time.monotonic(), map(float, orjson.loads(message.data)["data"]["text"].split())
+                delays.extend(now - moment for moment in sent if window[0] <= moment <= window[1])
+
+    connections = await in_turns(map(subscribe, sessions * per_session))
+    listeners = [asyncio.create_task(listen(socket)) for socket in connections]
+    await in_turns(client.say(session, "600") for session in sessions)
+    await asyncio.sleep(5 * scale)  # each start is announced to all the user's sockets, which is not timed
+    window[:] = time.monotonic(), time.monotonic() + STREAM_SECONDS
+    await asyncio.sleep(STREAM_SECONDS + 2 * scale)
+    for listener in listeners:
+        listener.cancel()
+    percentiles = statistics.quantiles(delays, n=100)
+    counts = {"sockets": sockets, "sessions": len(sessions), "tokens": len(delays)}
+    return counts | {"median_ms": percentiles[49] * 1000, "p99_ms": percentiles[98] * 1000}
+
+
+async def shared_watchers(system, model, scale):
+    return await watchers(system, model, scale, per_session=10)

@@ -1,0 +1,73 @@
+"""The model for heavy loads, in a process of its own so that it cannot delay what is being timed."""
+
+import asyncio
+import contextlib
+import json
+import sys
+import time
+
+import uvloop
+from aiohttp import web
+from scripted_model import Call, Reply, ScriptedModel
+
+TOKENS_PER_SECOND = 20
+
+
+async def ticker(request):
+    """Each token is the time at which it was sent. The prompt is how many seconds to go on for."""
+    seconds = float((await request.json())["messages"][-1]["content"])
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    for _ in range(int(seconds * TOKENS_PER_SECOND)):
+        await response.write(b'data: {"choices":[{"delta":{"content":"%.4f "}}]}\n\n' % time.monotonic())
+        await asyncio.sleep(1 / TOKENS_PER_SECOND)
+    await response.write_eof(b'data: {"choices":[{"delta":{},"finish_reason":"stop"}]}\n\ndata: [DONE]\n\n')
+    return response
+
+
+async def serve():
+    model = ScriptedModel(keep_bodies=False)
+
+    @model.role
+    async def lead(turn):
+        children, role = turn.arg.split()
+        spawn = Call("spawn_subagent", {"agent_type": "worker", "task": f"[[{role}]] Go."})
+        return Reply("Done.") if turn.step else Reply(calls=[spawn] * int(children))
+
+    @model.role
+    async def reader(turn):
+        calls = [Call("read_file", {"path": "note0.txt"})] * (turn.step < 4)
+        return Reply("word " * 20, calls, chunks=20, chunk_delay=0.01)
+
+    @model.role
+    async def asker(turn):
+        return Reply(calls=[Call("shell", {"command": "true"})])
+
+    app = web.Application()
+    app.router.add_post("/chat/completions", ticker)
+    runner = web.AppRunner(app, access_log=None)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, backlog=8192).start()
+    urls = {"load": await model.start(), "ticker": f"http://127.0.0.1:{runner.addresses[0][1]}"}
+    print(json.dumps(urls), flush=True)
+    await asyncio.to_thread(sys.stdin.read)
+
+
+@contextlib.asynccontextmanager
+async def load_models(server):
+    """Sets up the models `load` and `ticker` on the server."""
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(sys.executable, "-m", __name__, stdin=pipe, stdout=pipe)
+    try:
+        urls = json.loads(await process.stdout.readline())
+        create = "ModelConfig.objects.create(alias=name, name=name, provider='openai', base_url=url)"
+        done = await server.command("shell", "-c", f"for name, url in {urls}.items(): {create}")
+        assert done.returncode == 0, done.stderr
+        yield
+    finally:
+        process.kill()
+        await process.wait()
+
+
+if __name__ == "__main__":
+    uvloop.run(serve())
