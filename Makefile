@@ -27,10 +27,10 @@ test-postgres: $(TOOLS)
 lint: $(TOOLS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
-	home=$$(mktemp -d) && trap 'rm -r "$$home"' EXIT && \
-		RETINUE_HOME="$$home" RETINUE_DATABASE_URL= $(BIN)/retinue makemigrations --check --dry-run
+	@# Both of these load the settings, which must not touch the developer's own data.
+	export RETINUE_HOME="$$(mktemp -d)" RETINUE_DATABASE_URL= && trap 'rm -r "$$RETINUE_HOME"' EXIT && \
+		$(BIN)/mypy && $(BIN)/retinue makemigrations --check --dry-run
 
 real-model: $(TOOLS)
 	$(BIN)/pytest tests/real_model/check_*.py $(ARGS)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from config.environment import SetupError
 from config.logs import without_secrets
@@ -63,7 +64,8 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
     def command(name: str, handler: str, summary: str | None = None) -> Callable[..., object]:
         """One with no summary is left out of the help."""
-        subparser = commands.add_parser(name, description=summary, **{"help": summary} if summary else {})
+        listed: dict[str, Any] = {"help": summary} if summary else {}
+        subparser = commands.add_parser(name, description=summary, **listed)
         subparser.set_defaults(handler=handler)
         return subparser.add_argument
 

@@ -44,7 +44,7 @@ def count(name: str) -> int | None:
 
 
 def check_library_variables() -> None:
-    """The libraries read these for themselves, and a slip would otherwise show only in the middle of a run."""
+    """The libraries read these for themselves, so a slip would show only in the middle of a run."""
     count("RETINUE_SANDBOX_PROCESSES")
     count("RETINUE_SANDBOX_MEMORY_MB")
     if not number("RETINUE_STALL_SECONDS", 1):

@@ -19,7 +19,7 @@ def run(prompt: str, workspace: str, as_json: bool, **options: str | int | None)
         prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
     if not prompt.strip():
         raise SetupError("The prompt is empty.")
-    os.environ["RETINUE_TIED_WORKER"] = f"run-{os.getpid()}-{secrets.token_hex(3)}"
+    worker = os.environ["RETINUE_TIED_WORKER"] = f"run-{os.getpid()}-{secrets.token_hex(3)}"
     os.environ.setdefault("RETINUE_LOG_LEVEL", "ERROR")  # the progress display says the rest
     raise_open_file_limit()
     redis = [EmbeddedRedis(environment.home())] if environment.embeds_redis() else []
@@ -30,6 +30,6 @@ def run(prompt: str, workspace: str, as_json: bool, **options: str | int | None)
         startup.prepare_database()
         with startup.loading():
             from config.terminal.task import Task
-        return Task(redis, prompt=prompt, workspace=folder, **options).run(as_json)
+        return Task(worker, redis, prompt=prompt, workspace=folder, **options).run(as_json)
     finally:
         stop(redis, 0)

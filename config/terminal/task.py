@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import uvloop
-from django.conf import settings
 from redis import RedisError
 
 from config import startup
@@ -40,8 +39,8 @@ CANNOT_PAUSE = "A task cannot be paused. Ctrl-C cancels it."
 
 
 class Task:
-    def __init__(self, children: Sequence[Child], **request: Any) -> None:
-        self.children, self.request = children, request
+    def __init__(self, worker_name: str, children: Sequence[Child], **request: Any) -> None:
+        self.worker_name, self.children, self.request = worker_name, children, request
         self.database = Database("terminal")
         self.stop_signal = 0
         self.progress = Progress()
@@ -58,7 +57,7 @@ class Task:
             for child in self.children:
                 child.tend(0)
             startup.require_redis()
-            leases.beat(settings.TIED_WORKER)  # first, so that the task is never without a lease to end with
+            leases.beat(self.worker_name)  # first, so that the task is never without a lease to end with
             session = uvloop.run(self._carry_out())
         except Rejected as error:
             raise SetupError(str(error)) from None
@@ -78,7 +77,7 @@ class Task:
         # A stopped process could keep the database locked, and would lose its lease.
         asyncio.get_running_loop().add_signal_handler(signal.SIGTSTP, self.progress.say, CANNOT_PAUSE)
         done = asyncio.Event()
-        worker = asyncio.create_task(new_worker(settings.TIED_WORKER).serve(done))
+        worker = asyncio.create_task(new_worker(self.worker_name).serve(done))
         following = asyncio.create_task(self._follow())
         try:
             await asyncio.wait([worker, following], return_when=asyncio.FIRST_COMPLETED)
@@ -89,7 +88,8 @@ class Task:
             self.database.close()
             with contextlib.suppress(RedisError):
                 keys = [queue(name).key for name in QUEUES]
-                redis().pipeline().delete(*keys).srem(queue(QUEUES[0]).redis_queues_keys, *keys).execute()
+                redis().delete(*keys)
+                redis().srem(queue(QUEUES[0]).redis_queues_keys, *keys)
         return following.result()
 
     def _interrupt(self, number: int) -> None:

@@ -80,6 +80,17 @@ async def test_a_bad_setting_gets_one_sentence(fresh, tmp_path, name, value, sen
     assert PASSWORD not in said
 
 
+async def test_postgres_frees_idle_locks_and_keeps_no_stale_plans_unless_told_otherwise(fresh, services):
+    async def shown(query):
+        fresh.env["RETINUE_DATABASE_URL"] = services.postgres.new_database() + query
+        values = "current_setting('idle_in_transaction_session_timeout'), current_setting('plan_cache_mode')"
+        code = f'from django.db import connection; print(*connection.cursor().execute("SELECT {values}"))'
+        return (await fresh.command("shell", "--no-imports", "-c", code)).stdout.strip()
+
+    assert await shown("") == "('6s', 'force_custom_plan')"
+    assert await shown("?options=-c%20plan_cache_mode%3Dauto") == "('6s', 'auto')"
+
+
 async def test_a_damaged_database_is_named(fresh):
     fresh.home.mkdir()
     (fresh.home / "retinue.sqlite3").write_text("This is no database. " * 100)
