@@ -9,8 +9,8 @@ import tarfile
 from pathlib import Path
 
 import aiohttp
-import psutil
 import pytest
+from product import eventually
 from scripts import last, script
 
 from tests.support.commands import children
@@ -102,6 +102,5 @@ async def test_a_large_upload_fits_and_a_slow_download_is_not_buffered(member, s
         await asyncio.sleep(2)
         assert web.memory_info().rss - before < 15 << 20
         await response.content.readexactly(len(noise))
-    await asyncio.sleep(0.3)
-    assert not [file for file in psutil.Process(web.pid).open_files() if "noise" in file.path]
+    await eventually(lambda: not any("noise" in file.path for file in web.open_files()))
     assert "Traceback" not in server.log.read_text()
