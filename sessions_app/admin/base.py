@@ -72,6 +72,7 @@ class Page(ModelAdmin):
     """A button on a row's page runs one of the list's actions on that row, so each is a POST."""
 
     list_per_page = 25
+    list_max_show_all = 0  # live.js refreshes one page of rows
     show_facets = admin.ShowFacets.NEVER
     empty_value_display = cells.NOTHING
 
