@@ -31,11 +31,11 @@ def live_workers() -> QuerySet[Worker]:
     return Worker.objects.filter(beat_at__gt=Now() - LEASE)
 
 
-def beat(name: str) -> set[tuple[int, int]]:
-    """Renew the lease, and return the id and epoch of each session that the worker still holds."""
+def beat(name: str) -> dict[int, int]:
+    """Renew the lease, and return the epoch of each session that the worker still holds."""
     if not Worker.objects.filter(name=name).update(beat_at=Now()):
         Worker.objects.create(name=name, machine=this_machine(), pid=os.getpid())
-    return set(Session.objects.filter(worker=name).values_list("id", "epoch"))
+    return dict(Session.objects.filter(worker=name).values_list("id", "epoch"))
 
 
 def has_exited(worker: Worker) -> bool:

@@ -37,6 +37,7 @@ class Host:
         self._look_again: dict[int, bool] = {}  # has every session with a job under way
         self._wanted: dict[int, int] = {}
         self._kept: dict[int, Start] = {}
+        self._unattended: set[tuple[int, int]] = set()
         self._claiming: asyncio.Task[dict[int, Start]] | None = None
 
     async def activate(self, session_id: int, root_id: int) -> None:
@@ -61,6 +62,16 @@ class Host:
     def stop_run(self, session_id: int, epoch: int) -> None:
         if (held := self.runs.get(session_id)) and held[0].session.epoch == epoch:
             held[1].cancel()
+
+    def adopt_orphans(self, held: dict[int, int]) -> None:
+        """A commit that seemed to fail may have claimed a parent, which no sweep would then find.
+
+        A claim that lacks a job only once may have ended just now.
+        """
+        unattended = {claim for claim in held.items() if claim[0] not in self._look_again}
+        for session_id, _ in unattended & self._unattended:
+            self._start_job(session_id)
+        self._unattended = unattended
 
     def hand_over(self, force: bool) -> None:
         """Stop taking work, and stop each run as soon as it is not in the middle of a command."""

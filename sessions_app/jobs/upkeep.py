@@ -38,10 +38,12 @@ class Upkeep:
         self._last_beat = self._steady_since = time.monotonic()
 
     async def beat(self) -> None:
-        """Also stops any run whose claim has gone, in case the news of it was lost."""
-        running = {(pk, run.session.epoch) for pk, (run, _) in self.host.runs.items()}
-        for session_id, epoch in running - await self._lease.run(leases.beat, self.host.name):
+        """Also squares the runs with the claims, in case the news of a cancel or of a commit was lost."""
+        running = {pk: run.session.epoch for pk, (run, _) in self.host.runs.items()}
+        held = await self._lease.run(leases.beat, self.host.name)
+        for session_id, epoch in running.items() - held.items():
             self.host.stop_run(session_id, epoch)
+        self.host.adopt_orphans(held)
         now = time.monotonic()
         if now - self._last_beat > GRACE_SECONDS:
             self._steady_since = now
