@@ -37,12 +37,18 @@ def database(home: Path) -> dict[str, Any]:
 def _postgres(url: str) -> dict[str, Any]:
     from psycopg import ProgrammingError
     from psycopg.conninfo import conninfo_to_dict
+    from psycopg_pool import ConnectionPool
+    from psycopg_pool.base import AttemptWithBackoff
 
     try:
         given = conninfo_to_dict(url)
         name = given.pop("dbname")
     except (ProgrammingError, KeyError):
         raise SetupError(f"RETINUE_DATABASE_URL must look like {DATABASE_EXAMPLE}.") from None
+    # After a restart the pool would sleep 1, 2, 4 ... seconds between the dead connections that it drops.
+    AttemptWithBackoff.INITIAL_DELAY, AttemptWithBackoff.DELAY_BACKOFF = 0.1, 1
+    # Having given up, it would leave those who wait to time out. `check` makes it try again.
+    reconnecting = {"reconnect_timeout": 0.5, "reconnect_failed": ConnectionPool.check}
     size = max(8, environment.count("RETINUE_DATABASE_CONNECTIONS") or 16)
     return {
         "ENGINE": "django.db.backends.postgresql",
@@ -50,7 +56,7 @@ def _postgres(url: str) -> dict[str, Any]:
         **{part.upper(): given.pop(part, "") for part in ("user", "password", "host", "port")},
         "CONN_HEALTH_CHECKS": True,
         "OPTIONS": {
-            "pool": {"min_size": 2, "max_size": size, "timeout": 10, "reconnect_timeout": 3},
+            "pool": {"min_size": 2, "max_size": size, "timeout": 10, **reconnecting},
             "server_side_binding": True,
             "prepare_threshold": 5,
             "connect_timeout": 5,

@@ -51,3 +51,18 @@ def log_to_stderr() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(Formatter())
     logging.basicConfig(level=logging.INFO, handlers=[handler])
+
+
+class Sparing(logging.Filter):
+    """Lets each kind of message through once in a while, for a library that reports every attempt."""
+
+    SECONDS = 30
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown_at: dict[str, float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if due := record.created > self._shown_at.get(str(record.msg), 0) + self.SECONDS:
+            self._shown_at[str(record.msg)] = record.created
+        return due

@@ -153,6 +153,7 @@ LOGGING = {
         },  # a 4xx is the client's affair
         "django.security.DisallowedHost": {"filters": [logs.without_traceback]},
         "channels_redis.pubsub": {"filters": [logs.without_traceback]},
+        "psycopg.pool": {"filters": [logs.Sparing()]},
         "rq.worker": {"level": "WARNING"},
     },
 }

@@ -14,7 +14,7 @@ LONGEST_RESUME = 60
 NOT_RESUMED = """
     SELECT 1 FROM sessions_app_session s JOIN unnest(%s::bigint[], %s::int[]) AS held (id, epoch) USING (id)
     WHERE s.epoch = held.epoch AND s.worker = %s
-       OR s.epoch = held.epoch + 1 AND s.worker = '' AND s.ready_at IS NOT NULL
+       OR s.epoch = held.epoch + 1 AND s.worker = '' AND s.ready_at IS NOT NULL AND s.waiting_for = ''
 """
 
 
@@ -24,6 +24,8 @@ class Faults:
         self.done = Counter()
         self.resumes = defaultdict(list)  # by fault: seconds until the last of a worker's runs was taken over
         self.deaths = []  # that no fault accounts for
+        self.undisturbed = defaultdict(list)  # those of them during which no backend was restarted
+        self._restarts_begun = self._restarts_ended = 0
         self._redis, self._postgres = asyncio.Lock(), asyncio.Lock()
 
     async def inflict(self, count, seconds):
@@ -95,9 +97,11 @@ class Faults:
             await self._restart(self.cluster.services.postgres, self.random.choice(["fast", "immediate"]))
 
     async def _restart(self, service, *how):
+        self._restarts_begun += 1
         await asyncio.to_thread(service.stop, *how)
         await asyncio.sleep(self.random.uniform(0, 1.5))
         await asyncio.to_thread(service.start)
+        self._restarts_ended += 1
 
     async def _replace(self, member):
         if code := await member.stop():
@@ -114,7 +118,7 @@ class Faults:
         return await self.cluster.ask("SELECT id, epoch FROM sessions_app_session WHERE worker = %s", lease)
 
     async def _time_resume(self, fault, lease, held=None):
-        began = time.monotonic()
+        began, restarts = time.monotonic(), self._restarts_ended
         if held := held or await self._held(lease):
             ids, epochs = map(list, zip(*held, strict=True))
             while await self.cluster.ask(NOT_RESUMED, ids, epochs, lease):
@@ -122,3 +126,5 @@ class Faults:
                     break
                 await asyncio.sleep(0.04)
             self.resumes[fault].append(time.monotonic() - began)
+            if self._restarts_begun == restarts:
+                self.undisturbed[fault].append(self.resumes[fault][-1])

@@ -106,11 +106,16 @@ class Storm:
         in_time = True
         for fault, (name, target) in RESUMES.items():
             if times := self.faults.resumes[fault]:
-                median = statistics.median(times)
-                in_time &= median < target
-                verdict = f"{'under' if median < target else 'MISSES'} {target}"
-                print(f"  {name}: median {median:.2f} ({verdict}), worst {max(times):.2f}, of {len(times)}")
+                met = statistics.median(times) < target
+                in_time &= met
+                print(f"  {name}: {_spread(times)}; {'meets' if met else 'MISSES'} the target of {target}")
+            if times := self.faults.undisturbed[fault]:
+                print(f"      with PostgreSQL and Redis up throughout: {_spread(times)}")
         return in_time and not broken
+
+
+def _spread(times):
+    return f"median {statistics.median(times):.2f}, worst {max(times):.2f}, of {len(times)}"
 
 
 def _listed(counts):
