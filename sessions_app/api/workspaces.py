@@ -2,7 +2,6 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from asgiref.sync import sync_to_async
-from django.db import connection
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from ninja import Body, File, Form, Router, UploadedFile
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -72,7 +71,6 @@ def get_workspace(request: HttpRequest, session_id: int) -> StreamingHttpRespons
     """A CLOUD session's files, as tar.gz."""
     name = f"session-{session_id}"
     pieces = archives.download(own_session(request, session_id), name)
-    connection.close()  # a slow download must not hold one of the pool's
     return StreamingHttpResponse(_in_turn(pieces), "application/gzip", headers=_named(f"{name}.tar.gz"))
 
 
