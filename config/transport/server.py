@@ -31,7 +31,7 @@ class BoundedServer(Server):
         self.ws_factory.protocol = BoundedWebSocket
         self.ws_factory.closeHandshakeTimeout = CLOSE_SECONDS
         with socket.socket(fileno=self._listener) as inherited:
-            reactor.adoptStreamPort(self._listener, inherited.family, BoundedRequests(self))  # type: ignore[attr-defined]
+            reactor.adoptStreamPort(self._listener, inherited.family, BoundedRequests(self))
         self._on_ready()
 
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> Any:
