@@ -10,7 +10,7 @@ from contextlib import closing
 import aiohttp
 import pytest
 from product import Client, Server, alive, eventually, tree
-from scripts import call, held, last, script
+from scripts import call, held, is_error, last, script
 
 from config.processes.child import FROZEN_AFTER
 from tests.support.commands import children, embedded_redis, exit_code
@@ -181,6 +181,22 @@ async def test_a_rolling_restart_lets_a_command_finish_and_hands_runs_over(alone
     assert "finished" in last(model, "builder").results("shell")[0]
     assert (workspace / "log.txt").read_text() == "done\n"
     assert "is gone" not in server.log.read_text(), "a lease had to be taken over"
+
+
+async def test_a_command_that_outlasts_the_drain_is_ended_and_reported(fresh, admin, model, workspace):
+    script(model, "stubborn", call("shell", command="trap '' TERM; echo once >> log.txt; sleep 600"))
+    fresh.env["RETINUE_DRAIN_SECONDS"] = "0.5"
+    await fresh.start()
+    session = await admin.start("[[stubborn]]")
+    await eventually((workspace / "log.txt").exists)
+    members = tree(fresh.serve)
+    fresh.serve.terminate()
+    assert await exit_code(fresh.serve) == 0
+    await eventually(lambda: not any(map(alive, members)), 2)
+    await fresh.start()
+    await admin.answer(session)
+    assert is_error(last(model, "stubborn").results("shell")[0])
+    assert (workspace / "log.txt").read_text() == "once\n"
 
 
 async def test_in_a_terminal_it_prints_a_link_and_ctrl_c_ends_everything(fresh):
