@@ -32,10 +32,6 @@ BATCH_ALONE, BATCH_AMONG_OTHERS = 50, 8
 LAST_WRITES_SECONDS = 1
 
 
-def work(name: str | None = None) -> None:
-    new_worker(name).work()
-
-
 def new_worker(name: str | None = None) -> "AgentWorker":
     name = name or f"{socket.gethostname()[:60]}-{os.getpid()}-{secrets.token_hex(2)}"
     return AgentWorker([queue(each) for each in QUEUES], name, connection=redis())
