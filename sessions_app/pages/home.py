@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
@@ -39,7 +39,7 @@ def session_list(request: HttpRequest, current: int, search: str = "", limit: in
         own = own.filter(title__icontains=word)
     asked = Approval.objects.filter(root=OuterRef("pk"), state=Approval.State.OPEN)
     sessions = list(
-        own.annotate(is_asking=Q(phase="WAITING_SUBAGENTS") & Exists(asked))
+        own.annotate(is_asking=Exists(asked))
         .order_by("-id")
         .values("id", "title", "phase", "waiting_for", "is_asking")[: limit + 1]
     )

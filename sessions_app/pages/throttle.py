@@ -31,15 +31,11 @@ class Attempt:
 
     def is_allowed(self) -> bool:
         """Counts before the password is checked, so that guesses made at once are all counted."""
-        for key, limit in self.limits.items():
-            _, count = redis().pipeline().set(key, 0, ex=WINDOW_SECONDS, nx=True).incr(key).execute()
-            if count > limit:
-                return False
-        return True
+        return all(_count(key, 1) <= limit for key, limit in self.limits.items())
 
     def succeeded(self) -> None:
         for key in self.limits:
-            redis().pipeline().set(key, 1, ex=WINDOW_SECONDS, nx=True).decr(key).execute()
+            _count(key, -1)
 
 
 def remember_browser(response: HttpResponse, username: str) -> HttpResponse:
@@ -53,6 +49,13 @@ def remember_browser(response: HttpResponse, username: str) -> HttpResponse:
         samesite="Lax",
     )
     return response
+
+
+def _count(key: str, step: int) -> int:
+    with redis().pipeline() as pipeline:
+        pipeline.set(key, 0, ex=WINDOW_SECONDS, nx=True)
+        pipeline.incrby(key, step)
+        return pipeline.execute()[-1]
 
 
 def _address(request: HttpRequest) -> tuple[str, bool]:

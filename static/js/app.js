@@ -21,7 +21,8 @@ on("click", "[data-limit]", (button) => {
   refreshSidebar();
 });
 
-byId("sessions").querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+const current = byId("sessions").querySelector("[aria-current]");
+if (current) byId("sessions").scrollTop = current.offsetTop - byId("sessions").clientHeight;
 
 const drawer = document.querySelector(".drawer");
 function setDrawer(open) {

@@ -7,6 +7,7 @@ import { send } from "./socket.js";
 
 const OTHERS_MS = 700; // how late news of other agents may be shown
 const UNANNOUNCED_MS = 3000; // a subagent's changes to files are announced only in its own session
+const FADE_PIXELS = 40;
 const LONGEST_LOG = 400;
 const MOST_STEPS = 5000;
 
@@ -31,7 +32,9 @@ const refresh = paced(async () => {
     log[afresh ? "replaceChildren" : "append"](...added.children);
   }
   const wasInTheDock = byId("dock").contains(document.activeElement);
+  const newestTab = byId("children").lastElementChild;
   update(fresh);
+  if (byId("children").lastElementChild !== newestTab && !byId("tabs").matches(":hover, :focus-within")) revealTab();
   if (wasInTheDock && document.activeElement === document.body) byId("dock").focus();
   settle();
 }, 200);
@@ -97,8 +100,16 @@ async function visit(url, arrive) {
 function enter() {
   enterPane();
   restoreDrafts();
-  byId("children").querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  revealTab();
   settle();
+}
+
+// The one in view, or else the newest. scrollIntoView would move the keyboard's starting point.
+function revealTab() {
+  const row = byId("children"), tab = row.querySelector("[aria-current]") ?? row.lastElementChild;
+  if (!tab) return;
+  const earliest = tab.offsetLeft + tab.offsetWidth + FADE_PIXELS - row.clientWidth;
+  row.scrollLeft = Math.min(Math.max(row.scrollLeft, earliest), tab.offsetLeft);
 }
 
 on("click", 'main a:is([href^="/sessions/"], [href^="?"]):not([target])', (link, event) => {

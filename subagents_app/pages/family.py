@@ -112,8 +112,8 @@ class Family:
         return shlex.join(["retinue", "connect", url, "--workspace", self.session.workspace, *unconfined])
 
     @property
-    def next_attempt(self) -> datetime:
-        return datetime.fromisoformat(self.session.retrying["at"])
+    def next_attempt(self) -> datetime | None:
+        return datetime.fromisoformat(self.session.retrying["at"]) if self.session.retrying else None
 
     @property
     def larger_budget(self) -> int:

@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404, render
 from sessions_app.models import Approval, FileChange, Message, Role, Session
 from sessions_app.pages.common import LARGEST_NUMBER, number, own_session, signed_in, user_of
 from sessions_app.pages.markdown import LONGEST
+from sessions_app.text import Json
 from sessions_app.workspace.diffs import unified
 
 from . import transcript
@@ -43,7 +44,8 @@ def step(request: HttpRequest, session_id: int, message_id: int, index: int) -> 
     results = session.messages.filter(seq__gt=reply.seq, role=Role.TOOL, round=reply.round)
     result = results.filter(tool_call_id=shown.call["id"]).first()
     arguments = {name: as_text(value) for name, value in shown.arguments.items()}
-    context = {"session": session, "result": result, "longest": LONGEST, "whole_at": f"{request.path}?whole"}
+    context: Json = {"session": session, "result": result, "longest": LONGEST}
+    context["whole_at"] = f"{request.path}?whole"
     if shown.call["name"] == "edit_file" and arguments.keys() >= {"old_string", "new_string"}:
         old, new = (f"{arguments.pop(name)[:LONGEST]}\n".encode() for name in ("old_string", "new_string"))
         context["edit"] = b"".join(unified(old, new)).decode()

@@ -23,8 +23,8 @@ Id = Annotated[int, Field(ge=0, lt=2**63)]
 class Shown(BaseModel):
     """What a page holds: the history up to `after`, and steps that may yet change, with their stages."""
 
-    after: int = Field(0, ge=0, le=LARGEST_NUMBER)
-    steps: list[tuple[Id, Id, str]] = Field([], max_length=MOST_UNSETTLED)
+    after: int = Field(default=0, ge=0, le=LARGEST_NUMBER)
+    steps: list[tuple[Id, Id, str]] = Field(default=[], max_length=MOST_UNSETTLED)
 
 
 @signed_in

@@ -83,8 +83,8 @@ def look_up(session: Session, steps: Iterable[Step]) -> None:
     results = session.messages.filter(
         seq__gt=first, role=Role.TOOL, round__in=rounds, tool_call_id__in=call_ids
     )
-    for *call, metadata in results.values_list("round", "tool_call_id", "metadata"):
-        if step := by_call.get(tuple(call)):
+    for number, call_id, metadata in results.values_list("round", "tool_call_id", "metadata"):
+        if step := by_call.get((number, call_id)):
             step.outcome = metadata
     started = session.executions.filter(parent_round__in=rounds, tool_call_id__in=call_ids)
     for execution in started.only(

@@ -66,6 +66,7 @@ async def test_stop_ends_every_child_and_every_clock(page, api, model):
     await watch(page, api, "[[lead]]")
     await expect(page.locator("#more-running")).to_have_text("and 25 more")
     await expect(page.locator("#tab-more")).to_have_text("6 earlier")
+    await expect(page.locator("#children .tab").last).to_be_in_viewport()
     await button(page, "Show 18 more calls").click()
     await expect(page.locator(".step .badge.running")).to_have_count(30)
     await button(page, "Stop").click()
