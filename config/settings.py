@@ -147,12 +147,9 @@ LOGGING = {
     "loggers": {
         **{name: {"level": LOG_LEVEL} for name in ("config", "sessions_app", "subagents_app")},
         "django": {"handlers": [], "level": "WARNING"},
-        "django.request": {
-            "level": "ERROR",
-            "filters": [logs.is_not_a_probe],
-        },  # a 4xx is the client's affair
+        # A 4xx is the client's affair.
+        "django.request": {"level": "ERROR", "filters": [logs.is_not_a_probe]},
         "django.security.DisallowedHost": {"filters": [logs.without_traceback]},
-        "channels_redis.pubsub": {"filters": [logs.without_traceback]},
         "psycopg.pool": {"filters": [logs.Sparing()]},
         "rq.worker": {"level": "WARNING"},
     },

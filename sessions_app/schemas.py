@@ -107,6 +107,7 @@ class FileChangeOut(Out):
     lines_deleted: int
     diff: str
     uncertain: bool = Field(description="Commands overlapped, so another agent may have made it.")
+    unmerged: bool = Field(description="It is in a private copy or on a branch, not in the workspace.")
 
 
 class ApprovalOut(Out):

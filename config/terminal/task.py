@@ -42,7 +42,7 @@ class Task:
     def __init__(self, worker_name: str, children: Sequence[Child], **request: Any) -> None:
         self.worker_name, self.children, self.request = worker_name, children, request
         self.database = Database("terminal")
-        self.stop_signal = 0
+        self.stop_signal, self.stopped_at = 0, 0.0
         self.progress = Progress()
         if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
             from .live import LiveProgress
@@ -57,7 +57,7 @@ class Task:
             for child in self.children:
                 child.tend(0)
             startup.require_redis()
-            leases.beat(self.worker_name)  # first, so that the task is never without a lease to end with
+            leases.beat(self.worker_name)  # first, so that the task is never without a lease
             session = uvloop.run(self._carry_out())
         except Rejected as error:
             raise SetupError(str(error)) from None
@@ -93,10 +93,11 @@ class Task:
         return following.result()
 
     def _interrupt(self, number: int) -> None:
-        if self.stop_signal == number == signal.SIGINT:  # whichever worker comes next will cancel the task
+        # A second Ctrl-C leaves at once, but not so soon that the first has had no time to cancel the task.
+        if self.stop_signal == number == signal.SIGINT and time.monotonic() > self.stopped_at + 1:
             self.progress.clear()
             os._exit(128 + number)
-        self.stop_signal = number
+        self.stop_signal, self.stopped_at = number, self.stopped_at or time.monotonic()
 
     async def _follow(self) -> Session:
         session = await self.database.run(lambda: requests.create_session(self.user, **self.request))

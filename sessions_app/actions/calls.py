@@ -21,7 +21,7 @@ def start_call(tx: Tx, session: Session, call_id: str, key: str) -> None:
 
 
 def save_outcome(tx: Tx, session: Session, call_id: str, outcome: Outcome) -> list[Message]:
-    record_changes(tx, session, outcome["changes"])
+    record_changes(tx, session, outcome["changes"], bool(session.copy))
     private = {"seen": outcome["seen"]} if outcome["seen"] else {}
     message = answer_call(tx, session, call_id, outcome["text"], outcome["failed"], private)
     if exit_code := exit_code_of(outcome):
@@ -36,10 +36,15 @@ def exit_code_of(outcome: Outcome) -> int:
 
 def tie_loose_end(tx: Tx, session: Session, loose_end: Json, changes: list[Change]) -> None:
     session.loose_ends.remove(loose_end)
-    record_changes(tx, session, changes)
+    record_changes(tx, session, changes, bool(session.copy))
 
 
-def record_changes(tx: Tx, session: Session, changes: list[Change]) -> None:
+def mark_merged(tx: Tx, session: Session) -> None:
+    tx.flush()
+    FileChange.objects.filter(session_id=session.pk).update(unmerged=False)
+
+
+def record_changes(tx: Tx, session: Session, changes: list[Change], unmerged: bool = False) -> None:
     """Each change replaces what was known of the session's work on that path."""
     if not changes:
         return
@@ -54,7 +59,7 @@ def record_changes(tx: Tx, session: Session, changes: list[Change]) -> None:
         if change["type"] != "NONE":
             row = FileChange(session_id=session.pk, root_id=session.root_id, path=path, type=change["type"])
             row.lines_added, row.lines_deleted = added, deleted
-            row.diff, row.uncertain = change["diff"], change["uncertain"]
+            row.diff, row.uncertain, row.unmerged = change["diff"], change["uncertain"], unmerged
             tx.add(row)
         frame = {"path": path, "type": change["type"], "linesAdded": added, "linesDeleted": deleted}
         tx.emit(session, "file_change", frame)

@@ -27,7 +27,7 @@ LISTED_IN_NOTICE = 50
 
 def undo(session: Session, path: str | None = None) -> list[str]:
     """Returns the paths. It is saved as a loose end first, so a worker finishes it after a crash."""
-    rows = FileChange.objects.of_family(session)
+    rows = FileChange.objects.of_family(session).filter(unmerged=False)
     if path is not None and not rows.filter(path=path).exists():
         raise NotFound(f"The session has no change to {path[:200]} to undo.")
     if _never_had_files(session):
@@ -58,7 +58,7 @@ def finish_undo(tx: Tx, session: Session, owed: Json, changes: list[Change] | No
         return
     members = _members(session).filter(uid__in=owed["arguments"]["authors"])
     tx.lock(ids := list(members.values_list("id", flat=True)))
-    rows = FileChange.objects.filter(session_id__in=ids)
+    rows = FileChange.objects.filter(session_id__in=ids, unmerged=False)
     if (path := owed["arguments"]["path"]) is not None:
         rows = rows.filter(path=path)
     # An undo that is repeated after a crash finds nothing left to report, so the rows say what it was.

@@ -111,8 +111,9 @@ def retire(tx: Tx, worker: str, crashed: bool) -> None:
     held = list(Session.objects.filter(Q(worker=worker) | Q(tied_to=worker)).only("type", "parent_id"))
     tx.lock(pk for session in held for pk in (session.root_id, session.pk))
     for session in [session for session in tx.sessions.values() if session.tied_to == worker]:
-        session.tied_to = None
-        ending.cancel(tx, session)
+        session.tied_to = None  # after a crash, any worker goes on with it
+        if not crashed:
+            ending.cancel(tx, session)
     for session in [session for session in tx.sessions.values() if session.worker == worker]:
         if crashed and session.worker:  # a parent that failed just now has stopped its children
             _recover(tx, session)

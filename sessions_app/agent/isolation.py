@@ -4,6 +4,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from sessions_app.actions.briefings import warn
+from sessions_app.actions.calls import mark_merged
 from sessions_app.text import Json
 from sessions_app.workspace.types import Change, WorkspaceError
 
@@ -24,6 +25,8 @@ async def merge(run: "Run") -> None:
             f"The workspace is unchanged, and its work is on the git branch {merged['branch']}."
         )
         run.journal.defer(warn, [conflict])
+    else:
+        run.journal.defer(mark_merged)
 
 
 async def tie(run: "Run", loose_end: Json) -> list[Change]:

@@ -6,6 +6,7 @@ import logging
 import time
 from datetime import timedelta
 
+from django.conf import settings
 from django.utils import timezone
 from redis import RedisError
 
@@ -94,7 +95,7 @@ class Upkeep:
     def _look_around(self) -> tuple[list, set[int] | None]:
         now = time.monotonic()
         steady = now - self._last_beat < GRACE_SECONDS < now - self._steady_since
-        lost, self.live_workers = leases.lost_workers(judge_silence=steady)
+        lost, self.live_workers = leases.lost_workers(judge_silence=steady and not settings.TIED_WORKER)
         for name in lost - {self.host.name}:
             logger.warning("Worker %s is gone, so its sessions go on elsewhere.", name)
             _retire(name, True)

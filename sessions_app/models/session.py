@@ -104,7 +104,7 @@ class Session(models.Model):
     awaited_children = models.IntegerField(default=0)
 
     worker = models.CharField(max_length=100, default="")  # that holds the claim
-    # The worker inside a `retinue run`: it alone runs this session and its subagents, and they end with it.
+    # The worker inside a `retinue run`: while it lives, it alone runs this session and its subagents.
     tied_to = Text(null=True)
     epoch = models.IntegerField(default=0)
     step = models.IntegerField(default=0)  # writes under this claim

@@ -31,6 +31,7 @@ class FileChange(models.Model):
     lines_deleted = models.IntegerField()
     diff = Text()
     uncertain = models.BooleanField(default=False)
+    unmerged = models.BooleanField(default=False)  # it is in a private copy or on a branch
 
     objects = FamilyQuerySet.as_manager()
 

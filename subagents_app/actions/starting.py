@@ -7,7 +7,7 @@ from sessions_app.actions.messages import receive
 from sessions_app.actions.requests import INHERITED
 from sessions_app.actions.scheduling import wake
 from sessions_app.errors import ToolError
-from sessions_app.models import Briefing, Session, SessionType
+from sessions_app.models import Briefing, FileChange, Session, SessionType
 from sessions_app.store.tx import Tx
 from sessions_app.titles import clean_title
 from subagents_app.models import Awaited, Invocation, SubagentExecution
@@ -85,7 +85,9 @@ def follow_up(
             )
         receive(tx, child, task)
         return last
-    child.warnings = []  # they were about its last task
+    if child.copy:  # it gets a fresh one, and what was not merged stays on its branch
+        child.warnings = []
+        FileChange.objects.filter(session_id=child.pk, unmerged=True).delete()
     if child.copy:
         receive(tx, child, FRESH_COPY, shown=False)
     if max_turns := stored_briefing(child.briefing).facts["max_turns"]:

@@ -1,6 +1,7 @@
 """The agent loop, where the contract's own scenarios leave off."""
 
 import asyncio
+import subprocess
 
 import pytest
 from product import eventually
@@ -152,3 +153,31 @@ async def test_arguments_with_raw_line_breaks_are_taken(api, model, workspace):
     script(model, "sloppy", Call("write_file", '{"path": "a.txt", "content": "one\ntwo"}'))
     await api.ask("[[sloppy]]")
     assert (workspace / "a.txt").read_text() == "one\ntwo"
+
+
+async def test_only_changes_that_were_merged_count_as_in_the_workspace(api, model, workspace):
+    subprocess.run(["git", "init", "-q"], cwd=workspace, check=True)
+    gates = {name: asyncio.Event() for name in "ab"}
+
+    @model.role
+    async def child(turn):
+        if turn.step == 0:
+            return use(call("edit_file", path="note.txt", old_string="alpha", new_string=turn.arg))
+        await gates[turn.arg].wait()
+        return Reply("RESULT()")
+
+    async def unmerged():
+        changes = await api.items(session, "file-changes")
+        return [change["unmerged"] for change in sorted(changes, key=lambda change: change["session_id"])]
+
+    lead(model, *(spawn(f"child:{name}", isolation="worktree") for name in "ab"))
+    session = await api.start("[[lead]]")
+    await eventually(lambda: len(model.turns_of("child")) == 4)
+    assert await unmerged() == [True, True]
+    gates["a"].set()
+    await eventually(lambda: api.cards(session))
+    gates["b"].set()
+    await api.answer(session)
+    assert await unmerged() == [False, True]
+    assert await api.post(f"/sessions/{session}/undo") == {"undone": ["note.txt"]}
+    assert await unmerged() == [True]

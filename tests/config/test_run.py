@@ -87,18 +87,18 @@ async def test_a_run_leaves_the_servers_waiting_work_alone(alone, model, workspa
     assert model.turns_of("quick", "theirs") == []
 
 
-async def test_the_task_of_a_killed_run_is_cancelled_and_not_resumed(alone, model, workspace):
-    held(model)
+async def test_the_task_of_a_killed_run_goes_on_at_the_next_serve(alone, model, workspace):
+    gates = held(model)
     lead(model, spawn("held:a"))
     process = alone.server.launch(*run("[[lead]]", workspace))
     await eventually(lambda: model.turns_of("held"), 30)
     members = tree(process)
     process.send_signal(signal.SIGKILL)
     await eventually(lambda: not any(map(alive, members)))
+    gates["a"].set()
     await alone.server.start()
-    assert (await alone.ended(1))["phase"] == "CANCELLED"
-    assert await alone.outcomes(1) == [("CANCELLED", "SUPPRESSED")]
-    assert len(model.turns_of("held")) == 1
+    assert await alone.answer(1) == "seen 1"
+    assert await alone.outcomes(1) == [("COMPLETED", "DELIVERED")]
 
 
 async def test_ctrl_c_cancels_the_task_and_ends_its_commands(fresh, model, workspace):
