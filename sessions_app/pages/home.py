@@ -8,6 +8,7 @@ from django.shortcuts import redirect, render
 
 from sessions_app import catalog
 from sessions_app.models import Approval, Mode, Session, SessionType
+from sessions_app.text import storable
 
 from .common import number, signed_in, user_of
 
@@ -35,7 +36,7 @@ def sidebar(request: HttpRequest) -> HttpResponse:
 
 def session_list(request: HttpRequest, current: int, search: str = "", limit: int = LISTED) -> dict[str, Any]:
     own = Session.objects.filter(user=user_of(request), type=SessionType.MAIN)
-    for word in search.split():
+    for word in storable(search).split():
         own = own.filter(title__icontains=word)
     asked = Approval.objects.filter(root=OuterRef("pk"), state=Approval.State.OPEN)
     sessions = list(

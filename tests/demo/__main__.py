@@ -56,7 +56,6 @@ async def photograph(client, session, link, picture):
         await page.goto(link)
         await client.say(session, script.PROMPT)
         await page.locator(".card").wait_for()
-        await page.locator("#strip", has_text="edit_file").wait_for()
         await page.screenshot(path=picture, animations="disabled")
 
 
