@@ -43,6 +43,8 @@ class Plan:
 
 
 def carry_out(store: Store, folder: Folder, plan: Plan) -> None:
+    for path, (_, after) in plan.steps.items():
+        _content(store, path, after)  # before any removal: a moved file may be the only copy of itself
     store.set_fact("plan", json.dumps(asdict(plan)))
     store.commit()
     resume(store, folder, plan, strict=True)
@@ -106,10 +108,14 @@ def _changes_kind(before: str, after: str) -> bool:
     return bool(before and after) and is_folder(before) != is_folder(after)
 
 
-def _replace(store: Store, folder: Folder, path: str, now: str, target: str) -> bool:
-    content = store.content(target)
-    if content is None:
+def _content(store: Store, path: str, version: str) -> bytes:
+    if (content := store.content(version)) is None:
         raise Blocked(path, "cannot be restored, as it was too large to keep a copy of")
+    return content
+
+
+def _replace(store: Store, folder: Folder, path: str, now: str, target: str) -> bool:
+    content = _content(store, path, target)
     try:
         if not target or _changes_kind(now, target):
             folder.remove(path, mode_of(now))

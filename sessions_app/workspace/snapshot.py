@@ -22,12 +22,14 @@ def _stamp(status: os.stat_result) -> int:
     return status.st_ctime_ns + status.st_size + (status.st_ino & 0xFFFFFFFF)
 
 
+def is_older(stamp_ns: int, than_ns: int) -> bool:
+    """For certain, although a file system's clock moves in ticks."""
+    return than_ns - stamp_ns > (20_000_000 if stamp_ns % 1_000_000_000 else 2_000_000_000)
+
+
 def _settled_stamp(status: os.stat_result | None) -> int:
     """A file that changed within the clock's last tick could change again and keep its stamp."""
-    if status is None:
-        return RECHECK
-    tick = 20_000_000 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
-    return _stamp(status) if time.time_ns() - status.st_ctime_ns > tick else RECHECK
+    return _stamp(status) if status and is_older(status.st_ctime_ns, time.time_ns()) else RECHECK
 
 
 def stored_versions(store: Store, copy: str) -> dict[str, str]:
@@ -45,6 +47,7 @@ class Snapshot:
         self.versions: dict[str, str] = {}
         self.stamps: dict[str, int] = {}  # of the paths that are watched
         self.touched: set[str] = set()
+        self.lost_ignored = False  # whether the last scan found an ignored path gone
 
     def refresh(self, store: Store) -> dict[str, Step]:
         """Bring it up to date, and return what differs other than by Retinue's own writes."""
@@ -53,6 +56,7 @@ class Snapshot:
         if token is None or token != self.token:
             self._load(store)
         self.token = None  # until the scan has succeeded
+        self.lost_ignored = False
         rows = store.sql("SELECT path, version FROM written WHERE copy = ?", [copy]).fetchall()
         written = {os.fsdecode(path): version for path, version in rows}
         steps = self._scan(store, self._suspects() | (written.keys() & self.stamps.keys()))
@@ -142,6 +146,7 @@ class Snapshot:
                     rejudged.add(parent)
         for path in [path for path, version in self.versions.items() if version == IGNORED]:
             if dirname(path) in level and path not in entries:
+                self.lost_ignored = True
                 self._forget(path)
         unjudged = [path for path in entries if path not in self.versions or dirname(path) in rejudged]
         if len(self.versions) + len(unjudged) > MOST_PATHS + sum(path in self.versions for path in unjudged):

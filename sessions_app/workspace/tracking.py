@@ -8,15 +8,18 @@ from posixpath import basename
 from . import calls, hooks, ledger
 from .calls import Call, Command
 from .folder import Folder, parents
-from .ledger import Edit
-from .snapshot import Snapshot
+from .ledger import Edit, Step
+from .snapshot import Snapshot, is_older
 from .store import Store
+from .versions import digest_of
 
 
 def scan(store: Store, snapshot: Snapshot) -> None:
     folder = snapshot.folder
     commands = calls.commands(store.home, folder.copy)
     steps = snapshot.refresh(store)
+    if commands and snapshot.lost_ignored:
+        steps = _without_revealed(folder, steps, min(command.started for command in commands))
     words = {command.key: _words(command.text) for command in commands} if steps else {}
     now = time.time_ns()
     edits = []
@@ -42,6 +45,17 @@ def scan_if_busy(store: Store, snapshot: Snapshot) -> None:
     """Before Retinue writes, running commands are credited with what they have done so far."""
     if calls.commands(store.home, snapshot.folder.copy):
         scan(store, snapshot)
+
+
+def _without_revealed(folder: Folder, steps: dict[str, Step], started: int) -> dict[str, Step]:
+    """Old contents that turn up as an ignored path goes were moved from it. An undo must not delete them."""
+    known = {digest_of(before) for before, _ in steps.values()} | {""}
+
+    def is_revealed(path: str, before: str, after: str) -> bool:
+        status = None if before or digest_of(after) in known else folder.stat(path)
+        return status is not None and is_older(status.st_mtime_ns, started)
+
+    return {path: step for path, step in steps.items() if not is_revealed(path, *step)}
 
 
 def _words(command: str) -> set[str]:

@@ -155,3 +155,20 @@ async def test_undo_follows_no_planted_symlink(team, agent):
     with pytest.raises(WorkspaceError, match="d/f"):
         await team.workspace.undo(authors=["a"])
     assert list((team.base / "outside").iterdir()) == []
+
+
+async def test_a_refused_undo_keeps_a_moved_file_that_is_too_large_to_restore(team, agent, monkeypatch):
+    monkeypatch.setattr("sessions_app.workspace.store.LARGEST_KEPT", 10)
+    team.write({"data.bin": "the only copy"})
+    await agent.shell("mv data.bin moved.bin")
+    with pytest.raises(WorkspaceError, match=r"data\.bin cannot be restored"):
+        await team.workspace.undo(authors=["a"])
+    assert team.read("moved.bin") == "the only copy"
+
+
+async def test_an_undo_keeps_what_was_moved_out_of_an_ignored_name(team, agent):
+    team.write({".gitignore": ".env\ndata/\n", ".env": "key", "data/rows": "rows", "old": "tracked"})
+    await asyncio.sleep(0.05)
+    await agent.shell("mv .env .env.bak; mv data kept; mv old new; echo x > made")
+    await team.workspace.undo(authors=["a"])
+    assert sorted(team.tree()) == [".env.bak", ".gitignore", "kept", "kept/rows", "old"]
