@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable
 
 from sessions_app.store.frames import frame_text
-from sessions_app.store.layer import session_group
+from sessions_app.store.layer import DELTAS
 from sessions_app.store.outbox import Outbox
 
-MERGE_SECONDS = 0.04
+TICK_SECONDS = 0.01
+MERGE_SECONDS = 0.035  # at least this long between a reply's deltas
 
 
 class Track:
@@ -20,10 +21,11 @@ class Track:
 
 
 class Draft:
-    __slots__ = ("after", "reasoning", "text")
+    __slots__ = ("after", "published_at", "reasoning", "text")
 
     def __init__(self, after: int) -> None:
         self.after = after  # the session's last stored frame when the reply began
+        self.published_at = 0.0
         self.text, self.reasoning = Track(), Track()
 
 
@@ -60,16 +62,17 @@ class Drafts:
         self._keep_ticking()
 
     def _keep_ticking(self) -> None:
-        self._timer = self._timer or asyncio.get_running_loop().call_later(MERGE_SECONDS, self._tick)
+        self._timer = self._timer or asyncio.get_running_loop().call_later(TICK_SECONDS, self._tick)
 
     def _tick(self) -> None:
         self._timer = None
         if live := self._watched.keys() & self._open.keys():
-            self._publish(list(live))
+            rested = time.monotonic() - MERGE_SECONDS
+            self._publish([pk for pk in live if self._open[pk].published_at <= rested])
             self._keep_ticking()
 
     def _publish(self, session_ids: list[int]) -> None:
-        outbox = Outbox()
+        now, deltas = time.monotonic(), []
         for session_id in session_ids:
             draft = self._open[session_id]
             for kind, track in (("thinking_delta", draft.reasoning), ("content_delta", draft.text)):
@@ -78,6 +81,10 @@ class Drafts:
                     delta = {"type": "delta", "session": session_id, "kind": kind, "after": draft.after}
                     delta |= {"offset": track.offset, "length": len(text)}
                     delta["text"] = frame_text(kind, session_id, {"text": text, "offset": track.offset})
-                    outbox.messages.append((session_group(session_id), delta))
+                    deltas.append(delta)
                     track.sent, track.offset = len(track.pieces), track.offset + len(text)
-        self._send(outbox)
+                    draft.published_at = now
+        if deltas:
+            outbox = Outbox()
+            outbox.messages.append((DELTAS, {"type": "deltas", "deltas": deltas}))
+            self._send(outbox)

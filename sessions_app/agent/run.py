@@ -116,6 +116,8 @@ class Run:
 
     async def _complete(self, conversation: Conversation, **listeners: Any) -> Reply:
         urgent = self.session.root_id == self.session.pk
+        if not urgent:
+            await self.services.pacer.turn(first_call=not self.round)
         return await self.services.models.complete(
             conversation, urgent=urgent, before_send=self.check_budget, **listeners
         )

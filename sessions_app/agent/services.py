@@ -12,6 +12,7 @@ from sessions_app.store.outbox import Outbox
 from sessions_app.store.tx import Tx
 
 from .drafts import Drafts
+from .pacing import Pacer
 
 T = TypeVar("T")
 FRESH_SECONDS = 0.5
@@ -30,6 +31,7 @@ class Services:
         self.models = Client()
         self.mcp = McpPool()
         self.drafts = Drafts(send)
+        self.pacer = Pacer()
         self._recent: dict[tuple[Any, ...], asyncio.Future[Any]] = {}
         self._recent_until = 0.0
 

@@ -11,7 +11,7 @@ from sessions_app.store.outbox import Outbox
 from sessions_app.store.tx import Tx, transact
 
 T = TypeVar("T")
-LARGEST_GROUP = 200
+LARGEST_GROUP = 64  # a main session's write may have to wait for one
 
 
 @dataclass(slots=True)

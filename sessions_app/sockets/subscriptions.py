@@ -11,7 +11,8 @@ from redis import RedisError
 
 from sessions_app.errors import NotFound, TooMany
 from sessions_app.store.frames import Frame, frame_text, frames_between, last_seqs, replay_steps
-from sessions_app.store.layer import WORKERS, layer, session_group, user_group
+from sessions_app.store.layer import DELTAS, WORKERS, layer, session_group, user_group
+from sessions_app.store.listener import listener
 from sessions_app.text import Json
 
 from .base import UserSocket, reader
@@ -76,6 +77,7 @@ class Subscriber(UserSocket):
             raise TooMany(f"A socket may have {most:,} subscriptions. Unsubscribe from one first.")
         if not (found := await reader.run(last_seqs, [session_id], self.credential.user_id)):
             raise NotFound("No such session.")
+        await listener().join(DELTAS, _share_out)
         await self.join(session_group(session_id))
         subscription = self.subscriptions[session_id] = Subscription(min(after, found[session_id]))
         # Read again, as frames stored before the group was joined will not come through it.
@@ -144,6 +146,12 @@ class Subscriber(UserSocket):
         async with self.turn:
             for session_id, last in behind.items():
                 await (self.unsubscribe(session_id) if last is None else self._catch_up(session_id, last))
+
+
+def _share_out(group: str, message: Json, size: int) -> None:
+    deliver = listener().deliver
+    for delta in message.get("deltas", ()):
+        deliver(session_group(delta["session"]), delta, len(delta["text"]))
 
 
 async def _audit() -> None:

@@ -10,6 +10,7 @@ from django.conf import settings
 from redis import Redis
 
 WORKERS = "workers"
+DELTAS = "deltas"  # every watched session's, together: a message each costs more than its frame
 SESSION_PREFIX = "session."
 
 

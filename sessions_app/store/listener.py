@@ -40,8 +40,9 @@ class Listener:
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._keep_listening())
         receivers = self._groups.setdefault(group, set())
+        is_first = not receivers
         receivers.add(receiver)
-        if len(receivers) == 1:
+        if is_first:
             await self._tell("SUBSCRIBE", group)
 
     async def leave(self, group: str, receiver: Receiver) -> None:
@@ -88,8 +89,11 @@ class Listener:
             pinged = reply is None
             if reply and reply[0] == b"message":
                 group, message = reply[1][prefix:].decode(), layer().deserialize(reply[2])
-                for receiver in self._groups.get(group, ()):
-                    receiver(group, message, len(reply[2]))
+                self.deliver(group, message, len(reply[2]))
+
+    def deliver(self, group: str, message: Json, size: int) -> None:
+        for receiver in self._groups.get(group, ()):
+            receiver(group, message, size)
 
     def _announce_return(self) -> None:
         once_each = {receiver: group for group, receivers in self._groups.items() for receiver in receivers}

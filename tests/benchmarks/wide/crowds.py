@@ -3,6 +3,7 @@
 import asyncio
 import statistics
 import time
+from itertools import starmap
 
 import aiohttp
 import orjson
@@ -13,6 +14,11 @@ from tests.benchmarks.workloads import cpu_seconds
 
 IDLE_SECONDS = 10
 STREAM_SECONDS = 10
+SOCKETS_PER_USER = 10
+NEW_USERS = """
+from sessions_app.actions.accounts import issue_token
+for n in range({}): print(issue_token(User.objects.create(username=f"watcher{{n}}")))
+"""
 
 
 async def in_turns(jobs, at_once=16):
@@ -61,12 +67,13 @@ async def fairness(system, model, scale):
     other = Client(server, await server.token("other"))
     await other.ask("Warm up.")
     session = await system.client.start(f"[[lead:{children} reader]]", model="load")
-    waits = []
+    waits, posts = [], []
     async with other.http:
         while (await system.client.get(session))["phase"] == "RUNNING":
             model.turns.clear()
             asked = time.monotonic()
             await other.start("Hello.")
+            posts.append((time.monotonic() - asked) * 1000)
             await eventually(lambda: model.turns, 120)
             waits.append((model.turns[0].started - asked) * 1000)
             await asyncio.sleep(0.1)
@@ -76,16 +83,21 @@ async def fairness(system, model, scale):
         "tries": len(waits),
         "median_ms": statistics.median(waits),
         "worst_ms": max(waits),
+        "worst_post_ms": max(posts),
     }
 
 
 async def watchers(system, model, scale, per_session=1):
     """From the model's write to the socket, for every token of streams at 20 tokens a second."""
-    client, sockets, delays = system.client, 500 * scale, []
-    sessions = await in_turns(client.start(None, model="ticker") for _ in range(sockets // per_session))
+    server, sockets, delays = system.client.server, 500 * scale, []
+    made = await server.command("shell", "-c", NEW_USERS.format(sockets // SOCKETS_PER_USER))
+    clients = [Client(server, token) for token in made.stdout.split() if token.startswith("rtn_")]
+    owners = clients * (SOCKETS_PER_USER // per_session)
+    ids = await in_turns(client.start(None, model="ticker") for client in owners)
+    sessions = list(zip(owners, ids, strict=True))
     window = [float("inf"), float("inf")]
 
-    async def subscribe(session):
+    async def subscribe(client, session):
         socket = await client.http.ws_connect("/ws/")
         await socket.send_json({"type": "subscribe", "sessionId": session})
         await socket.receive_json()
@@ -98,14 +110,16 @@ async def watchers(system, model, scale, per_session=1):
                 now, sent = time.monotonic(), map(float, orjson.loads(message.data)["data"]["text"].split())
                 delays.extend(now - moment for moment in sent if window[0] <= moment <= window[1])
 
-    connections = await in_turns(map(subscribe, sessions * per_session))
+    connections = await in_turns(starmap(subscribe, sessions * per_session))
     listeners = [asyncio.create_task(listen(socket)) for socket in connections]
-    await in_turns(client.say(session, "600") for session in sessions)
-    await asyncio.sleep(5 * scale)  # each start is announced to all the user's sockets, which is not timed
+    await in_turns(client.say(session, "600") for client, session in sessions)
+    await asyncio.sleep(2)
     window[:] = time.monotonic(), time.monotonic() + STREAM_SECONDS
     await asyncio.sleep(STREAM_SECONDS + 2 * scale)
     for listener in listeners:
         listener.cancel()
+    for client in clients:
+        await client.http.close()
     percentiles = statistics.quantiles(delays, n=100)
     counts = {"sockets": sockets, "sessions": len(sessions), "tokens": len(delays)}
     return counts | {"median_ms": percentiles[49] * 1000, "p99_ms": percentiles[98] * 1000}
