@@ -10,34 +10,44 @@ from . import git
 from .folder import Folder
 from .ledger import Step
 from .patches import git_id, git_mode, quoted
+from .repositories import Repository, repository_of
 from .store import Store
+from .types import WorkspaceError
 from .versions import as_file
 
 
-def name_for(copy: Folder) -> str:
-    return f"retinue/{copy.copy}"
+def repository_for(folder: Folder) -> Repository:
+    if repository := repository_of(folder):
+        return repository
+    raise WorkspaceError("Isolation needs a git repository, and this workspace is not in one. Leave it out.")
+
+
+def name_for(top: Folder, copy: Folder) -> str:
+    """Git allows no branch below another's name."""
+    return f"retinue{'-' if git.commit_of(top, 'refs/heads/retinue') else '/'}{copy.copy}"
 
 
 def keep(store: Store, folder: Folder, copy: Folder, work: dict[str, Step]) -> str:
     """The last commit is the work alone. Uncommitted changes that it built on are in one before it."""
-    branch, start = name_for(copy), store.fact(f"copy {copy.copy}")
+    top, _, prefix, _ = repository_for(folder)
+    branch, start = name_for(top, copy), store.fact(f"copy {copy.copy}")
     files = {
         path: (as_file(old), as_file(new))
         for path, (old, new) in work.items()
         if as_file(old) != as_file(new)
     }
     committed = {}
-    for entry in git.run(folder, "ls-tree", "-rz", start).split(b"\0")[:-1] if start else []:
+    for entry in git.run(top, "ls-tree", "-rz", start).split(b"\0")[:-1] if start else []:
         details, _, name = entry.partition(b"\t")
         committed[os.fsdecode(name)] = details.split()[2]
     uncommitted = {
         path: old
         for path, (old, _) in files.items()
         if (content := store.content(old)) is not None
-        and committed.get(path) != (git_id(content) if old else None)
+        and committed.get(prefix + path) != (git_id(content) if old else None)
     }
     ancestry = [f"from {start}\n"] if start else []
-    if earlier := git.commit_of(folder, f"refs/heads/{branch}"):  # an earlier run's work stays reachable
+    if earlier := git.commit_of(top, f"refs/heads/{branch}"):  # an earlier run's work stays reachable
         ancestry.append(f"merge {earlier}\n")
     commits = [("Uncommitted changes that the subagent started from", uncommitted)] if uncommitted else []
     commits.append(
@@ -50,19 +60,20 @@ def keep(store: Store, folder: Folder, copy: Folder, work: dict[str, Step]) -> s
             stream.write("".join([header, *ancestry]).encode())
             ancestry = []
             for path in sorted(versions, key=lambda path: bool(versions[path])):  # deletions first
-                _write_file(stream, store, copy, path, versions[path])
+                _write_file(stream, store, copy, prefix, path, versions[path])
         stream.write(b"done\n")
         stream.seek(0)
-        git.run(folder, "fast-import", "--quiet", "--done", stdin=stream, writes=True)
+        git.run(top, "fast-import", "--quiet", "--done", stdin=stream, writes=True)
     store.set_fact(f"branch {copy.copy}", branch)
     return branch
 
 
-def _write_file(stream: IO[bytes], store: Store, copy: Folder, path: str, version: str) -> None:
+def _write_file(stream: IO[bytes], store: Store, copy: Folder, prefix: str, path: str, version: str) -> None:
+    name = quoted(prefix + path)
     if not version:
-        stream.write(b"D %s\n" % quoted(path))
+        stream.write(b"D %s\n" % name)
         return
-    stream.write(b"M %s inline %s\n" % (git_mode(version), quoted(path)))
+    stream.write(b"M %s inline %s\n" % (git_mode(version), name))
     if (content := store.content(version)) is not None:
         stream.write(b"data %d\n%s\n" % (len(content), content))
         return

@@ -1,7 +1,8 @@
 """Private copies of a git workspace: making one, merging it back, or keeping its work on a branch.
 
-A copy is a repository of its own that borrows the workspace's objects, so nothing done in it can touch
-the user's index, branches or stash. It exists from when its fact is stored, whatever is on disk.
+A copy of a whole repository is one of its own that borrows the workspace's objects, so nothing done
+in it can touch the user's index, branches or stash. A copy exists from when its fact is stored, whatever
+is on disk.
 """
 
 import json
@@ -14,9 +15,10 @@ from pathlib import Path
 from . import branches, git, ledger, plans, tracking
 from .folder import Folder, parents, shown
 from .ledger import Step
+from .repositories import Repository
 from .snapshot import Snapshot, stored_versions
 from .store import Store
-from .types import Merge, WorkspaceError
+from .types import Merge
 from .versions import ABSENT, as_file, is_folder, mode_of
 
 
@@ -48,22 +50,18 @@ def make(store: Store, original: Snapshot, copy: Folder) -> None:
 
 def _make(store: Store, original: Snapshot, copy: Folder) -> None:
     source = original.folder
-    if not (common := git.common_folder(source.path)):
-        top = git.enclosing_repository(source)
-        cause = f"a subfolder of the one at {top}" if top else "not one"
-        raise WorkspaceError(
-            f"Isolation needs the top folder of a git repository, and this workspace is {cause}. "
-            "Leave isolation out."
-        )
+    repository = branches.repository_for(source)
     remove(store, copy)
     tracking.scan(store, original)
     os.makedirs(copy.path)
     versions = stored_versions(store, "")
     for path, version in sorted(versions.items()):
         if all(is_folder(versions.get(parent, ABSENT)) for parent in parents(path)):
-            _copy_entry(store, source, path, version, os.path.join(copy.path, path))
-    head = git.commit_of(source, "HEAD")
-    _make_repository(copy, Folder(common, common), head)
+            with suppress(PermissionError):  # the child could not have read it in the workspace either
+                _copy_entry(store, source, path, version, os.path.join(copy.path, path))
+    head = git.commit_of(repository.top, "HEAD")
+    if not repository.prefix:  # the history would show a subfolder's agent the folders beside it
+        _make_repository(copy, repository, head)
     Snapshot(copy).refresh(store)
     rows = [
         (_base(copy), os.fsencode(path), version)
@@ -95,12 +93,13 @@ def _copy_entry(store: Store, source: Folder, path: str, version: str, target: s
     os.chmod(target, stat.S_IMODE(mode))
 
 
-def _make_repository(copy: Folder, common: Folder, head: str) -> None:
+def _make_repository(copy: Folder, repository: Repository, head: str) -> None:
+    common = Folder(repository.common, repository.common)
     own, objects = Path(copy.path, ".git"), git.borrowed_objects(copy)
     objects.unlink(missing_ok=True)
     objects.symlink_to(f"{common.path}/objects")
     object_format = "sha256" if len(head) == 64 else "sha1"
-    branch = branches.name_for(copy)
+    branch = branches.name_for(repository.top, copy)
     git.run(
         copy,
         "--work-tree=.",
@@ -120,6 +119,8 @@ def _make_repository(copy: Folder, common: Folder, head: str) -> None:
         if content := common.read(name, 1 << 24):
             (own / name).write_bytes(content)
     if head:
+        names = ["--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"]
+        (own / "packed-refs").write_bytes(git.run(repository.top, "for-each-ref", *names))
         git.run(copy, "update-ref", "HEAD", head, writes=True)
         git.run(copy, "read-tree", head, writes=True)
 

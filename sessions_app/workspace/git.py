@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from . import sandbox
-from .folder import Folder, parents, within
+from .folder import Folder, within
 from .git_settings import parse_listing
 from .programs import find_program
+from .repositories import common_folder
 from .types import WorkspaceError
 
 TIMEOUT = 300
@@ -32,34 +33,6 @@ ENVIRONMENT = {
 @functools.cache
 def program() -> str:
     return find_program("git", package="git")
-
-
-def common_folder(root: str) -> str | None:
-    """Where the history is, if `root` is the top of a repository or of a linked worktree."""
-    own = f"{root}/.git"
-    if os.path.islink(own):
-        return None
-    if os.path.isdir(own):
-        return own if os.path.exists(f"{own}/HEAD") else None
-    if not (pointer := Folder(root, root).read(".git", 4096)).startswith(b"gitdir: "):
-        return None
-    private = os.path.realpath(os.path.join(root, os.fsdecode(pointer[8:].strip().replace(b"\0", b""))))
-    # A command can write any pointer, so believe only one whose target points back from outside.
-    back = os.fsdecode(Folder(private, private).read("gitdir", 4096).strip().replace(b"\0", b""))
-    if within(private, root) or os.path.normpath(os.path.join(private, back)) != own:
-        return None
-    return str(Path(private).parents[1]) if Path(private).parent.name == "worktrees" else None
-
-
-def enclosing_repository(folder: Folder) -> str:
-    """The top of the repository that the workspace is a subfolder of, if any."""
-    if not folder.copy and not os.path.lexists(f"{folder.path}/.git"):
-        for above in reversed(parents(folder.path)[1:]):
-            if above in folder.hidden:
-                break
-            if os.path.lexists(f"{above}/.git"):
-                return above
-    return ""
 
 
 def borrowed_objects(copy: Folder) -> Path:

@@ -28,7 +28,8 @@ def quoted(path: str) -> bytes:
     return name if escaped == name else b'"%s"' % escaped
 
 
-def patch(store: Store, authors: list[str]) -> bytes:
+def patch(store: Store, authors: list[str], prefix: str) -> bytes:
+    """Paths start at the repository's top, as in a subfolder `git apply` silently skips any others."""
     owners = set(authors)
     edits = [edit for edit in ledger.select(store, "copy = ''") if edit.author in owners]
     notes: list[bytes] = []
@@ -44,10 +45,10 @@ def patch(store: Store, authors: list[str]) -> bytes:
             notes.append(b"Left out, as it is too large: %s\n" % quoted(path))
             continue
         if before and (not after or stat.S_IFMT(mode_of(before)) != stat.S_IFMT(mode_of(after))):
-            removals += _file_patch(path, before, ABSENT, old, b"")
+            removals += _file_patch(prefix + path, before, ABSENT, old, b"")
             before, old = ABSENT, b""
         if after and (not before or old != new or git_mode(before) != git_mode(after)):
-            others += _file_patch(path, before, after, old, new)
+            others += _file_patch(prefix + path, before, after, old, new)
     return b"".join(notes + removals + others)
 
 

@@ -6,13 +6,15 @@ import functools
 import os
 import re
 import stat
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
-from . import git, sandbox
-from .folder import Folder, parents, shown, within
+from . import sandbox
+from .folder import Folder, shown
 from .processes import Process
 from .programs import find_program
+from .repositories import is_anchored, repository_of, rules_below
 from .text import printable
 from .tools import Glob, Grep
 from .types import WorkspaceError
@@ -21,7 +23,7 @@ MOST_LINES, MOST_CHARACTERS = 1000, 30_000
 MOST_ALTERNATIVES = 100
 TIMEOUT = 60
 OPTIONS = """--no-config --hidden --no-require-git --no-ignore-dot --no-ignore-global --no-messages
-    --no-ignore-messages --null"""
+    --no-ignore-messages --no-ignore-parent --ignore-file=/dev/stdin --null"""
 GREP_OPTIONS = "--line-number --with-filename --no-heading --crlf --max-columns=400 --max-columns-preview"
 BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
@@ -45,12 +47,10 @@ async def grep(folder: Folder, wanted: Grep) -> str:
     matches = _matcher(folder, wanted.glob or "*")
     results = _Results(lambda found: matches(found) or matches(found.removeprefix(f"{path}/")), b"\n")
     options = [*GREP_OPTIONS.split(), "--engine=auto", f"--regexp={wanted.pattern}"]
-    await _run(
-        folder,
-        [*options, *(["--multiline"] if re.search(r"\n|(?<!\\)\\n", wanted.pattern) else [])],
-        path,
-        results,
-    )
+    options.append(f"--max-count={MOST_LINES + 1}")  # or a log that the glob leaves out floods the worker
+    if re.search(r"\n|(?<!\\)\\n", wanted.pattern):
+        options.append("--multiline")
+    await _run(folder, options, path, results)
     return results.text("No matches.")
 
 
@@ -92,23 +92,30 @@ async def _run(folder: Folder, options: list[str], path: str, results: _Results)
     program = ripgrep() if ripgrep.cache_info().currsize else await asyncio.to_thread(ripgrep)
     excluded = [".git", *(f"/{re.escape(hidden[len(folder.path) + 1 :])}" for hidden in folder.hidden_inside)]
     options = [*OPTIONS.split(), *options, *(f"--glob=!{name}" for name in excluded)]
-    top = git.enclosing_repository(folder)
-    if not path and not top:
-        options.append("--no-ignore-parent")
     with ExitStack() as stack:
         box = stack.enter_context(sandbox.Sandbox()) if sandbox.is_available() else None
         if box:
             box.show_folder(folder, writable=False)
             box.show_program(program, folder)
-            for above in parents(folder.path) if top else []:
-                if within(above, top):
-                    box.show_if_there(f"{above}/.gitignore")
+        rules = stack.enter_context(tempfile.TemporaryFile())
+        rules.write("\n".join(_rules_from_above(folder, path)).encode(errors="replace"))
+        rules.seek(0)
         arguments = [program, *options, "--", f"./{path}"]
-        process = Process(arguments, sandbox=box, cwd=folder.path, env={}, on_output=results.add)
+        process = Process(arguments, sandbox=box, cwd=folder.path, env={}, on_output=results.add, stdin=rules)
     code = await process.finish(TIMEOUT)
     results.cut = results.cut or process.stopped
     if code and not results.found and results.complaint():
         raise WorkspaceError(f"The search failed: {results.complaint()}")
+
+
+def _rules_from_above(folder: Folder, path: str) -> Iterator[str]:
+    """Left to itself, ripgrep would also obey files above the repository, or miss those it cannot see."""
+    repository = repository_of(folder)
+    prefix = f"{path}/" if path else ""
+    for rule in rules_below(folder, prefix, repository.rules if repository else []) or []:
+        sign = "!" * rule.startswith("!")
+        pattern = rule.removeprefix(sign)
+        yield f"{sign}/{re.escape(prefix)}{pattern.removeprefix('/')}" if is_anchored(pattern) else rule
 
 
 def _matcher(folder: Folder, pattern: str) -> Callable[[str], bool]:

@@ -30,6 +30,7 @@ from .folder import Folder, shown
 from .premises import FAULTS, Premises, checked
 from .programs import MissingProgram
 from .reading import read_file
+from .repositories import repository_of
 from .store import Store
 from .tools import TOOLS, EditFile, Glob, Grep, ReadFile, Shell, WriteFile
 from .types import Access, Change, Merge, Outcome, Survey, WorkspaceError
@@ -59,7 +60,7 @@ class Workspace:
             "root": shown(root),
             "platform": f"{platform.system()} {platform.machine()}",
             "shell": shell.shell_program(),
-            "is_git": bool(git.common_folder(root)),
+            "is_git": repository_of(self.premises.folder) is not None,
             "has_sandbox": sandbox.is_available(),
             "conventions": conventions.gather(Path(root)),
         }
@@ -145,8 +146,10 @@ class Workspace:
 
     async def patch(self, *, authors: list[str]) -> str:
         """In base64, as files need not be UTF-8."""
+        repository = repository_of(self.premises.folder)
+        prefix = repository.prefix if repository else ""
         return await self.premises.locked(
-            lambda store: base64.b64encode(patches.patch(store, authors)).decode()
+            lambda store: base64.b64encode(patches.patch(store, authors, prefix)).decode()
         )
 
     async def forget(self, *, authors: list[str]) -> None:

@@ -112,7 +112,7 @@ async def test_shelving_keeps_every_runs_work(team, child):
 
 
 @pytest.mark.parametrize("sandbox", ["on", "off"])
-@pytest.mark.parametrize("kind", ["no commit", "linked worktree", "shallow", "sha256"])
+@pytest.mark.parametrize("kind", ["no commit", "linked worktree", "submodule", "shallow", "sha256"])
 async def test_other_kinds_of_repository(team, kind, sandbox, monkeypatch):
     monkeypatch.setenv("RETINUE_SANDBOX", sandbox)
     team.write({"f": "x\n"})
@@ -122,6 +122,9 @@ async def test_other_kinds_of_repository(team, kind, sandbox, monkeypatch):
         team.commit()
     if kind == "linked worktree":
         team.git("worktree", "add", "-q", "../other")
+    if kind == "submodule":
+        team.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(team.root), "inner")
+        team = Team(team.base, team.root / "inner")
     if kind == "shallow":
         team.git("clone", "-q", "--depth=1", f"file://{team.root}", "../other")
     if (team.base / "other").exists():
@@ -133,12 +136,42 @@ async def test_other_kinds_of_repository(team, kind, sandbox, monkeypatch):
     assert team.git("show", f"{await team.workspace.shelve(author='a', copy='c')}:f") == "y\n"
 
 
-async def test_what_is_not_the_top_of_a_repository_is_refused(team):
-    with pytest.raises(WorkspaceError, match="not one"):
+async def test_a_plain_folder_is_refused_even_if_a_repository_above_ignores_it(team):
+    with pytest.raises(WorkspaceError, match="not in one"):
         await team.workspace.isolate(copy="c")
+    team.write({".gitignore": "sub/"})
     team.commit()
-    with pytest.raises(WorkspaceError, match="subfolder"):
+    with pytest.raises(WorkspaceError, match="not in one"):
         await Team(team.base, team.root / "sub").workspace.isolate(copy="c")
+
+
+@pytest.mark.parametrize("sandbox", ["on", "off"])
+async def test_a_subfolder_of_a_repository(team, sandbox, monkeypatch):
+    monkeypatch.setenv("RETINUE_SANDBOX", sandbox)
+    team.write({"apps/web/f": "1\n", "apps/web/kept.log": "", "beside": "x"})
+    team.commit()
+    team.write({".gitignore": "*.log\n/apps/*/out/\n"})
+    web = Team(team.base, team.root / "apps/web")
+    assert (await web.workspace.survey())["is_git"]
+    for name in "cd":
+        agent = web.agent(name, copy=name, unsandboxed=True)
+        await agent.shell(f"echo {name} | tee f kept.log; mkdir out; touch out/x new.log")
+        assert await agent.does("glob", pattern="*") == "f"
+    assert await web.workspace.merge(key="m", author="c", copy="c") == CLEAN
+    assert {name: web.read(name) for name in web.tree()} == {"f": "c\n", "kept.log": "c\n"}
+    branch = (await web.workspace.merge(key="m", author="d", copy="d"))["branch"]
+    assert team.git("diff", "--name-only", "HEAD", branch) == "apps/web/f\napps/web/kept.log\n"
+    web.git("apply", "--reverse", input=await web.patch("c"))
+    assert web.read("f") == "1\n"
+
+
+async def test_a_copy_knows_the_branches_and_tags_and_cannot_move_them(team, child):
+    team.git("tag", "-am", "First", "v1")
+    team.git("branch", "retinue")
+    said = await child.shell("git describe && git diff --name-only retinue && git tag -d v1 >/dev/null")
+    assert said == "v1\nf\n[exit code 0]" and team.git("tag") == "v1\n"
+    await child.write("new", "work")
+    assert team.git("show", f"{await team.workspace.shelve(author='child', copy='c')}:new") == "work"
 
 
 @pytest.mark.parametrize("plant", ["echo 'gitdir: {}' > .git", "ln -s {} .git"])

@@ -55,3 +55,22 @@ async def test_a_subfolder_follows_its_repositorys_rules(team):
     assert await agent.does("glob", pattern="*.log") == "No files match."
     await agent.shell("touch y.log y.txt")
     assert list(agent.changes) == ["y.txt"]
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+async def test_rules_above_an_unrelated_folder_hide_nothing(team, in_git):
+    team.write({".gitignore": "*\n"})  # as in a home folder whose settings are kept in git
+    if in_git:
+        team.commit()
+    agent = Team(team.base, team.root / "src").agent(unsandboxed=True)
+    assert await agent.does("glob", pattern="*.py") == "b.py"
+    assert await agent.does("grep", pattern="needle", path="deep") == "deep/c.ts:2:needle"
+
+
+async def test_grep_in_a_folder_follows_the_rules_above_it_unless_they_ignore_it(team, agent):
+    team.write(
+        {".gitignore": "*.js\n/*/deep\nbuild/**\nbuild\n", "a (b)/deep/x": "needle", "a (b)/y": "needle"}
+    )
+    assert await agent.does("grep", pattern="needle", path="src") == "src/b.py:2:needle"
+    assert await agent.does("grep", pattern="needle", path="a (b)") == "a (b)/y:1:needle"
+    assert await agent.does("grep", pattern="needle", path="build") == "build/e.py:2:needle"
