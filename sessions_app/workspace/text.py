@@ -49,12 +49,16 @@ UTF8, WINDOWS = Encoding(b"", "utf-8"), Encoding(b"", "cp1252")
 
 
 def encoding_of(content: bytes) -> Encoding | None:
-    """None for a binary file. Text with no UTF-8 in it is taken a byte to a character, which loses none."""
+    """None for a binary file. Text that is mostly not UTF-8 is taken a byte to a character, losing none."""
     if content.startswith(ANY_MARK):
         return next(Encoding(mark, codec) for mark, codec in MARKS.items() if content.startswith(mark))
     if content.find(b"\0", 0, 8000) >= 0:  # git's own rule
         return None
-    return UTF8 if content.isascii() or not content.decode(errors="ignore").isascii() else WINDOWS
+    if content.isascii():
+        return UTF8
+    # In Shift-JIS or GBK, some bytes form UTF-8 by chance.
+    valid, plain = len(content.decode(errors="ignore").encode()), len(content.decode("ascii", "ignore"))
+    return UTF8 if valid - plain >= len(content) - valid else WINDOWS
 
 
 def printable(text: str) -> str:
@@ -132,9 +136,18 @@ def _restyle(old: str, new: str, usual: str) -> str:
     position = 0
     for start, end, new_start, new_end in hunks([printable(line) for line in old_lines], lines):
         count = new_end - new_start
-        kept += old_lines[position:start] + lines[new_start:new_end]
+        kept += old_lines[position:start] + _with_bytes_of(old_lines[start:end], lines[new_start:new_end])
         ends += old_ends[position:start] + (old_ends[start:end] + [usual] * count)[:count]
         position = end
     kept += old_lines[position:]
     ends = [*(ends + old_ends[position:])[:-1], ""]
     return "".join(line + end for line, end in zip(kept, ends, strict=True))
+
+
+def _with_bytes_of(old: list[str], new: list[str]) -> list[str]:
+    """A model copies the sign that it was shown for a byte that is no text, and means that byte."""
+    meant = re.findall("[\ud800-\udfff\ufffd]", "".join(old))
+    if len(meant) != sum(line.count("\ufffd") for line in new):
+        return new
+    signs = iter(meant)
+    return [re.sub("\ufffd", lambda _: next(signs), line) for line in new]

@@ -41,6 +41,28 @@ async def test_bytes_that_are_not_text_survive_a_rewrite(team, agent):
     assert (team.root / "f").read_bytes() == b"\xc3\xa9 \xff\nn\xc3\xa9w\n"
 
 
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "設定を読み込む。失敗したら終了".encode("shift_jis"),
+        "读取配置文件，失败时退出".encode("gbk"),
+        b"\xc3\xa9 \xff",
+    ],
+    ids=["shift-jis", "gbk", "stray byte"],
+)
+async def test_a_changed_line_keeps_its_bytes_in_any_encoding(team, agent, comment):
+    team.write({"f": b"x = one # %s\r\n" % comment})
+    line = await agent.read("f")
+    await agent.edit("f", line, line.replace("one", "two"))
+    await agent.write("f", (await agent.read("f")).replace("two", "three"))
+    assert (team.root / "f").read_bytes() == b"x = three # %s\r\n" % comment
+
+
+async def test_utf8_is_not_mixed_into_a_file_that_holds_some_by_chance(team, agent):
+    team.write({"f": "x # 读取配置文件，失败时退出".encode("gbk")})
+    assert "not UTF-8" in await agent.fails("edit_file", path="f", old_string="x", new_string="漢")
+
+
 async def test_text_that_the_encoding_cannot_hold_is_refused(team, agent):
     team.write({"f": b"caf\xe9"})
     assert "cp1252" in await agent.fails("edit_file", path="f", old_string="caf", new_string="漢")
