@@ -21,7 +21,8 @@ SYSTEM = (
 IN_HOME = """.pyenv .nvm .rustup .cargo/bin .rbenv .rvm .asdf .volta .bun/bin .deno/bin .sdkman/candidates
     .ghcup .opam .npm-global/bin .npm-global/lib go/bin sdk/go* .local/bin .local/lib .local/pipx/venvs
     .local/share/pipx/venvs .local/share/uv/python .local/share/uv/tools .local/share/mise .local/share/fnm
-    .local/share/pnpm .cache/ms-playwright"""
+    .local/share/pnpm .cache/ms-playwright .nodenv .goenv .jenv .tool-versions"""
+MOVABLE = ("PYENV_ROOT", "NVM_DIR", "RUSTUP_HOME", "JAVA_HOME", "GOROOT")  # each names a toolchain's folder
 DOWNLOADS = ".cargo/registry .cargo/git go/pkg/mod"
 PARTS = ("bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg")
 
@@ -34,7 +35,18 @@ def toolchains(home: str, search_path: str, network: bool) -> dict[str, str]:
     places = {path for name in names for path in glob.glob(f"{glob.escape(home)}/{name}")}
     for entry in filter(os.path.isabs, search_path.split(os.pathsep)):
         places.update(_installation(Path(os.path.normpath(entry)), home))
+    places.update(filter(os.path.isabs, (os.path.normpath(os.environ.get(name, "")) for name in MOVABLE)))
+    # Not all of PATH: in a workspace's own folder of programs, a command could plant a link.
+    for folder in ("/usr/local/bin", f"{home}/.local/bin", f"{home}/bin"):
+        for link in filter(os.path.islink, glob.glob(f"{glob.escape(folder)}/*")):
+            places.update(_linked_program(Path(os.path.realpath(link)), home))
     return _narrow(places, home)
+
+
+def _linked_program(program: Path, home: str) -> list[str]:
+    if not os.path.isfile(program) or not os.access(program, os.X_OK):
+        return []
+    return _installation(program.parent, home) if program.parent.name == "bin" else [str(program)]
 
 
 @functools.cache

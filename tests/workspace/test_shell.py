@@ -112,6 +112,25 @@ async def test_tools_under_home_work_and_the_rest_of_it_is_unseen(team, agent, m
     assert await agent.shell("one; two; three; grep -r private ~") == "1\n2\n3\n[exit code 1]"
 
 
+async def test_linked_programs_and_moved_toolchains_work(team, agent, monkeypatch):
+    home = Team(team.base, team.base / "home")
+    programs = {
+        "node/bin/one": ". ~/node/lib/one",
+        "notes/two": "echo 2",
+        "tools/pyenv/libexec/three": "echo 3",
+    }
+    home.write(programs | {"node/lib/one": "echo 1", "notes/diary": "private", ".local/bin/plain": ""})
+    for name in programs:
+        (home.root / name).chmod(0o755)
+    for name in ("node/bin/one", "notes/two", "notes/diary"):
+        (home.root / ".local/bin" / os.path.basename(name)).symlink_to(home.root / name)
+    monkeypatch.setenv("HOME", str(home.root))
+    monkeypatch.setenv("PYENV_ROOT", f"{home.root}/tools/pyenv")
+    monkeypatch.setenv("PATH", f"{home.root}/.local/bin:{os.environ['PATH']}")
+    said = await agent.shell("one; two; $PYENV_ROOT/libexec/three; grep -r private ~")
+    assert said == "1\n2\n3\n[exit code 1]"
+
+
 async def test_full_access_inherits_all_but_retinues_keys(team, monkeypatch):
     for name in ("RETINUE_SECRET_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "DJANGO_SETTINGS_MODULE"):
         monkeypatch.setenv(name, "own-key")
