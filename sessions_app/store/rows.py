@@ -6,7 +6,7 @@ several. Here each statement is built once, and its rows travel as one JSON para
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import orjson
@@ -17,6 +17,7 @@ from sessions_app.text import storable, to_json
 
 Row = TypeVar("Row", bound=models.Model)
 Convert = Callable[[Any], Any]
+STATEMENTS_KEPT = 256  # a group of writes may change any mix of columns, so there is no end to them
 
 
 def execute(sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
@@ -108,12 +109,12 @@ def table(model: type[models.Model]) -> Table:
     return Table(model)
 
 
-@cache
+@lru_cache(STATEMENTS_KEPT)
 def _listed(columns: tuple[str, ...]) -> str:
     return ", ".join(f'"{name}"' for name in columns)
 
 
-@cache
+@lru_cache(STATEMENTS_KEPT)
 def _source(of: Table, columns: tuple[str, ...]) -> str:
     if of.postgres:
         return f"SELECT {_listed(columns)} FROM json_populate_recordset(NULL::{of.name}, %s::json)"

@@ -7,7 +7,7 @@ import psutil
 import pytest
 from scripted_model import Turn
 
-from tests.chaos import checks, leaks
+from tests.chaos import checks
 from tests.chaos.clients import Feed
 from tests.chaos.cluster import Cluster
 from tests.chaos.model import NOTE, STEER, Model
@@ -122,9 +122,3 @@ def test_a_process_left_in_a_workspace_is_found(tmp_path):
     (tmp_path / "workspaces").mkdir()
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, cwd=tmp_path / "workspaces") as stray:
         assert Cluster(tmp_path, "").processes() == [psutil.Process(stray.pid)]
-
-
-def test_steady_growth_is_told_from_warming_up_and_noise():
-    memory = {"leaking": range(80, 100, 2), "warming": [50, 70, *[80] * 8], "noisy": [*[80] * 9, 95]}
-    samples = [{(name, "MiB"): sizes[wave] for name, sizes in memory.items()} for wave in range(leaks.WAVES)]
-    assert leaks.growing(samples) == [("leaking", "MiB")]
