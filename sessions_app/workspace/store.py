@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from . import diffs
+from . import text
 from .folder import GONE, Folder
 from .versions import (
     ABSENT,
@@ -119,8 +119,8 @@ class Store:
         if our in (old, their) or their == old:
             return version(mode, their if our == old else our)
         contents = [self.content(side, LARGEST_MERGED) for side in sides]
-        texts = [content for content in contents if content is not None and b"\0" not in content]
-        merged = diffs.merge(*texts) if len(texts) == len(sides) else None
+        kept = [content for content in contents if content is not None]
+        merged = text.merge(kept) if len(kept) == len(sides) else None
         return None if merged is None else self.keep(mode, merged)
 
     def collect(self) -> None:

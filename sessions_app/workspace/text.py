@@ -5,7 +5,7 @@ import re
 from bisect import bisect_left
 from typing import NamedTuple
 
-from .diffs import hunks
+from . import diffs
 from .types import WorkspaceError
 
 MARKS = {  # UTF-32's begins with UTF-16's, so it comes first
@@ -103,6 +103,20 @@ def edit(content: bytes, old: str, new: str, replace_all: bool) -> tuple[bytes, 
     return encoding.encode("".join(pieces) + text[position:]), len(places)
 
 
+def merge(sides: list[bytes]) -> bytes | None:
+    """Of a base and two versions of it. None if they conflict, or are not text."""
+    if not any(b"\0" in side for side in sides):
+        return diffs.merge(*sides)
+    encoding = encoding_of(sides[0])
+    if not encoding or not encoding.mark or any(encoding_of(side) != encoding for side in sides):
+        return None
+    try:  # in UTF-16 and UTF-32, a line does not end at a byte
+        merged = diffs.merge(*(encoding.decode(side).encode() for side in sides))
+    except (WorkspaceError, UnicodeError):
+        return None
+    return None if merged is None else encoding.encode(merged.decode())
+
+
 def _find(text: str, old: str, replace_all: bool) -> list[int]:
     if not old and text:
         raise WorkspaceError("old_string is empty. Give the text to replace, or use write_file.")
@@ -134,7 +148,7 @@ def _restyle(old: str, new: str, usual: str) -> str:
     kept: list[str] = []
     ends: list[str] = []
     position = 0
-    for start, end, new_start, new_end in hunks([printable(line) for line in old_lines], lines):
+    for start, end, new_start, new_end in diffs.hunks([printable(line) for line in old_lines], lines):
         count = new_end - new_start
         kept += old_lines[position:start] + _with_bytes_of(old_lines[start:end], lines[new_start:new_end])
         ends += old_ends[position:start] + (old_ends[start:end] + [usual] * count)[:count]
