@@ -47,7 +47,8 @@ class Folder:
 
     def resolve(self, name: str) -> str:
         """The relative path, free of symlinks, that `name` leads to."""
-        real = self._into_copy(os.path.realpath(self._into_copy(os.path.join(self.path, name))))
+        named = os.path.join(self.path, os.path.expanduser(name) if name.startswith("~/") else name)
+        real = self._into_copy(os.path.realpath(self._into_copy(named)))
         if not within(real, self.path):
             raise WorkspaceError(f"{name} is outside the workspace. Use a path under {self.root}.")
         path = real[len(self.path) :].lstrip("/")

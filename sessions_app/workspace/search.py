@@ -129,8 +129,9 @@ def _matcher(folder: Folder, pattern: str) -> Callable[[str], bool]:
         raise WorkspaceError(f"{pattern} is outside the workspace. Use a pattern relative to {folder.root}.")
     alternatives = []
     for choice in _expand(pattern + "**" if pattern.endswith("/") else pattern):
-        parts = choice.split("/") if "/" in choice else ["**", choice]
-        alternatives.append([part for part in parts if part not in ("", ".")])
+        for each in {choice, *re.split(r"[, ]+(?=\*)", choice)}:  # as in "*.js, *.ts"
+            parts = each.split("/") if "/" in each else ["**", each]
+            alternatives.append([part for part in parts if part not in ("", ".")])
     return lambda path: any(_matches(parts, path.split("/")) for parts in alternatives)
 
 

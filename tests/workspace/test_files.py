@@ -35,6 +35,22 @@ async def test_a_file_reads_edits_and_rewrites_the_same_however_it_was_saved(tea
     assert (team.root / "f").stat().st_mode & 0o777 == 0o751
 
 
+@pytest.mark.parametrize("saved", sorted(SAVED_AS.keys() - {"cr"}))
+async def test_an_undo_keeps_anothers_line_however_the_file_was_saved(team, agent, saved):
+    team.write({"f": SAVED_AS[saved]("one\ncafé\nthree\n")})
+    await agent.edit("f", "one", "1")
+    await team.agent("b").edit("f", "three", "3")
+    await team.workspace.undo(authors=["a"])
+    assert (team.root / "f").read_bytes() == SAVED_AS[saved]("one\ncafé\n3\n")
+
+
+async def test_a_tilde_means_the_home_folder(team, agent, monkeypatch):
+    monkeypatch.setenv("HOME", str(team.base))
+    assert "outside" in await agent.fails("write_file", path="~/.bashrc", content="x")
+    await agent.write("~/project/f", "x")
+    assert list(team.tree()) == ["f"]
+
+
 async def test_bytes_that_are_not_text_survive_a_rewrite(team, agent):
     team.write({"f": b"\xc3\xa9 \xff\nold\n"})
     await agent.write("f", (await agent.read("f")).replace("old", "néw"))

@@ -17,6 +17,7 @@ def files(team, request, monkeypatch):
     ("pattern", "found"),
     [
         ("*.py", "a.py src/b.py"),
+        ("*.ts, *.py", "a.py src/b.py src/deep/c.ts"),
         ("./*.py", "a.py"),
         ("src/**/*.{py,ts}", "src/b.py src/deep/c.ts"),
         ("src/[id].js", "src/[id].js"),
