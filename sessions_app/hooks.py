@@ -32,7 +32,7 @@ class Plugin(Protocol):
     def replied(
         self, tx: "Tx", session: "Session", reply: "Message | None", usage: "Usage", cost: float | None
     ) -> None:
-        """A model's reply has been saved, or with no `reply`, a summary paid for."""
+        """A model's reply has been saved, or with no `reply`, another call paid for."""
 
     def recovering(self, tx: "Tx", session: "Session", underway: bool) -> None:
         """The session has lost its worker, or has found the next."""
@@ -43,8 +43,10 @@ class Plugin(Protocol):
     def take_results(self, tx: "Tx", session: "Session") -> "list[Message]":
         """Mark the session's unread results as read, and return a notice for each."""
 
-    def shorten(self, message: "Message", limit: int) -> str | None:
-        """The message with each result in it cut to `limit` characters, if it holds any."""
+    def holds_results(self, message: "Message") -> bool: ...
+
+    def shorten(self, message: "Message", limit: int) -> str:
+        """The message with each result that it holds cut to `limit` characters."""
 
     def summary_note(self, session: "Session") -> str:
         """What the model must still know after its history is summarised."""

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 class Subagents:
     """The tools bring the whole agent loop with them, so only a worker imports them."""
 
+    holds_results = staticmethod(reports.holds_results)
     shorten = staticmethod(reports.shorten)
 
     @cached_property

@@ -14,6 +14,8 @@ from .models import SubagentExecution
 
 WHOLE_RESULT = 30_000
 LATEST_OUTPUT = 2000
+TERSE_BELOW = 400
+ESSENTIALS = {"task_id", "status", "result", "next_offset"}
 LISTED_FILES = 50
 REPORTING_TOOLS = ("wait_subagents", "delegate", "delegate_followup", "check_subagent")
 
@@ -70,17 +72,27 @@ def notice(tx: Tx, parent: Session, report: Json) -> Message:
     ]
     heading = "\n".join(filter(None, lines))
     content = heading + report["result"] + (f"\n\n[{report['cut']}]" if "cut" in report else "")
-    where = {"task_id": report["task_id"], "start": len(heading), "length": len(report["result"])}
+    where = {name: report[name] for name in ("task_id", "status")}
+    where |= {"start": len(heading), "length": len(report["result"])}
     return new_message(tx, parent, Role.USER, content, private={"result": where})
 
 
-def shorten(message: Message, limit: int) -> str | None:
+def holds_results(message: Message) -> bool:
+    reported = message.metadata.get("tool") in REPORTING_TOOLS and "failed" not in message.metadata
+    return reported or "result" in message.private
+
+
+def shorten(message: Message, limit: int) -> str:
+    """At a low limit the words around each result would outweigh it, so they go too."""
+    terse = limit < TERSE_BELOW
     if where := message.private.get("result"):
+        start, task_id = where["start"], where["task_id"]
+        if terse:
+            more = f" [check_subagent(task_id={task_id}, offset={limit})]" * (where["length"] > limit)
+            return f"[Task {task_id} {where['status']}] {message.content[start : start + limit]}{more}"
         if where["length"] <= limit:
             return message.content
-        return f"{message.content[: where['start'] + limit]}\n\n[{_read_on(where['task_id'], limit)['cut']}]"
-    if message.metadata.get("tool") not in REPORTING_TOOLS or "failed" in message.metadata:
-        return None
+        return f"{message.content[: start + limit]}\n\n[{_read_on(task_id, limit)['cut']}]"
     answer = orjson.loads(message.content)
     for report in answer.get("background_subagents", [answer]):
         if len(report.get("result", "")) > limit:
@@ -88,7 +100,12 @@ def shorten(message: Message, limit: int) -> str | None:
             report |= _read_on(report["task_id"], report.get("offset", 0) + limit)
         if "latest_output" in report:
             report["latest_output"] = report["latest_output"][:limit]
-    return to_json(answer)
+        if terse:
+            for name in report.keys() - ESSENTIALS:
+                del report[name]
+    return to_json(
+        answer | {"cut": "Read on with check_subagent(task_id, offset=next_offset)."} if terse else answer
+    )
 
 
 def _read_on(task_id: int, offset: int) -> Json:

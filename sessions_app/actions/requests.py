@@ -12,7 +12,7 @@ from django.db.models import Q
 
 from sessions_app import catalog
 from sessions_app.errors import Conflict, Forbidden, NotFound, Rejected, TooLarge
-from sessions_app.models import Compaction, Message, Mode, Permission, Phase, Session, SessionType
+from sessions_app.models import Message, Mode, Permission, Phase, Session, SessionType, Wait
 from sessions_app.store.frames import frame_text
 from sessions_app.store.layer import user_group
 from sessions_app.store.rows import table
@@ -157,7 +157,8 @@ def delete(session: Session) -> None:
 def _deliver(tx: Tx, session: Session, content: str, event_id: str | None = None) -> None:
     session.title = session.title or clean_title(content)
     receive(tx, session, content, event_id)
-    wake(tx, session)
+    if session.waiting_for != Wait.PROVIDER:  # or else it is read at the next attempt, which is not hurried
+        wake(tx, session)
 
 
 def _copy_history(tx: Tx, main: Session, side: Session) -> None:
@@ -167,11 +168,9 @@ def _copy_history(tx: Tx, main: Session, side: Session) -> None:
         message.session_id, message.seq, message.event_id = side.pk, None, None
         message.private.pop("seen", None)
         tx.add(message)
-    if source.compaction:
-        kept = {
-            name: getattr(source.compaction, name) for name in ("summary", "cut_before", "cut_to", "window")
-        }
-        tx.add(Compaction(session_id=side.pk, start=main.history_start, **kept))
+    if compaction := source.compaction:
+        compaction.session_id, compaction.seen = side.pk, {}
+        tx.add(compaction)
     side.history_length, side.history_start = main.history_length, main.history_start
     side.open_calls = dict(main.open_calls)
     for call_id in main.open_calls:

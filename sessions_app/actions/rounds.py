@@ -78,13 +78,17 @@ def save_reply(tx: Tx, session: Session, reply: Reply, cost: float | None, conti
         session.open_calls[call["id"]] = {"tool": call["name"], "position": session.history_length}
         session.history_length += 1
     session.answered = not reply.tool_calls and not reply.truncated
-    _spend(tx, session, reply.usage, cost)
+    if session.retrying:
+        session.retrying = None
+        announce(tx, session)
+    usage.count(tx, session, reply.usage, cost)
     hooks.plugin.replied(tx, session, message, reply.usage, cost)
     return [message, *_notify(tx, session, GO_ON if reply.truncated and not reply.tool_calls else "")]
 
 
-def save_summary_usage(tx: Tx, session: Session, used: Usage, cost: float | None) -> None:
-    _spend(tx, session, used, cost)
+def save_usage(tx: Tx, session: Session, used: Usage, cost: float | None) -> None:
+    """For a model call that is paid for but is no round."""
+    usage.count(tx, session, used, cost)
     hooks.plugin.replied(tx, session, None, used, cost)
 
 
@@ -118,13 +122,6 @@ def back_off(tx: Tx, session: Session, fault: Transient) -> None:
     }
     session.ready_at = None  # input that came meanwhile can wait for the next attempt
     park(tx, session, Wait.PROVIDER, again)
-
-
-def _spend(tx: Tx, session: Session, used: Usage, cost: float | None) -> None:
-    usage.count(tx, session, used, cost)
-    if session.retrying:
-        session.retrying = None
-        announce(tx, session)
 
 
 def _notify(tx: Tx, session: Session, text: str) -> list[Message]:

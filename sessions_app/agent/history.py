@@ -2,45 +2,14 @@
 
 from collections import Counter
 
-from sessions_app import hooks
 from sessions_app.actions.claims import Claim
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.types import Endpoint, ToolCall, Turn
 from sessions_app.models import Briefing, Message
-from sessions_app.text import to_json
+
+from .turns import is_input, summary_turn, turn_of
 
 BYTES_PER_TOKEN = 4
-SUMMARY_HEADING = (
-    "[Retinue] The conversation since the first message was too long to keep. This summarises it:\n\n"
-)
-
-
-def cut(text: str, limit: int) -> str:
-    """Keep the start and the end."""
-    if len(text) <= limit + 100:
-        return text
-    head, tail = limit - limit // 3, len(text) - limit // 3
-    return f"{text[:head]}\n[{tail - head} characters left out to fit the context]\n{text[tail:]}"
-
-
-def turn_of(message: Message, limit: int = 0) -> Turn:
-    """With a `limit`, each long part of the message is cut to about that many characters."""
-    content, calls = message.content, message.tool_calls
-    if limit:
-        content = hooks.plugin.shorten(message, limit) or cut(content, limit)
-        calls = [
-            call
-            if len(call["arguments"]) <= limit
-            else call | {"arguments": to_json({"left_out": "too long"})}
-            for call in calls
-        ]
-    if message.role == "TOOL":
-        return Turn("tool", content, tool_call_id=message.tool_call_id, is_error="failed" in message.metadata)
-    if message.role == "USER":
-        return Turn("user", content)
-    return Turn(
-        "assistant", content, calls, reasoning=message.reasoning, opaque=message.private.get("opaque", {})
-    )
 
 
 class History:
@@ -59,9 +28,10 @@ class History:
         self._early: dict[int, Message] = {}
         messages = claim.messages
         if compaction:
+            self.seen.update(compaction.seen)
             self.add(messages[:1])
             if compaction.summary:
-                self.conversation.append(Turn("user", SUMMARY_HEADING + compaction.summary))
+                self.conversation.append(summary_turn(compaction.summary, compaction.other_limit))
             self._next, messages = compaction.start, messages[1:]
         self.add(messages)
         self.repeats = 0  # whoever saved those has acted on them
@@ -70,18 +40,27 @@ class History:
         """Results may come in any order, and wait here for those before them."""
         self._early.update((message.position or 0, message) for message in messages)
         while message := self._early.pop(self._next, None):
-            old = self.compaction is not None and 0 < self._next < self.compaction.cut_before
-            self.conversation.append(
-                turn_of(message, self.compaction.cut_to if self.compaction and old else 0)
-            )
+            compacted = self.compaction and 0 < self._next < self.compaction.cut_before
             self._next += 1
+            turn = turn_of(message, self._limit_for(message) if compacted else 0)
             if message.role == "ASSISTANT":
-                self._note_reply(message, old)
-            elif message.role == "TOOL":
+                self.conversation.append(turn)
+                self._note_reply(message, bool(compacted))
+            elif message.role == "USER":
+                self.conversation.append(turn)
+                if message.seq:
+                    self._failures.clear()
+            elif message.tool_call_id in self.last_calls:
+                self.conversation.append(turn)
                 self._note_result(message)
-            elif message.seq:
-                self._failures.clear()
-                self.cut_off = 0
+            elif is_input(message):  # its call is in the summary, so it can be no tool's turn
+                self.conversation.append(
+                    Turn("user", f"[Retinue] {message.metadata['tool']} gave: {turn.content}")
+                )
+
+    def _limit_for(self, message: Message) -> int:
+        assert self.compaction
+        return self.compaction.input_limit if is_input(message) else self.compaction.other_limit
 
     @property
     def tokens(self) -> int:

@@ -16,7 +16,7 @@ from sessions_app.actions.runner import park_run
 from sessions_app.errors import Rejected, Superseded, ToolError
 from sessions_app.llm import prices
 from sessions_app.llm.conversation import Conversation
-from sessions_app.llm.types import Endpoint, Overflow, Refused, Reply, ToolCall, Transient
+from sessions_app.llm.types import Endpoint, Overflow, Refused, Reply, ToolCall, Transient, Usage
 from sessions_app.models import Briefing
 from sessions_app.workspace.types import WorkspaceError
 
@@ -70,6 +70,8 @@ class Run:
             if not await self.journal.write(park_run, waiting.reason):
                 raise Superseded from None
         except Transient as fault:
+            if fault.usage:
+                self._pay(fault.usage)
             await self.journal.write(rounds.back_off, fault)
         except (Refused, Rejected, WorkspaceError) as error:
             await self.journal.write(ending.fail, str(error))
@@ -81,12 +83,15 @@ class Run:
                 await finish_calls(self)
             if answered and self.session.copy:
                 await isolation.merge(self)
-            if await self.journal.write(rounds.next_round, answer, self._check_progress()) is None:
+            warning = "" if answered else self._check_progress()
+            if await self.journal.write(rounds.next_round, answer, warning) is None:
                 return
             continues = self.history.cut_off > 0
             reply = await self._ask()
             self._name_calls(reply.tool_calls)
             self.journal.defer(rounds.save_reply, reply, prices.cost(self.endpoint, reply.usage), continues)
+            if reply.truncated and (self.history.cut_off + 1) % MOST_CUT_OFF == 0:
+                raise Refused(f"The output limit cut off {MOST_CUT_OFF} replies in a row. Retry to go on.")
             self.round += 1
             self.open_calls, self.call_progress = {call["id"]: call for call in reply.tool_calls}, {}
             answered, answer = not (reply.tool_calls or reply.truncated), None if continues else reply.text
@@ -111,8 +116,11 @@ class Run:
         """A model call that is paid for but is no round."""
         await self.check_budget()
         reply = await self._complete(conversation)
-        self.journal.defer(rounds.save_summary_usage, reply.usage, prices.cost(self.endpoint, reply.usage))
+        self._pay(reply.usage)
         return reply
+
+    def _pay(self, usage: Usage) -> None:
+        self.journal.defer(rounds.save_usage, usage, prices.cost(self.endpoint, usage))
 
     async def _complete(self, conversation: Conversation, **listeners: Any) -> Reply:
         urgent = self.session.root_id == self.session.pk
@@ -194,8 +202,4 @@ class Run:
         repeats, self.history.repeats = self.history.repeats, 0
         if repeats >= STOP_AT_REPEATS:
             raise Refused(f"The agent was stopped after repeating the same failing call {repeats} times.")
-        if self.history.cut_off >= MOST_CUT_OFF:
-            raise Refused(
-                f"The output limit cut off {MOST_CUT_OFF} replies in a row. Send a message to go on."
-            )
         return REPEATING.format(repeats) if repeats >= WARN_AT_REPEATS else ""

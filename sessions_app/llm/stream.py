@@ -114,11 +114,12 @@ class Reader(ABC):
         self._hand_on(last=True)
         text, reasoning = "".join(self.text.pieces), "".join(self.reasoning.pieces)
         if not (calls or truncated or text.strip()):
-            raise Transient("The provider sent an empty reply.")
+            empty = Transient("The provider sent an empty reply.")
+            empty.usage = self.usage
+            raise empty
         if truncated and calls and not calls[-1]["arguments"].strip():
-            calls[-1]["arguments"] = (
-                "{"  # it was cut before its arguments, and must not run as if it had none
-            )
+            # It was cut before its arguments, and must not run as if it had none.
+            calls[-1]["arguments"] = "{"
         reply = Reply(text, reasoning, calls, self.usage, opaque, truncated)
         self._estimate_missing_usage(reply)
         return reply

@@ -66,6 +66,8 @@ class ProviderError(Exception):
 class Transient(ProviderError):
     """Worth another attempt."""
 
+    usage: Usage | None = None  # if the attempt was charged for
+
     def __init__(self, message: str, retry_after: float | None = None, rate_limited: bool = False) -> None:
         super().__init__(message)
         self.retry_after, self.rate_limited = retry_after, rate_limited

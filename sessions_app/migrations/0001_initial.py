@@ -415,7 +415,9 @@ class Migration(migrations.Migration):
                 ("start", models.IntegerField()),
                 ("summary", sessions_app.models.fields.Text()),
                 ("cut_before", models.IntegerField(default=0)),
-                ("cut_to", models.IntegerField(default=0)),
+                ("input_limit", models.IntegerField(default=0)),
+                ("other_limit", models.IntegerField(default=0)),
+                ("seen", sessions_app.models.fields.JsonText(default=dict)),
                 ("window", models.IntegerField(null=True)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (

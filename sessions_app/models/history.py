@@ -78,8 +78,10 @@ class Compaction(models.Model):
     session = models.ForeignKey(Session, models.CASCADE, related_name="compactions")
     start = models.IntegerField()
     summary = Text()
-    # What stands before `cut_before` is shown to the model cut to `cut_to` characters.
+    # Before position `cut_before`, the model sees each part cut to a limit in characters, if not 0.
     cut_before = models.IntegerField(default=0)
-    cut_to = models.IntegerField(default=0)
+    input_limit = models.IntegerField(default=0)  # for the user's messages and subagents' results
+    other_limit = models.IntegerField(default=0)
+    seen = JsonText(default=dict)  # fingerprints of the files that the agent had read or written
     window = models.IntegerField(null=True)  # in tokens, if a refusal gave it away
     created_at = models.DateTimeField(default=timezone.now)

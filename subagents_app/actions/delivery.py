@@ -28,7 +28,7 @@ def child_ended(tx: Tx, child: Session, answer: str) -> None:
     parent.unread_results += 1
     if execution.background:
         _show_card(tx, parent, execution)
-    if not parent.running_children or awaited == Awaited.ANY or (awaited and not parent.awaited_children):
+    if not parent.running_children or (awaited and _ends_wait(parent, execution, awaited)):
         if parent.waiting_for_subagents:
             wake(tx, parent)
         elif parent.worker:
@@ -62,6 +62,13 @@ def parent_stopped(tx: Tx, parent: Session) -> None:
     more = f" and {len(running) - LISTED_IN_NOTICE} more" if len(running) > LISTED_IN_NOTICE else ""
     notice = f"[Retinue] This session was stopped, which cancelled these subagents: {listed}{more}. "
     receive(tx, parent, notice + "They will not report. subagent_followup can start one again.", shown=False)
+
+
+def _ends_wait(parent: Session, execution: SubagentExecution, awaited: str) -> bool:
+    if awaited == Awaited.ANY or not parent.awaited_children:
+        return True
+    # Delegates of the same round are counted as awaited too, so only the wait itself can tell.
+    return execution.background and any("task_id" in call for call in parent.open_calls.values())
 
 
 def _fate_of_copy(child: Session) -> str:

@@ -20,6 +20,7 @@ class ChangedFile:
     deleted: int
     author_count: int
     doubts: int
+    strays: int  # changes that are not in the workspace
     first: int  # the ids of its first and last change
     last: int
     kind: str = FileChange.Type.MODIFIED
@@ -36,6 +37,7 @@ def changed_files(session: Session, page_number: int) -> dict[str, Any]:
     by_path = changes.values("path").annotate(
         author_count=Count("id"),
         doubts=Count("id", filter=Q(uncertain=True)),
+        strays=Count("id", filter=Q(unmerged=True)),
         first=Min("id"),
         last=Max("id"),
         **sums,

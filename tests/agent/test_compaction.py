@@ -165,3 +165,64 @@ async def test_reported_usage_near_a_well_known_models_window_brings_a_summary(a
 
     assert await api.ask("[[reader]]", model="openai:gpt-4o") == "Done."
     assert [allows_no_call(turn) for turn in model.turns] == [False, False, False, True, False]
+
+
+def summarising(model, window, moves):
+    """The role `lead`, which makes these moves in turn whatever its history has become, and then answers."""
+    moves = list(moves)
+
+    @model.role
+    async def lead(turn):
+        if refusal := too_long(turn, window):
+            return refusal
+        if allows_no_call(turn):
+            return Reply("Notes.")
+        return moves.pop(0) if moves else Reply("Done.")
+
+
+@pytest.mark.parametrize("waits", [True, False], ids=["waited", "notices"])
+async def test_none_of_many_small_results_is_dropped(api, model, waits):
+    long_reports(model, 1000)
+    spawns = [spawn(f"writer:{n}") for n in range(200)]
+    summarising(model, 40_000, [use(*spawns, *[call("wait_subagents")] * waits)])
+    assert await api.ask("[[lead]]") == "Done."
+    read = {
+        n
+        for t in model.turns_of("lead")
+        if len(t.text) <= 40_000
+        for n in re.findall(r"START\((\d+)", t.text)
+    }
+    assert len(read) == 200
+
+
+@pytest.mark.parametrize("beside", ["reply", "file"])
+async def test_a_result_that_fits_alone_stays_whole(api, model, workspace, beside):
+    long_reports(model, 25_000)
+    (workspace / "big.txt").write_text("filler filler\n" * 1500)
+    calls = [call("delegate", agent_type="worker", task="[[writer:a]]")]
+    reply = (
+        Reply("musing " * 3000, calls)
+        if beside == "reply"
+        else use(*calls, call("read_file", path="big.txt"))
+    )
+    summarising(model, 36_000, [reply])
+    assert await api.ask("[[lead]]") == "Done."
+    assert "x" * 25_000 + "END(a)" in last(model, "lead").text
+
+
+async def test_a_single_round_is_summarised_and_its_files_stay_known(api, model, workspace):
+    overflow = Reply("This model's maximum context length is 100000 tokens.", status=400)
+    writes = [use(call("write_file", path="a.txt", content=text)) for text in ("one", "two")]
+    summarising(model, 10**6, [writes[0], overflow, writes[1]])
+    assert await api.ask("[[lead]]") == "Done."
+    assert "Notes." in last(model, "lead").text and (workspace / "a.txt").read_text() == "two"
+
+
+async def test_results_are_cut_to_a_stated_window_without_a_refusal(alone, model):
+    long_reports(model, 20_000)
+    summarising(model, 10**6, [use(*(spawn(f"writer:{n}") for n in range(6))), use(call("wait_subagents"))])
+    alone.server.env["RETINUE_CONTEXT_WINDOW"] = "10000"
+    await alone.server.start()
+    assert await alone.ask("[[lead]]") == "Done."
+    assert max(len(json.dumps(turn.body)) for turn in model.turns) <= 41_000
+    assert len({n for turn in model.turns_of("lead") for n in re.findall(r"START\((\d)", turn.text)}) == 6

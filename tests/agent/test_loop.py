@@ -181,3 +181,73 @@ async def test_only_changes_that_were_merged_count_as_in_the_workspace(api, mode
     assert await unmerged() == [False, True]
     assert await api.post(f"/sessions/{session}/undo") == {"undone": ["note.txt"]}
     assert await unmerged() == [True]
+
+
+async def test_endless_cut_off_replies_fail_the_session_and_a_retry_goes_on(api, model):
+    @model.role
+    async def wordy(turn):
+        return Reply("more ", finish_reason="length") if len(model.turns) <= 52 else Reply("The end.")
+
+    session = await api.start("[[wordy]]")
+    assert "50 replies in a row" in (await api.ended(session))["error"] and len(model.turns) == 50
+    await api.post(f"/sessions/{session}/retry")
+    assert await api.answer(session) == "The end."
+
+
+async def test_steering_a_child_in_mid_reply_keeps_the_start_of_its_result(api, model):
+    steered = asyncio.Event()
+
+    @model.role
+    async def child(turn):
+        if "Be brief." in turn.text:
+            return Reply("two)")
+        await steered.wait()
+        return Reply("RESULT(one ", finish_reason="length")
+
+    @model.role
+    async def lead(turn):
+        if turn.step == 0:
+            return use(spawn("child"))
+        if turn.step == 1:
+            await eventually(lambda: model.turns_of("child"))
+            child = results(turn, "spawn_subagent")[0]["child_session_id"]
+            return use(call("subagent_followup", child_session_id=child, task="Be brief."))
+        steered.set()
+        return Reply(f"seen {turn.text.count('RESULT(one two)')}")
+
+    assert await api.ask("[[lead]]") == "seen 1"
+
+
+async def test_a_wait_between_two_delegates_ends_with_its_own_children(api, model):
+    gates = held(model)
+    first, second = (call("delegate", agent_type="worker", task=f"[[held:{name}]]") for name in "ab")
+    script(model, "lead", [spawn("held:c"), first, call("wait_subagents"), second])
+    await api.parked(await api.start("[[lead]]"))
+    gates["c"].set()
+    await eventually(lambda: model.turns_of("held", "b"))
+
+
+async def test_empty_replies_count_against_the_budget(api, model):
+    @model.role
+    async def mute(turn):
+        return Reply("")
+
+    state = await api.ended(await api.start("[[mute]]", token_budget=200))
+    assert "budget" in state["error"] and len(model.turns) == 2
+
+
+async def test_a_message_does_not_cut_a_retry_after_short(api, model):
+    @model.role
+    async def busy(turn):
+        return (
+            Reply("Done.")
+            if len(model.turns) > 1
+            else Reply("busy", status=503, headers={"Retry-After": "2"})
+        )
+
+    session = await api.start("[[busy]]")
+    await api.until(session, lambda state: state["retrying"])
+    await api.say(session, "Hurry.")
+    await api.answer(session)
+    first, second = model.turns
+    assert second.started - first.ended >= 1.9 and "Hurry." in second.text

@@ -1,0 +1,52 @@
+"""A saved message as the model sees it, whole or cut."""
+
+from sessions_app import hooks
+from sessions_app.llm.types import Turn
+from sessions_app.models import Message
+from sessions_app.text import to_json
+
+SHORTEST_SUMMARY = 2000
+SUMMARY_HEADING = (
+    "[Retinue] The conversation since the first message was too long to keep. This summarises it:\n\n"
+)
+
+
+def is_input(message: Message) -> bool:
+    """Whether it comes from the user or holds subagents' results."""
+    return message.role == "USER" or hooks.plugin.holds_results(message)
+
+
+def cut(text: str, limit: int) -> str:
+    """Keep the start and the end."""
+    if len(text) <= limit + 100:
+        return text
+    head, tail = limit - limit // 3, len(text) - limit // 3
+    return f"{text[:head]}\n[{tail - head} characters left out to fit the context]\n{text[tail:]}"
+
+
+def turn_of(message: Message, limit: int = 0) -> Turn:
+    """With a `limit`, each long part of the message is cut to about that many characters."""
+    content, calls = message.content, message.tool_calls
+    if limit:
+        content = (
+            hooks.plugin.shorten(message, limit)
+            if hooks.plugin.holds_results(message)
+            else cut(content, limit)
+        )
+        calls = [
+            call
+            if len(call["arguments"]) <= limit
+            else call | {"arguments": to_json({"left_out": "too long"})}
+            for call in calls
+        ]
+    if message.role == "TOOL":
+        return Turn("tool", content, tool_call_id=message.tool_call_id, is_error="failed" in message.metadata)
+    if message.role == "USER":
+        return Turn("user", content)
+    return Turn(
+        "assistant", content, calls, reasoning=message.reasoning, opaque=message.private.get("opaque", {})
+    )
+
+
+def summary_turn(summary: str, limit: int = 0) -> Turn:
+    return Turn("user", SUMMARY_HEADING + (cut(summary, max(limit, SHORTEST_SUMMARY)) if limit else summary))
