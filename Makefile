@@ -11,7 +11,7 @@ COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --generate-h
 RUNTIME := $(VENV)/.requirements
 TOOLS := $(VENV)/.requirements-dev
 
-.PHONY: run install test test-postgres lint real-model demo bench chaos lock browser
+.PHONY: run install test test-postgres lint real-model demo bench bench-wide chaos lock browser
 
 run: install
 	@exec $(BIN)/retinue serve $(ARGS)
@@ -40,6 +40,9 @@ demo: $(TOOLS)
 
 bench: $(TOOLS)
 	PATH="$(BIN):$$PATH" python -m tests.benchmarks $(ARGS)
+
+bench-wide: $(TOOLS)
+	PATH="$(BIN):$$PATH" python -m tests.benchmarks.wide $(ARGS)
 
 chaos: $(TOOLS)
 	PATH="$(BIN):$$PATH" python -m tests.chaos $(ARGS)
