@@ -5,7 +5,7 @@ from .folder import Folder, parents, shown
 from .ledger import Edit, Step
 from .store import Store
 from .types import Change, WorkspaceError
-from .versions import ABSENT, as_file, is_folder
+from .versions import ABSENT, as_file, digest_of, is_folder
 
 NOBODY = ""  # the author of a folder that was undone while it still held others' files
 
@@ -33,6 +33,7 @@ def undo(store: Store, folder: Folder, authors: list[str], path: str | None) -> 
         raise WorkspaceError(
             f"Nothing was undone, as that would destroy a later edit to {', '.join(refused)}."
         )
+    _spare_only_copies(store, plan.steps, everyones)
     plan.add_missing_folders(folder)
     plans.carry_out(store, folder, plan)
     left = [(name, now) for name, (now, target) in plan.steps.items() if not target and folder.stat(name)]
@@ -40,6 +41,15 @@ def undo(store: Store, folder: Folder, authors: list[str], path: str | None) -> 
         store, [Edit(None, "", NOBODY, "", name, ABSENT, now) for name, now in left if is_folder(now)]
     )
     return ledger.net_changes(store, chosen)
+
+
+def _spare_only_copies(store: Store, steps: dict[str, Step], history: list[Edit]) -> None:
+    earlier = {digest_of(edit.before) for edit in history}
+    for path, (now, _) in steps.items():
+        if digest_of(now) in earlier and store.content(now) is None:
+            raise plans.Blocked(
+                path, "was moved here, and is too large to keep a copy of. Move it back yourself"
+            )
 
 
 def _without(store: Store, version: str, steps: list[Step]) -> str | None:

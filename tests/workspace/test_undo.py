@@ -161,8 +161,9 @@ async def test_a_refused_undo_keeps_a_moved_file_that_is_too_large_to_restore(te
     monkeypatch.setattr("sessions_app.workspace.store.LARGEST_KEPT", 10)
     team.write({"data.bin": "the only copy"})
     await agent.shell("mv data.bin moved.bin")
-    with pytest.raises(WorkspaceError, match=r"data\.bin cannot be restored"):
-        await team.workspace.undo(authors=["a"])
+    for path in (None, "moved.bin", "data.bin"):
+        with pytest.raises(WorkspaceError, match="too large"):
+            await team.workspace.undo(authors=["a"], path=path)
     assert team.read("moved.bin") == "the only copy"
 
 
