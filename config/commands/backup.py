@@ -60,6 +60,7 @@ def _pack(archive: tarfile.TarFile, home: Path) -> None:
     manifest = {"home": str(home), "workspaces": [folder.name for folder in managed.values()]}
     _add_file(archive, MANIFEST, io.BytesIO(json.dumps(manifest).encode()))
     _add_file(archive, SECRET_KEY_FILE, io.BytesIO(environment.secret_key().encode()))
+    _add_tree(archive, home, home / "agents")
     with contextlib.ExitStack() as stack, tempfile.TemporaryDirectory(dir=home) as scratch:
         # No file tool runs in a workspace from the database's snapshot until that workspace is packed.
         locks = {state: stack.enter_context((state / "lock").open("a")) for state in home.glob("tracking/*/")}
@@ -92,7 +93,7 @@ def _add_tree(archive: tarfile.TarFile, home: Path, top: Path) -> None:
         if not isinstance(error, FileNotFoundError):
             raise error
 
-    with contextlib.suppress(FileNotFoundError):  # its session has just been deleted
+    with contextlib.suppress(FileNotFoundError):  # there is none, or its session was just deleted
         for path, folders, files, parent in os.fwalk(top, onerror=unless_gone):
             inside = os.path.relpath(path, home)
             archive.addfile(_entry(inside, tarfile.DIRTYPE, os.stat(parent)))

@@ -18,7 +18,8 @@ from config.processes.locks import sole_server
 
 from .backup import MANIFEST, SECRET_KEY_FILE, require_sqlite, tracking_name
 
-PARTS = ("workspaces", "tracking", SECRET_KEY_FILE, SQLITE_FILE)  # the database last, as it marks the end
+# The database comes last, as it marks the end.
+PARTS = ("agents", "workspaces", "tracking", SECRET_KEY_FILE, SQLITE_FILE)
 
 
 def restore(file: Path) -> None:

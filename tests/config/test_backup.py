@@ -39,6 +39,8 @@ async def test_a_backup_made_while_serving_finishes_its_work_in_another_folder(f
     session = await client.start("[[lead]]")
     await client.parked(session)
     await eventually(lambda: len(model.turns_of("child")) == 2)
+    (fresh.home / "agents").mkdir()
+    (fresh.home / "agents/poet.md").write_text("Answer in verse.")
     key, file = (fresh.home / "secret-key").read_text(), tmp_path / "backup.tar.gz"
     done = await fresh.command("backup", str(file))
     assert (done.returncode, file.stat().st_mode & 0o777) == (0, 0o600), done.stderr
@@ -60,6 +62,7 @@ async def test_a_backup_made_while_serving_finishes_its_work_in_another_folder(f
     assert ((folder / "a.txt").read_text(), (folder / "log.txt").read_text()) == ("one\ntwo\n", "One\n")
     assert (os.access(folder / "a.txt", os.X_OK), os.readlink(folder / "link")) == (True, "/etc/hostname")
     assert (home / "secret-key").read_text() == key
+    assert (home / "agents/poet.md").read_text() == "Answer in verse."
     await client.close()
 
 
