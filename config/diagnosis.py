@@ -13,8 +13,8 @@ from config.environment import SetupError
 from sessions_app import catalog
 from sessions_app.actions.leases import has_exited, live_workers
 from sessions_app.errors import Rejected
-from sessions_app.llm.client import Client
-from sessions_app.llm.types import Endpoint, ProviderError
+from sessions_app.llm.client import check_endpoint
+from sessions_app.llm.types import ProviderError
 from sessions_app.workspace import git, sandbox, search
 from sessions_app.workspace.programs import MissingProgram
 
@@ -93,15 +93,7 @@ def _workers() -> Finding:
 def _model() -> Finding:
     name = catalog.default_model()
     try:
-        asyncio.run(_ask(catalog.endpoint_for(name)))
+        asyncio.run(check_endpoint(catalog.endpoint_for(name)))
     except ProviderError as error:
         return FAILED, f"{name} did not answer: check its name, base URL and key. {error}"
     return OK, f"{name} answers."
-
-
-async def _ask(endpoint: Endpoint) -> None:
-    client = Client()
-    try:
-        await client.check(endpoint)
-    finally:
-        await client.close()

@@ -192,6 +192,15 @@ class Client:
             return await _post(self._fresh, route, body)
 
 
+async def check_endpoint(endpoint: Endpoint) -> None:
+    """`Client.check`, for a process that keeps no client."""
+    client = Client()
+    try:
+        await client.check(endpoint)
+    finally:
+        await client.close()
+
+
 def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(connector=connector, timeout=_TIMEOUT, cookie_jar=aiohttp.DummyCookieJar())
 

@@ -14,7 +14,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from sessions_app import catalog
-from sessions_app.llm.types import Endpoint, ProviderError
+from sessions_app.llm.types import ProviderError
 from sessions_app.models import ModelConfig
 
 from .common import signed_in, user_of
@@ -77,8 +77,10 @@ def setup(request: HttpRequest) -> HttpResponse:
         return JsonResponse({"detail": " ".join(faults)}, status=422)
     config = form.config()
     if "test" in request.POST:
+        from sessions_app.llm.client import check_endpoint  # the web process has no other use for it
+
         try:
-            async_to_sync(_check)(catalog.endpoint_of(config))
+            async_to_sync(check_endpoint)(catalog.endpoint_of(config))
         except ProviderError as error:
             return JsonResponse({"detail": str(error)}, status=422)
         return JsonResponse({"detail": _("The model answered.")})
@@ -86,16 +88,6 @@ def setup(request: HttpRequest) -> HttpResponse:
         ModelConfig.objects.update(is_default=False)
         config.save()
     return JsonResponse({"location": "/"})
-
-
-async def _check(endpoint: Endpoint) -> None:
-    from sessions_app.llm.client import Client  # the web process has no other use for it
-
-    client = Client()
-    try:
-        await client.check(endpoint)
-    finally:
-        await client.close()
 
 
 def _is_plain_url(url: str) -> bool:
