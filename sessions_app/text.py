@@ -1,4 +1,4 @@
-"""Text that every database, socket and provider accepts."""
+"""Text that every database, socket and provider accepts, and counts in words."""
 
 import re
 from typing import Any
@@ -33,3 +33,7 @@ def to_json(value: Any) -> str:
         return orjson.dumps(value).decode()
     except orjson.JSONEncodeError:
         return orjson.dumps(storable_json(value)).decode()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -8,6 +8,7 @@ import orjson
 from django.utils import timezone
 
 from sessions_app.models import Message, Session
+from sessions_app.text import counted
 from subagents_app.models import SubagentExecution
 
 from .snapshot import Snapshot
@@ -19,10 +20,6 @@ TELLING_ARGUMENTS = ("command", "pattern", "path", "title", "task")
 def elapsed(start: datetime, end: datetime | None = None) -> str:
     minutes, seconds = divmod(max(0, int(((end or timezone.now()) - start).total_seconds())), 60)
     return f"{minutes}:{seconds:02}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 class Progress:

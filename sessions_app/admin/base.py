@@ -17,7 +17,7 @@ from unfold.admin import ModelAdmin
 from unfold.views import ChangeList
 
 from sessions_app.errors import Rejected
-from sessions_app.text import Json
+from sessions_app.text import Json, counted
 
 from . import cells
 
@@ -109,7 +109,7 @@ class Page(ModelAdmin):
         for why in sorted(refusals):
             messages.warning(request, why)
         if count:
-            messages.success(request, f"{done} {cells.counted(count, self.opts.verbose_name)}.")
+            messages.success(request, f"{done} {counted(count, self.opts.verbose_name)}.")
         elif not refusals:
             messages.warning(
                 request, f"Nothing was {done.lower()}: what you chose is not in a state for that."

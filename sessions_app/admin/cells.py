@@ -44,10 +44,6 @@ def stacked(main: Any, detail: Any) -> str:
     return format_html('<span class="op-stack"><span>{}</span><small>{}</small></span>', main, detail)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def money(dollars: float | None) -> str:
     if dollars is None:
         return "unknown"

@@ -13,7 +13,7 @@ from sessions_app import census
 from sessions_app.actions import requests
 from sessions_app.errors import Conflict, NotFound
 from sessions_app.models import ACTIVE, Approval, Phase, Session, SessionType, Wait
-from sessions_app.text import Json
+from sessions_app.text import Json, counted
 
 from . import cells
 from .base import ConditionFilter, Record
@@ -40,7 +40,7 @@ def awaited(session: Session) -> str:
     if session.retrying:
         return f"the provider, attempt {session.retrying['attempt']}"
     causes: dict[str, str] = {
-        Wait.SUBAGENTS: cells.counted(session.awaited_children or session.running_children, "subagent"),
+        Wait.SUBAGENTS: counted(session.awaited_children or session.running_children, "subagent"),
         Wait.APPROVAL: "an approval",
         Wait.RUNNER: "its user's runner",
         Wait.PROVIDER: "the provider",
@@ -130,7 +130,7 @@ class SessionAdmin(Record):
         links = {"Parent": cells.row_link(session.parent)} if session.parent else {}
         if children := Session.objects.filter(parent=session).count():
             url = cells.list_url(Session, parent__id__exact=session.pk)
-            links["Children"] = cells.link(url, cells.counted(children, "session"))
+            links["Children"] = cells.link(url, counted(children, "session"))
         asked = Approval.objects.filter(session=session, needs_admin=True, state=Approval.State.OPEN)
         if approval := asked.first():
             links["Approval"] = cells.link(cells.row_url(Approval, approval.pk), "Needs an admin")

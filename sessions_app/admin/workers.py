@@ -4,7 +4,7 @@ from django.http import HttpRequest
 
 from sessions_app.actions.leases import live_workers
 from sessions_app.models import Session, Worker
-from sessions_app.text import Json
+from sessions_app.text import Json, counted
 
 from . import cells
 from .base import Record
@@ -26,7 +26,7 @@ class WorkerAdmin(Record):
         return cells.badge("LIVE" if worker.live else "LOST")  # type: ignore[attr-defined]
 
     def holds(self, worker: Worker) -> str:
-        held = cells.counted(worker.held, "session")  # type: ignore[attr-defined]
+        held = counted(worker.held, "session")  # type: ignore[attr-defined]
         return cells.link(cells.list_url(Session, worker=worker.name), held)
 
     def host(self, worker: Worker) -> str:

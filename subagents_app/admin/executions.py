@@ -14,7 +14,7 @@ from sessions_app.admin.base import ConditionFilter, Record
 from sessions_app.admin.sessions import awaited
 from sessions_app.errors import Conflict
 from sessions_app.models import Session
-from sessions_app.text import Json
+from sessions_app.text import Json, counted
 from subagents_app.actions.executions import LONG_TEXTS
 from subagents_app.models import Delivery, Status, SubagentExecution
 
@@ -102,7 +102,7 @@ class ExecutionAdmin(Record):
     @admin.display(ordering="total_rounds")
     def progress(self, execution: SubagentExecution) -> str:
         rounds, calls = execution.total_rounds, execution.total_tool_calls
-        return cells.stacked(cells.counted(rounds, "round"), cells.counted(calls, "tool call"))
+        return cells.stacked(counted(rounds, "round"), counted(calls, "tool call"))
 
     @admin.display(ordering="total_prompt_tokens")
     def tokens(self, execution: SubagentExecution) -> str:
