@@ -1,14 +1,14 @@
 """The admin of a real server with running agents, in Chromium."""
 
 import re
-import shutil
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 from product import eventually, kill, tree
 from scripts import held, lead, spawn
 
-OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+from tests.support.chromium import chromium
+
 QUEUES = "/admin/django_rq/dashboard/"
 expect.set_options(timeout=20_000)
 
@@ -18,8 +18,7 @@ async def page(alone):
     """Signed in to a server that has no worker yet. Every request and script must succeed."""
     server, faults = alone.server, []
     await server.start("--workers", "0")
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+    async with chromium() as browser:
         page = await browser.new_page(base_url=server.url, viewport={"width": 1600, "height": 900})
         await page.goto((await server.command("link", "ada")).stdout.split()[-1])
         await page.goto("/admin/")
@@ -27,7 +26,6 @@ async def page(alone):
         page.on("console", lambda line: line.type == "error" and faults.append(line.text))
         page.on("request", lambda sent: sent.url.startswith(server.url) or faults.append(sent.url))
         yield page
-        await browser.close()
     assert faults == []
 
 
