@@ -7,7 +7,7 @@ several. Here each statement is built once, and its rows travel as one JSON para
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache, lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 from django.db import connection, models
@@ -15,7 +15,6 @@ from django.db import connection, models
 from sessions_app.models.fields import JsonText, Text
 from sessions_app.text import storable, to_json
 
-Row = TypeVar("Row", bound=models.Model)
 Convert = Callable[[Any], Any]
 STATEMENTS_KEPT = 256  # a group of writes may change any mix of columns, so there is no end to them
 
