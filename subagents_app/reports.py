@@ -116,7 +116,7 @@ def _read_on(task_id: int, offset: int) -> Json:
 
 
 def _files_changed(tx: Tx, parent: Session) -> dict[int, list[str]]:
-    tx.flush()
+    tx.flush(FileChange)
     columns = ("session_id", "path", "type", "lines_added", "lines_deleted")
     changes = list(FileChange.objects.filter(root_id=parent.pk).order_by("path").values_list(*columns))
     authors, by_child = defaultdict(list), defaultdict(list)

@@ -40,7 +40,7 @@ def tie_loose_end(tx: Tx, session: Session, loose_end: Json, changes: list[Chang
 
 
 def mark_merged(tx: Tx, session: Session) -> None:
-    tx.flush()
+    tx.flush(FileChange)
     FileChange.objects.filter(session_id=session.pk).update(unmerged=False)
 
 
@@ -49,7 +49,7 @@ def record_changes(tx: Tx, session: Session, changes: list[Change], unmerged: bo
     if not changes:
         return
     if session.has_changes:
-        tx.flush()
+        tx.flush(FileChange)
         paths = (change["path"] for change in changes)
         while batch := list(islice(paths, PATHS_PER_QUERY)):
             FileChange.objects.filter(session_id=session.pk, path__in=batch).delete()

@@ -44,7 +44,7 @@ def claim(tx: Tx, worker: str, session_ids: Iterable[int]) -> list[Claim]:
                 hooks.plugin.recovering(tx, session, False)
             set_phase(tx, session, Phase.RUNNING)
         sessions.append(session)
-    tx.flush()
+    tx.flush(Message, Compaction)
     return histories([_detached(session) for session in sessions])
 
 

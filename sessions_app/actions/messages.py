@@ -41,7 +41,7 @@ def take_unread(tx: Tx, session: Session) -> list[Message]:
     for notice in taken:
         tx.add(place(session, notice))
     if session.unread_messages:
-        tx.flush()
+        tx.flush(Message)
         unread = "AND position IS NULL AND unread ORDER BY id"
         inbox = tx.track(table(Message).select("session_id", [session.pk], unread))
         taken += [place(session, message) for message in inbox]

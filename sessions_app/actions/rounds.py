@@ -33,7 +33,7 @@ def next_round(tx: Tx, session: Session, answer: str | None = None, notice: str 
         return None
     if done and not session.unread_results:
         if answer is None:
-            tx.flush()
+            tx.flush(Message)
             answer = last_output(session.pk)
         ending.complete(tx, session, answer)
         return None

@@ -24,17 +24,19 @@ def usable(specs: Iterable[ToolSpec], mcp: Json, level: str) -> list[ToolSpec]:
     return [spec for spec in specs if spec["name"] not in writers]
 
 
+def _read_settings(session: Session, survey: Survey) -> tuple[tuple[Json, list[str]], hooks.Extension]:
+    is_main = session.type == SessionType.MAIN
+    return catalog.mcp_servers(), hooks.plugin.extend_briefing(survey) if is_main else hooks.Extension()
+
+
 async def make_briefing(services: Services, session: Session, survey: Survey) -> tuple[Briefing, list[str]]:
     """Also returns what the user should be warned of."""
-    servers, unreadable = await services.shared(catalog.mcp_servers)
+    (servers, unreadable), extension = await services.reader.run(_read_settings, session, survey)
     offered, unavailable = await services.mcp.tools(servers)
     mcp = {
         tool["spec"]["name"]: {"server": tool["server"], "tool": tool["tool"], "read_only": tool["read_only"]}
         for tool in offered
     }
-    extension = hooks.Extension()
-    if session.type == SessionType.MAIN:
-        extension = await services.reader.run(hooks.plugin.extend_briefing, survey)
     level = session.permission_level
     tools = usable([*workspace_specs(), *extension.tools, *(tool["spec"] for tool in offered)], mcp, level)
     system = prompts.system_prompt(prompts.FOR_THE_USER, survey, level, extension.prompt)

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 
-STARTS_PER_PASS = 4
+STARTS_PER_PASS = 2
 
 
 class Pacer:

@@ -28,7 +28,7 @@ from .upkeep import Upkeep
 
 logger = logging.getLogger(__name__)
 # Small batches let a main session's job overtake a fan-out, and spread one over several workers.
-BATCH_ALONE, BATCH_AMONG_OTHERS = 50, 8
+BATCH_ALONE, BATCH_AMONG_OTHERS = 25, 8
 LAST_WRITES_SECONDS = 1
 
 
@@ -45,6 +45,7 @@ class AgentWorker(Worker):
         self.hostname, self.pid = socket.gethostname(), os.getpid()
         self._running: dict[asyncio.Task[None], Job] = {}
         self._finished: list[Job] = []
+        self._bell = f"{self.key}:bell"  # an empty entry here ends the wait for a job
 
     def work(self, *args: Any, **options: Any) -> bool:
         """Until SIGTERM or SIGINT."""
@@ -74,6 +75,7 @@ class AgentWorker(Worker):
             await stop.wait()
             for task in seeking:
                 task.cancel()
+            asyncio.get_running_loop().run_in_executor(None, self._ring)
             await self._drain(host)
             # More than once, as on Python 3.11 redis-py can swallow a cancel while it sends.
             while running := [task for task in (*tasks, *seeking) if task.cancel()]:
@@ -82,6 +84,12 @@ class AgentWorker(Worker):
             await asyncio.wait_for(upkeep.resign(), LAST_WRITES_SECONDS)
         await host.services.close()
         host.publisher.close()
+
+    def _ring(self) -> None:
+        with contextlib.suppress(RedisError), redis().pipeline() as pipeline:
+            pipeline.rpush(self._bell, "")
+            pipeline.expire(self._bell, 5)
+            pipeline.execute()
 
     async def _drain(self, host: Host) -> None:
         for force, seconds in ((False, settings.DRAIN_SECONDS), (True, LAST_WRITES_SECONDS)):
@@ -113,8 +121,8 @@ class AgentWorker(Worker):
         task.add_done_callback(self._job_ended)
 
     def _dequeue(self, host: Host, most: int) -> list[Job]:
-        popped: Any = redis().blpop([each.key for each in self.queues], timeout=1)
-        if not popped:
+        popped: Any = redis().blpop([self._bell, *(each.key for each in self.queues)], timeout=1)
+        if not popped or not popped[1]:
             return []
         key, first = popped
         if host.stopping:

@@ -11,7 +11,7 @@ from sessions_app.store.outbox import Outbox
 from sessions_app.store.tx import Tx, transact
 
 T = TypeVar("T")
-LARGEST_GROUP = 64  # a main session's write may have to wait for one
+LARGEST_GROUP = 24  # a main session's write may have to wait for one
 
 
 @dataclass(slots=True)
@@ -46,13 +46,17 @@ class Writer:
         return write.done
 
     async def run(self) -> None:
+        went_alone = False
         try:
             while True:
                 await self._arrived.wait()
                 if not self._urgent and len(self._waiting) < LARGEST_GROUP and (seconds := self._pause()):
                     await asyncio.sleep(seconds)
-                group = self._urgent + self._waiting[:LARGEST_GROUP]
-                self._urgent, self._waiting = [], self._waiting[LARGEST_GROUP:]
+                # Urgent writes go alone, but not twice running, which could starve the rest.
+                went_alone = bool(self._urgent) and not went_alone
+                others = 0 if went_alone else LARGEST_GROUP
+                group = self._urgent + self._waiting[:others]
+                self._urgent, self._waiting = [], self._waiting[others:]
                 if not self._waiting:
                     self._arrived.clear()
                 await self._save(group)

@@ -1,12 +1,16 @@
 """A transaction in which actions change locked rows as plain objects, and which writes them in bulk."""
 
 import contextlib
+import fcntl
+import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import orjson
+from django.conf import settings
 from django.db import connection, models, transaction
 from django.utils import timezone
 
@@ -18,8 +22,7 @@ from .outbox import Outbox
 from .rows import table
 
 Part = TypeVar("Part")
-# SQLite's own wait for its write lock polls, which is slow and unfair among many threads.
-_sqlite_turn = threading.Lock()
+_thread_turn = threading.Lock()
 
 
 class Tx:
@@ -85,14 +88,15 @@ class Tx:
     def emit(self, session: Session, kind: str, data: Json) -> None:
         self.show(session, Event(session_id=session.pk, type=kind, data=data))
 
-    def flush(self) -> None:
-        for model, rows in self._new.items():
-            table(model).insert(rows)
-        self._new.clear()
-        for model, tracked in self._tracked.items():
+    def flush(self, *only: type[models.Model]) -> None:
+        """Save the rows of those models, or of all."""
+        for model in only or list(self._new):
+            if rows := self._new.pop(model, None):
+                table(model).insert(rows)
+        for model in only or self._tracked:
             dirty: list[Any] = []
             changed: set[str] = set()
-            for row, saved in tracked:
+            for row, saved in self._tracked.get(model, ()):
                 current = _snapshot(row)
                 if current != saved:
                     changed.update(name for name, value in current.items() if saved.get(name, row) != value)
@@ -117,10 +121,26 @@ def _snapshot(row: models.Model) -> Json:
     return fields
 
 
+@cache
+def _turn_file() -> int:
+    return os.open(settings.HOME / "write.lock", os.O_CREAT | os.O_RDWR, 0o600)
+
+
+@contextlib.contextmanager
+def _sqlite_turn() -> Iterator[None]:
+    """SQLite's own wait for its write lock polls ever more slowly, so a busy worker would starve the rest."""
+    with _thread_turn:
+        fcntl.flock(_turn_file(), fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(_turn_file(), fcntl.LOCK_UN)
+
+
 @contextlib.contextmanager
 def transact(*locked: int, send: Callable[[Outbox], None] = Outbox.send) -> Iterator[Tx]:
     """Lock those sessions, commit what the block changes, and then announce it."""
-    with _sqlite_turn if connection.vendor == "sqlite" else contextlib.nullcontext(), transaction.atomic():
+    with _sqlite_turn() if connection.vendor == "sqlite" else contextlib.nullcontext(), transaction.atomic():
         tx = Tx()
         tx.lock(locked)
         yield tx

@@ -33,7 +33,7 @@ class Executions:
 
     def of(self, parent: Session, where: str, texts: tuple[str, ...] = ()) -> list[SubagentExecution]:
         """Oldest first. Of the long texts, only those named are loaded."""
-        self.tx.flush()
+        self.tx.flush(SubagentExecution)
         return self._load("parent_id", [parent.pk], where, [name for name in LONG_TEXTS if name not in texts])
 
     def named(
