@@ -16,7 +16,6 @@ from . import pulse
 
 logger = logging.getLogger("config.supervisor")
 FROZEN_AFTER = 6  # seconds with no pulse
-SLOWEST_START = 30  # how much longer the first pulse may take
 STEADY_AFTER = 10  # seconds of life, after which a death is not part of a crash loop
 RESTART_DELAYS = (0, 0.25, 0.5, 1, 2, 5)
 PR_SET_PDEATHSIG = 1
@@ -24,6 +23,8 @@ _libc = ctypes.CDLL(None)
 
 
 class Child:
+    slowest_start = 0  # how much longer its first sign of life may take
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.process: subprocess.Popen[bytes] | None = None
@@ -45,7 +46,7 @@ class Child:
         self.process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, start_new_session=True, preexec_fn=_die_with_parent, **options
         )
-        self._started_at, self._silence, self.last_words = time.monotonic(), -SLOWEST_START, ""
+        self._started_at, self._silence, self.last_words = time.monotonic(), -self.slowest_start, ""
 
     def tend(self, elapsed: float) -> None:
         """Start it if it is due, bury it if it has died, and kill it if it is frozen."""
@@ -73,6 +74,8 @@ class Child:
 
 class Command(Child):
     """One of Retinue's own commands, which reports through `pulse`."""
+
+    slowest_start = 30
 
     def __init__(self, name: str, *args: str, fds: Iterable[int] = (), **variables: str) -> None:
         super().__init__(name)

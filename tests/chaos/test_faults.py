@@ -12,18 +12,9 @@ from scripted_model import Reply
 from scripts import call, held, lead, script, spawn
 
 from tests.support.commands import children
-from tests.support.services import Redis
 from tests.support.serving import run_in, serving
 
 CLAIMS = 'print(list(Session.objects.exclude(worker="").values_list("id", flat=True)))'
-
-
-@pytest.fixture(scope="module")
-def broker():
-    broker = Redis()
-    broker.start()
-    yield broker
-    broker.stop()
 
 
 @pytest.fixture(scope="module")

@@ -8,18 +8,9 @@ from product import eventually
 from scripted_model import Reply
 from scripts import call, held
 
-from tests.support.services import Redis
 from tests.support.serving import serving
 
 READ = call("read_file", path="note.txt")
-
-
-@pytest.fixture(scope="module")
-def broker():
-    broker = Redis()
-    broker.start()
-    yield broker
-    broker.stop()
 
 
 @pytest.fixture(scope="module")
