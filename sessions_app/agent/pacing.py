@@ -17,6 +17,10 @@ class Pacer:
         self._first_calls: deque[asyncio.Future[None]] = deque()
         self._later_calls: deque[asyncio.Future[None]] = deque()
 
+    @property
+    def backlog(self) -> int:
+        return len(self._first_calls) + len(self._later_calls)
+
     async def turn(self, first_call: bool) -> None:
         loop = asyncio.get_running_loop()
         if self._left == STARTS_PER_PASS:

@@ -53,6 +53,11 @@ class Host:
         finally:
             del self._look_again[session_id]
 
+    @property
+    def backlog(self) -> int:
+        """How many runs wait only for this worker to get to them."""
+        return self.writer.backlog + self.services.pacer.backlog
+
     async def claims_made(self) -> None:
         """Wait until the jobs started so far have their sessions."""
         await asyncio.sleep(0)

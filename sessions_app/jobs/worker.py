@@ -14,7 +14,7 @@ from typing import Any
 import uvloop
 from django.conf import settings
 from redis import RedisError
-from rq import Worker
+from rq import Queue, Worker
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
@@ -29,6 +29,8 @@ from .upkeep import Upkeep
 logger = logging.getLogger(__name__)
 # Small batches let a main session's job overtake a fan-out, and spread one over several workers.
 BATCH_ALONE, BATCH_AMONG_OTHERS = 25, 8
+# With this many runs short of CPU, subagents' jobs stay in the queue, where they cost no memory.
+LONGEST_BACKLOG, BACKLOG_SECONDS = 600, 0.05
 LAST_WRITES_SECONDS = 1
 
 
@@ -99,10 +101,16 @@ class AgentWorker(Worker):
 
     async def _take_jobs(self, host: Host, upkeep: Upkeep) -> None:
         loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, "intake")
+        jobs: list[Job] = []
         while True:
             batch = BATCH_ALONE if upkeep.live_workers <= 1 else BATCH_AMONG_OTHERS
+            queues = self.queues[:1] if host.backlog > LONGEST_BACKLOG else self.queues
+            if (
+                len(jobs) == batch and jobs[0].origin == QUEUES[0]
+            ):  # a flood of sessions must not starve children
+                queues = queues[::-1]
             try:
-                jobs = await loop.run_in_executor(thread, self._dequeue, host, batch)
+                jobs = await loop.run_in_executor(thread, self._dequeue, host, queues, batch)
             except RedisError:
                 await asyncio.sleep(0.1)
                 continue
@@ -120,8 +128,9 @@ class AgentWorker(Worker):
         self._running[task] = job
         task.add_done_callback(self._job_ended)
 
-    def _dequeue(self, host: Host, most: int) -> list[Job]:
-        popped: Any = redis().blpop([self._bell, *(each.key for each in self.queues)], timeout=1)
+    def _dequeue(self, host: Host, queues: list[Queue], most: int) -> list[Job]:
+        seconds = 1 if len(queues) == len(self.queues) else BACKLOG_SECONDS
+        popped: Any = redis().blpop([self._bell, *(each.key for each in queues)], timeout=seconds)
         if not popped or not popped[1]:
             return []
         key, first = popped

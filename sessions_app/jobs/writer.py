@@ -45,6 +45,10 @@ class Writer:
         self._arrived.set()
         return write.done
 
+    @property
+    def backlog(self) -> int:
+        return len(self._waiting)
+
     async def run(self) -> None:
         went_alone = False
         try:
