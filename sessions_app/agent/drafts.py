@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from sessions_app.store.frames import frame_text
 from sessions_app.store.layer import DELTAS
 from sessions_app.store.outbox import Outbox
 
@@ -79,9 +78,7 @@ class Drafts:
                 if track.sent < len(track.pieces):
                     text = "".join(track.pieces[track.sent :])
                     delta = {"type": "delta", "session": session_id, "kind": kind, "after": draft.after}
-                    delta |= {"offset": track.offset, "length": len(text)}
-                    delta["text"] = frame_text(kind, session_id, {"text": text, "offset": track.offset})
-                    deltas.append(delta)
+                    deltas.append(delta | {"offset": track.offset, "text": text})
                     track.sent, track.offset = len(track.pieces), track.offset + len(text)
                     draft.published_at = now
         if deltas:

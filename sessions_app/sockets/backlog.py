@@ -25,6 +25,14 @@ class Backlog:
         if self._task is None:
             self._task, self._began = asyncio.create_task(self._work()), time.monotonic()
 
+    @property
+    def last(self) -> tuple[Any, ...] | None:
+        return self._waiting[-1][1] if self._waiting else None
+
+    def replace_last(self, more: int, *args: Any) -> None:
+        self.bytes += more
+        self._waiting[-1] = self._waiting[-1][0] + more, args
+
     def clear(self) -> None:
         self._waiting.clear()
         self.bytes = 0

@@ -111,8 +111,14 @@ class UserSocket(AsyncWebsocketConsumer):
         if self._owed.bytes > MOST_OWED_BYTES:
             self._forget()
             self._closing = asyncio.create_task(self.close(TOO_SLOW))
+        elif (last := self._owed.last) and last[0] == group and (both := self.merged(last[1], message)):
+            self._owed.replace_last(size, group, both)
         else:
             self._owed.add(size, group, message)
+
+    def merged(self, first: Json, second: Json) -> Json | None:
+        """One message that does for both, if there is one. A server that is behind then sends fewer."""
+        return None
 
     async def _pass_on(self, group: str, message: Json) -> None:
         try:

@@ -18,6 +18,7 @@ from sessions_app.text import Json
 from .base import UserSocket, reader
 
 AUDIT_SECONDS = 0.5
+LONGEST_MERGED = 10_000  # characters
 ASK_SECONDS = 0.03
 
 
@@ -131,11 +132,22 @@ class Subscriber(UserSocket):
         if message["after"] < subscription.reply_ended:
             return
         if message["offset"] in (0, subscription.drafted.get(message["kind"])):
-            subscription.drafted[message["kind"]] = message["offset"] + message["length"]
-            await self.send(message["text"])
+            subscription.drafted[message["kind"]] = message["offset"] + len(message["text"])
+            data = {"text": message["text"], "offset": message["offset"]}
+            await self.send(frame_text(message["kind"], message["session"], data))
         elif time.monotonic() > subscription.asked_at + AUDIT_SECONDS:
             subscription.asked_at = time.monotonic()
             draft_requests.add(message["session"])
+
+    def merged(self, first: Json, second: Json) -> Json | None:
+        if (
+            first["type"] == second["type"] == "delta"
+            and (first["kind"], first["after"]) == (second["kind"], second["after"])
+            and first["offset"] + len(first["text"]) == second["offset"]
+            and len(first["text"]) < LONGEST_MERGED
+        ):
+            return first | {"text": first["text"] + second["text"]}
+        return None
 
     async def rejoined(self, message: Json) -> None:
         for session_id in self.subscriptions:
