@@ -50,7 +50,7 @@ async def parked(system, model, scale):
     empty_cpu, empty_mb = await idle()
     sessions = await in_turns(start() for _ in range(10_000 * scale))
     await client.parked(sessions[-1])
-    await eventually(lambda: client.items(sessions[-1], "approvals"), 120)
+    await eventually(lambda: client.items(sessions[-1], "approvals"), 120 * scale)
     cpu, mb = await idle()
     return {
         "parents": len(sessions),
