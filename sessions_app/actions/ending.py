@@ -1,5 +1,7 @@
 """The three ways in which a run ends. Each needs the locks of the session and its root."""
 
+import logging
+
 from sessions_app import hooks
 from sessions_app.models import Approval, Mode, Phase, Session
 from sessions_app.store.tx import Tx
@@ -21,6 +23,7 @@ def complete(tx: Tx, session: Session, answer: str) -> None:
 def fail(tx: Tx, session: Session, error: str) -> None:
     if session.is_active:
         session.error = storable(error)
+        tx.outbox.log.append((logging.WARNING, f"Session {session.pk} failed: {session.error[:500]!r}"))
         _stop(tx, session, Phase.FAILED)
 
 

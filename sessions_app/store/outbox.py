@@ -37,9 +37,10 @@ class Outbox:
         self.jobs: dict[int, int] = {}  # sessions that need a worker, with their roots
         # Unstored frames of which only the newest matters, by session and subject. A worker merges them.
         self.latest: dict[tuple[int, int], str] = {}
+        self.log: list[tuple[int, str]] = []  # lines with their levels, true only once committed
 
     def __bool__(self) -> bool:
-        return bool(self.stored or self.messages or self.jobs or self.latest)
+        return bool(self.stored or self.messages or self.jobs or self.latest or self.log)
 
     def enqueue(self, session: Session) -> None:
         self.jobs[session.pk] = session.root_id
@@ -47,6 +48,8 @@ class Outbox:
     def send(self) -> None:
         if not self:
             return
+        for level, line in self.log:
+            logger.log(level, "%s", line)
         try:
             with redis().pipeline(transaction=False) as pipeline:
                 for name, jobs in self._jobs_by_queue().items():

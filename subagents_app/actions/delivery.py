@@ -1,5 +1,7 @@
 """From a child's end to its parent's model, exactly once. Needs the parent's lock, then the child's."""
 
+import logging
+
 from sessions_app.actions import ending
 from sessions_app.actions.messages import new_message, receive
 from sessions_app.actions.scheduling import summon, wake
@@ -18,6 +20,8 @@ def child_ended(tx: Tx, child: Session, answer: str) -> None:
     parent, execution = tx.root(child), tx.part(Executions).running(child)
     execution.status, execution.ended_at, execution.last_seq = child.phase, tx.now, child.seq
     execution.current_tool, execution.note = "", _fate_of_copy(child) if child.copy else ""
+    line = f"Task {execution.pk} (session {child.pk}, parent {parent.pk}) ended: {child.phase}"
+    tx.outbox.log.append((logging.WARNING if child.phase == Phase.FAILED else logging.DEBUG, line))
     awaited = execution.awaited
     set_awaited(parent, execution, "")
     parent.running_children -= 1

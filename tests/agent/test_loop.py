@@ -1,6 +1,7 @@
 """The agent loop, where the contract's own scenarios leave off."""
 
 import asyncio
+import re
 import subprocess
 
 import pytest
@@ -251,3 +252,18 @@ async def test_a_message_does_not_cut_a_retry_after_short(api, model):
     await api.answer(session)
     first, second = model.turns
     assert second.started - first.ended >= 1.9 and "Hurry." in second.text
+
+
+async def test_a_failure_is_logged_with_its_session_and_task(api, model, server):
+    @model.role
+    async def doomed(turn):
+        return Reply("no such deployment", status=404)
+
+    lead(model, spawn("doomed"))
+    parent = await api.start("[[lead]]")
+    await api.answer(parent)
+    [execution] = await api.items(parent, "subagents")
+    task, child = execution["task_id"], execution["child_session_id"]
+    ended = f"Task {task} (session {child}, parent {parent}) ended: FAILED"
+    await eventually(lambda: ended in server.log.read_text())
+    assert re.search(f"Session {child} failed: .*no such deployment", server.log.read_text())
