@@ -3,9 +3,10 @@
 import asyncio
 
 import pytest
-from product import eventually
-from scripted_model import Reply, text_of
-from scripts import call, held, is_error, last, lead, results, script, spawn, use
+
+from tests.support.product import eventually
+from tests.support.scripted_model import Reply, text_of
+from tests.support.scripts import call, held, is_error, last, lead, results, script, spawn, use
 
 READ = call("read_file", path="note.txt")
 

@@ -5,9 +5,10 @@ import os
 import subprocess
 
 import pytest
-from product import API_KEY, eventually, kill, tree
-from scripted_model import Reply
-from scripts import call, is_error, last, lead, script, spawn, use
+
+from tests.support.product import API_KEY, eventually, kill, tree
+from tests.support.scripted_model import Reply
+from tests.support.scripts import call, is_error, last, lead, script, spawn, use
 
 
 def shell(command, **more):

@@ -4,10 +4,10 @@ import re
 
 import pytest
 from playwright.async_api import expect
-from product import eventually, kill, tree
-from scripts import held, lead, spawn
 
 from tests.support.chromium import chromium
+from tests.support.product import eventually, kill, tree
+from tests.support.scripts import held, lead, spawn
 
 QUEUES = "/admin/django_rq/dashboard/"
 expect.set_options(timeout=20_000)

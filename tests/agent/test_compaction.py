@@ -4,9 +4,10 @@ import json
 import re
 
 import pytest
-from product import Client, Server
-from scripted_model import Reply
-from scripts import allows_no_call, call, last, results, spawn, use
+
+from tests.support.product import Client, Server
+from tests.support.scripted_model import Reply
+from tests.support.scripts import allows_no_call, call, last, results, spawn, use
 
 pytestmark = pytest.mark.rewrites_history
 

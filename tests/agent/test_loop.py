@@ -1,13 +1,14 @@
-"""The agent loop, where the contract's own scenarios leave off."""
+"""The agent loop's edge cases, beyond the scenarios in tests/acceptance."""
 
 import asyncio
 import re
 import subprocess
 
 import pytest
-from product import eventually
-from scripted_model import Call, Reply
-from scripts import call, held, is_error, last, lead, results, script, spawn, use
+
+from tests.support.product import eventually
+from tests.support.scripted_model import Call, Reply
+from tests.support.scripts import call, held, is_error, last, lead, results, script, spawn, use
 
 READ = call("read_file", path="note.txt")
 

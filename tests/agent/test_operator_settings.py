@@ -6,11 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from product import eventually
-from scripted_model import Reply
-from scripts import call, is_error, last, lead, script, spawn, use
 
 from tests.llm.anthropic_server import AnthropicModel
+from tests.support.product import eventually
+from tests.support.scripted_model import Reply
+from tests.support.scripts import call, is_error, last, lead, script, spawn, use
 
 SAMPLE_SERVER = Path(__file__).parents[1] / "mcp_client" / "sample_server.py"
 

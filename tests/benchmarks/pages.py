@@ -9,12 +9,12 @@ import statistics
 import time
 
 from django.contrib.auth.models import User
-from scripted_model import Reply
-from scripts import call, lead, spawn
 
 from sessions_app.pages import markdown
 from tests.pages.rows import big_session
 from tests.support.chromium import chromium
+from tests.support.scripted_model import Reply
+from tests.support.scripts import call, lead, spawn
 
 CHILDREN, ROUNDS, REPEATS = 1000, 200, 9
 WATCH = """

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from scripted_model import Call, Json
+from tests.support.scripted_model import Call, Json
 
 from .workloads import System
 

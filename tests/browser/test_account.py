@@ -1,9 +1,10 @@
 import asyncio
 
 from playwright.async_api import expect
-from product import Client
-from scripted_model import Reply
-from scripts import call, held, lead, spawn
+
+from tests.support.product import Client
+from tests.support.scripted_model import Reply
+from tests.support.scripts import call, held, lead, spawn
 
 from .support import button, confirm, reaches, watch
 

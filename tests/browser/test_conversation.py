@@ -1,9 +1,10 @@
 import asyncio
 
 from playwright.async_api import expect
-from product import eventually
-from scripted_model import Reply
-from scripts import call, held, last, script, use
+
+from tests.support.product import eventually
+from tests.support.scripted_model import Reply
+from tests.support.scripts import call, held, last, script, use
 
 from .support import assert_as_if_loaded, button, confirm, reaches, say, watch
 

@@ -3,8 +3,9 @@ import re
 
 import pytest
 from playwright.async_api import expect
-from scripted_model import Reply
-from scripts import call, held, last, lead, script, spawn, use
+
+from tests.support.scripted_model import Reply
+from tests.support.scripts import call, held, last, lead, script, spawn, use
 
 from .support import assert_as_if_loaded, button, reaches, say, show, watch
 

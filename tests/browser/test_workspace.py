@@ -4,8 +4,9 @@ import tarfile
 import zipfile
 
 from playwright.async_api import expect
-from product import kill, tree
-from scripts import call, last, lead, script, spawn
+
+from tests.support.product import kill, tree
+from tests.support.scripts import call, last, lead, script, spawn
 
 from .support import assert_as_if_loaded, button, confirm, reaches, show, watch
 

@@ -9,8 +9,6 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "acceptance"))
-
 from config.processes.supervisor import raise_open_file_limit
 
 from . import leaks

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from scripted_model import text_of
+from tests.support.scripted_model import text_of
 
 from .model import NOTE, STEER
 

@@ -8,8 +8,8 @@ import secrets
 import aiohttp
 import psutil
 import psycopg
-from product import Server, alive, each
 
+from tests.support.product import Server, alive, each
 from tests.support.services import Services
 
 START_SECONDS = 120

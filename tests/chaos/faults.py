@@ -6,7 +6,8 @@ import time
 from collections import Counter, defaultdict
 
 import psutil
-from product import each, kill, tree
+
+from tests.support.product import each, kill, tree
 
 FROZEN_SECONDS = 13  # well past a lease
 LONGEST_RESUME = 60

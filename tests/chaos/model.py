@@ -6,8 +6,8 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 
-from scripted_model import Reply, ScriptedModel
-from scripts import call, results, spawn, use
+from tests.support.scripted_model import Reply, ScriptedModel
+from tests.support.scripts import call, results, spawn, use
 
 STYLES = ("park", "wait", "any", "delegate", "steer")
 STEER, NOTE = "STEER: look again.", "NOTE: from the user."

@@ -2,8 +2,8 @@
 
 import sys
 
-import product
-from scripts import held, lead, spawn
+from tests.support import product
+from tests.support.scripts import held, lead, spawn
 
 # The outbox is sent right after the commit. One with frames in it marks a commit that made progress.
 WORKER = """

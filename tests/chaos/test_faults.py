@@ -7,11 +7,11 @@ import json
 import psutil
 import pytest
 import redis
-from product import alive, eventually, kill, tree
-from scripted_model import Reply
-from scripts import call, held, lead, script, spawn
 
 from tests.support.commands import children
+from tests.support.product import alive, eventually, kill, tree
+from tests.support.scripted_model import Reply
+from tests.support.scripts import call, held, lead, script, spawn
 from tests.support.serving import run_in, serving
 
 CLAIMS = 'print(list(Session.objects.exclude(worker="").values_list("id", flat=True)))'

@@ -7,14 +7,14 @@ import itertools
 import shutil
 from pathlib import Path
 
-import product
 import psutil
 import pytest
-from product import Client, Server, alive, eventually
-from scripts import call, held, last, script, spawn
 
 from config.processes import stalls
+from tests.support import product
 from tests.support.commands import use_embedded
+from tests.support.product import Client, Server, alive, eventually
+from tests.support.scripts import call, held, last, script, spawn
 
 ON_A_SMALL_DISK = """
     mount -t tmpfs -o size=16m,nr_inodes=300,mode=700 disk "$RETINUE_HOME" &&

@@ -5,13 +5,13 @@ import subprocess
 
 import psutil
 import pytest
-from scripted_model import Turn
 
 from tests.chaos import checks
 from tests.chaos.clients import Feed
 from tests.chaos.cluster import Cluster
 from tests.chaos.model import NOTE, STEER, Model
 from tests.chaos.storm import MIX, Storm
+from tests.support.scripted_model import Turn
 
 
 @pytest.fixture(scope="module")

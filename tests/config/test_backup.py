@@ -8,11 +8,11 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from product import Client, eventually
-from scripted_model import Reply
-from scripts import call, lead, spawn, use
 
 from tests.support.commands import refusal
+from tests.support.product import Client, eventually
+from tests.support.scripted_model import Reply
+from tests.support.scripts import call, lead, spawn, use
 
 SET_UP = (
     "git init -q; echo one > a.txt; ln -s /etc/hostname link; chmod +x a.txt; git add .; git commit -qm One"

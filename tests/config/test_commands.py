@@ -7,10 +7,10 @@ import sys
 
 import aiohttp
 import pytest
-from product import API_KEY, Client
-from scripted_model import Reply
 
 from tests.support.commands import refusal
+from tests.support.product import API_KEY, Client
+from tests.support.scripted_model import Reply
 from tests.support.services import free_port
 
 PASSWORD = "correct-horse-battery"

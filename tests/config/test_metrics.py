@@ -1,6 +1,7 @@
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
-from scripts import held, lead, spawn
+
+from tests.support.scripts import held, lead, spawn
 
 
 async def scrape(client):

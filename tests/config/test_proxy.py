@@ -5,10 +5,10 @@ import subprocess
 
 import aiohttp
 import pytest
-from product import Client, eventually
-from scripts import script
 
 from sessions_app.workspace.programs import find_program
+from tests.support.product import Client, eventually
+from tests.support.scripts import script
 from tests.support.services import free_port
 
 CERTIFICATE = """openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost

@@ -3,10 +3,10 @@ from datetime import timedelta
 import pytest
 from django.contrib.sessions.models import Session as BrowserSession
 from django.utils import timezone
-from scripts import call, held, lead, script, spawn
 
 from config import retention
 from sessions_app.models import Briefing, Session, SignInLink
+from tests.support.scripts import call, held, lead, script, spawn
 
 
 def ago(days):

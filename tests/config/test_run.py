@@ -4,11 +4,10 @@ import asyncio
 import json
 import signal
 
-from product import alive, eventually, tree
-from scripted_model import Reply, ScriptedModel
-from scripts import call, held, is_error, last, lead, script, spawn, use
-
 from tests.support.commands import exit_code, refusal
+from tests.support.product import alive, eventually, tree
+from tests.support.scripted_model import Reply, ScriptedModel
+from tests.support.scripts import call, held, is_error, last, lead, script, spawn, use
 from tests.support.terminal import Terminal
 
 HOSTILE = "\x1b]0;owned\x07\x9b2J[bold red]x[/]"

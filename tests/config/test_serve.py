@@ -9,11 +9,11 @@ from contextlib import closing
 
 import aiohttp
 import pytest
-from product import Client, Server, alive, eventually, tree
-from scripts import call, held, is_error, last, script
 
 from config.processes.child import FROZEN_AFTER
 from tests.support.commands import children, embedded_redis, exit_code
+from tests.support.product import Client, Server, alive, eventually, tree
+from tests.support.scripts import call, held, is_error, last, script
 from tests.support.terminal import Terminal
 
 LINK = re.compile(r"http://\S+/link/[\w-]+/")

@@ -7,11 +7,11 @@ import subprocess
 import sys
 
 import aiohttp
-import product
 import pytest
-from product import Client, Server
-from scripts import call, lead, script, spawn
 
+from tests.support import product
+from tests.support.product import Client, Server
+from tests.support.scripts import call, lead, script, spawn
 from tests.support.services import scratch_folder, unprivileged
 
 NEW_ENOUGH = "import sys; sys.exit(sys.version_info < (3, 11))"

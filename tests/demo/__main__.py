@@ -10,10 +10,9 @@ import sqlite3
 import tempfile
 from pathlib import Path
 
-from product import Client, Server, eventually
-from scripted_model import ScriptedModel
-
 from tests.support.chromium import chromium
+from tests.support.product import Client, Server, eventually
+from tests.support.scripted_model import ScriptedModel
 
 from . import project, script
 

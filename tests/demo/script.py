@@ -3,8 +3,8 @@
 import asyncio
 from typing import NamedTuple
 
-from scripted_model import Reply, text_of
-from scripts import call
+from tests.support.scripted_model import Reply, text_of
+from tests.support.scripts import call
 
 PROMPT = "The checkout tests fail. Find out why, and fix each cause in parallel."
 TESTS = "python3 -m unittest"

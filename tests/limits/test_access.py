@@ -4,9 +4,9 @@ import asyncio
 
 import aiohttp
 import pytest
-from product import API_KEY, Client, eventually
-from scripted_model import Reply
 
+from tests.support.product import API_KEY, Client, eventually
+from tests.support.scripted_model import Reply
 from tests.support.serving import browser, run_in, store_messages
 
 ELSEWHERE = "http://elsewhere.example"

@@ -1,7 +1,6 @@
-from product import eventually
-from scripted_model import Reply
-from scripts import call, spawn
-
+from tests.support.product import eventually
+from tests.support.scripted_model import Reply
+from tests.support.scripts import call, spawn
 from tests.support.serving import browser
 
 ODD, STORED = "a\0b \ud800 🙂 \u2028 <i>", "a\ufffdb \ufffd 🙂 \u2028 <i>"

@@ -8,9 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from product import eventually
-from scripted_model import Reply
-from scripts import call, script, spawn, use
+
+from tests.support.product import eventually
+from tests.support.scripted_model import Reply
+from tests.support.scripts import call, script, spawn, use
 
 MANUAL = (Path(__file__).parents[2] / "docs/api.md").read_text()
 CHECKS = (

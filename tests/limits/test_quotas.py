@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 
 import pytest
-from product import Client, eventually
 
+from tests.support.product import Client, eventually
 from tests.support.serving import serving
 
 LOW = {

@@ -3,8 +3,7 @@
 import asyncio
 import contextlib
 
-from product import eventually
-
+from tests.support.product import eventually
 from tests.support.serving import run_in
 
 

@@ -4,8 +4,8 @@ import asyncio
 import json
 
 import pytest
-from product import eventually
 
+from tests.support.product import eventually
 from tests.support.serving import memory_cap
 
 MIB = 1 << 20

@@ -5,8 +5,8 @@ import json
 
 import aiohttp
 import pytest
-from product import Client, eventually
 
+from tests.support.product import Client, eventually
 from tests.support.serving import memory_cap, run_in, serving, store_messages
 
 MESSAGES, CHARACTERS = 1000, 200_000

@@ -12,7 +12,16 @@ import re
 import time
 
 from aiohttp import web
-from scripted_model import MARKER, Reply, ScriptedModel, Turn, history_fault, text_of, tool_calls
+
+from tests.support.scripted_model import (
+    MARKER,
+    Reply,
+    ScriptedModel,
+    Turn,
+    history_fault,
+    text_of,
+    tool_calls,
+)
 
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 FIELDS = {"model", "max_tokens", "stream", "system", "messages", "tools", "tool_choice"}

@@ -1,9 +1,9 @@
 import pytest
-from scripted_model import Call, Reply
 
 from sessions_app.llm.types import Endpoint, Overflow, Refused, Transient, Turn, Usage
 from tests.llm.anthropic_server import THOUGHT, AnthropicModel, block_events, closing_events, event
 from tests.llm.support import KEY, asking, body_of, called, go_on
+from tests.support.scripted_model import Call, Reply
 
 READ = {"type": "tool_use", "id": "toolu_1", "name": "read", "input": {}}
 

@@ -3,13 +3,13 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scripted_model import history_fault
 
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.types import Endpoint, Turn
 from sessions_app.text import storable
 from tests.llm.anthropic_server import as_chat, faults
 from tests.llm.support import TOOLS, asking, body_of
+from tests.support.scripted_model import history_fault
 
 MARKER = b',"cache_control":{"type":"ephemeral"}'
 texts = st.sampled_from(["", " \n"]) | st.text(max_size=8).map(storable)

@@ -5,11 +5,11 @@ import json
 from dataclasses import replace
 
 import pytest
-from product import eventually
 
 from sessions_app.llm.client import Client
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.types import Overflow, Refused, Turn
+from tests.support.product import eventually
 
 CITY = {"type": "string", "enum": ["Paris", "Rome"]}
 TOOLS = [

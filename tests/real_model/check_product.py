@@ -3,7 +3,8 @@
 import aiohttp
 import pytest
 from aiohttp import web
-from product import Client, Server, eventually
+
+from tests.support.product import Client, Server, eventually
 
 # llama.cpp lets a model talk before a forced call, and this one would go on talking unless shown how.
 READ_THE_NOTE = (

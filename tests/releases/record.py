@@ -4,9 +4,8 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from product import Client, Server, eventually
-
 from tests.releases.scenario import PROMPT, play
+from tests.support.product import Client, Server, eventually
 
 STORED_MODEL = "ModelConfig(alias='kept', provider='openai', name='m', secret='a stored key').save()"
 

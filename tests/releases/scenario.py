@@ -1,7 +1,7 @@
 """What each release's data folder holds: a parked parent, with one result unread and one child at work."""
 
-from scripted_model import Reply
-from scripts import call, held, script, spawn, use
+from tests.support.scripted_model import Reply
+from tests.support.scripts import call, held, script, spawn, use
 
 PROMPT = "[[lead]] Résumé 😀"
 

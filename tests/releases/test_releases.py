@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import pytest
-from product import Client, Server
-from scripts import last
 
 from tests.releases.scenario import PROMPT, play
+from tests.support.product import Client, Server
+from tests.support.scripts import last
 
 
 @pytest.mark.parametrize("release", ["0.1.0"])

@@ -4,7 +4,8 @@ import subprocess
 
 import platformdirs
 import pytest
-from product import COMMAND, eventually, kill, tree
+
+from tests.support.product import COMMAND, eventually, kill, tree
 
 
 class Runner:

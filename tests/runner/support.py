@@ -2,9 +2,8 @@ import asyncio
 import contextlib
 from functools import partial
 
-from product import eventually
-
 from sessions_app.runner.protocol import Inbox, frames
+from tests.support.product import eventually
 from tests.workspace_flows.support import shell, solo
 
 local = partial(solo, execution_mode="LOCAL")

@@ -8,11 +8,11 @@ import aiohttp
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as MockServer
-from scripts import is_error, last
 
 from sessions_app.runner.presence import new_name
 from sessions_app.runner.protocol import PATH
 from tests.runner.support import Peer, local, waits_for_runner
+from tests.support.scripts import is_error, last
 from tests.workspace_flows.support import changed, shell
 
 

@@ -9,7 +9,6 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as MockServer
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scripts import last
 from yarl import URL
 
 from sessions_app.runner import link, protocol
@@ -17,6 +16,7 @@ from sessions_app.runner.presence import Presence
 from sessions_app.runner.territory import Territory
 from sessions_app.runner.work import Work
 from tests.runner.support import Cable, local
+from tests.support.scripts import last
 from tests.workspace_flows.support import shell
 
 

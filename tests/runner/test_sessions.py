@@ -6,11 +6,11 @@ import random
 import signal
 
 import pytest
-from product import eventually
-from scripts import call, is_error, last, lead, script, spawn
 
 from sessions_app.workspace.store import open_store
 from tests.runner.support import UNTIL_GO, Cable, local, stops_ticking, waits_for_runner
+from tests.support.product import eventually
+from tests.support.scripts import call, is_error, last, lead, script, spawn
 from tests.workspace_flows.support import (
     changed,
     commit_all,

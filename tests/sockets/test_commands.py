@@ -5,9 +5,9 @@ import json
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from product import eventually
-from scripts import held
 
+from tests.support.product import eventually
+from tests.support.scripts import held
 from tests.support.serving import run_in
 
 

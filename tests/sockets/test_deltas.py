@@ -4,10 +4,10 @@ import asyncio
 import signal
 
 import pytest
-from product import eventually
-from scripted_model import Reply
 
 from tests.support.commands import children
+from tests.support.product import eventually
+from tests.support.scripted_model import Reply
 from tests.support.serving import serving
 
 FIRST, SECOND = "A first attempt 🙂 that is long. ", "Again 🙂. "

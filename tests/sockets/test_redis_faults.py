@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 import redis
-from product import eventually
-from scripted_model import Reply
-from scripts import call, held
 
+from tests.support.product import eventually
+from tests.support.scripted_model import Reply
+from tests.support.scripts import call, held
 from tests.support.serving import serving
 
 READ = call("read_file", path="note.txt")

@@ -1,7 +1,7 @@
 """A repository's roles, instructions and skills, from its files to the model's requests."""
 
-from scripted_model import Reply
-from scripts import call, is_error, last, lead, script, spawn, use
+from tests.support.scripted_model import Reply
+from tests.support.scripts import call, is_error, last, lead, script, spawn, use
 
 
 def add(workspace, path, text):

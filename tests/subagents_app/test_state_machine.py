@@ -16,7 +16,6 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from scripted_model import history_fault
 
 from sessions_app.actions import claims, ending, requests, rounds
 from sessions_app.actions.briefings import new_briefing
@@ -30,6 +29,7 @@ from sessions_app.store.tx import transact
 from subagents_app.actions.starting import Casting
 from subagents_app.models import SubagentExecution
 from subagents_app.tools import TOOLS
+from tests.support.scripted_model import history_fault
 
 CASTINGS = {
     ("worker", None): Casting("worker", new_briefing("", [], {"max_turns": None}), "READ_WRITE", "m", False)

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 
 import psutil
-from product import alive, tree
+
+from tests.support.product import alive, tree
 
 
 def children(server, word):

@@ -7,9 +7,9 @@ import textwrap
 from pathlib import Path
 
 import aiohttp
-from product import Server
 
 from tests.support.commands import children
+from tests.support.product import Server
 
 PRELUDE = """
 from django.contrib.auth.models import User

@@ -8,7 +8,7 @@ import struct
 import subprocess
 import termios
 
-from product import COMMAND, eventually
+from tests.support.product import COMMAND, eventually
 
 
 class Terminal:

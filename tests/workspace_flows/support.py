@@ -6,7 +6,7 @@ import stat
 import subprocess
 from pathlib import Path
 
-from scripts import call, lead, script, spawn
+from tests.support.scripts import call, lead, script, spawn
 
 NUMBERS = itertools.count()
 

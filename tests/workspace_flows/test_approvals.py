@@ -1,9 +1,9 @@
 import asyncio
 
 import pytest
-from product import Client, eventually
-from scripts import is_error, last, lead, script, spawn
 
+from tests.support.product import Client, eventually
+from tests.support.scripts import is_error, last, lead, script, spawn
 from tests.workspace_flows.support import edit, in_database, request, shell, solo
 
 

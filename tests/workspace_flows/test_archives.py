@@ -10,10 +10,10 @@ from pathlib import Path
 
 import aiohttp
 import pytest
-from product import eventually
-from scripts import last, script
 
 from tests.support.commands import children
+from tests.support.product import eventually
+from tests.support.scripts import last, script
 from tests.workspace_flows.support import changed, commit_all, contents, download, git, request, shell
 
 

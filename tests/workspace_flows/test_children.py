@@ -6,10 +6,10 @@ import sys
 import textwrap
 
 import pytest
-from product import eventually
-from scripted_model import Reply, text_of
-from scripts import call, last, lead, results, script, spawn, use
 
+from tests.support.product import eventually
+from tests.support.scripted_model import Reply, text_of
+from tests.support.scripts import call, last, lead, results, script, spawn, use
 from tests.workspace_flows.support import (
     changed,
     children_of,

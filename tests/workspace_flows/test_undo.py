@@ -1,9 +1,9 @@
 import asyncio
 
 import pytest
-from product import eventually
-from scripts import held, last, lead, script, spawn
 
+from tests.support.product import eventually
+from tests.support.scripts import held, last, lead, script, spawn
 from tests.workspace_flows.support import (
     changed,
     children_of,

@@ -8,9 +8,9 @@ from itertools import starmap
 import aiohttp
 import orjson
 import psutil
-from product import Client, eventually, tree
 
 from tests.benchmarks.workloads import cpu_seconds
+from tests.support.product import Client, eventually, tree
 
 IDLE_SECONDS = 10
 STREAM_SECONDS = 10

@@ -7,7 +7,8 @@ import time
 from itertools import pairwise
 
 import aiohttp
-from scripts import call, is_error, script
+
+from tests.support.scripts import call, is_error, script
 
 
 async def median_ms(action, times=5):

@@ -8,7 +8,8 @@ import time
 
 import uvloop
 from aiohttp import web
-from scripted_model import Call, Reply, ScriptedModel
+
+from tests.support.scripted_model import Call, Reply, ScriptedModel
 
 TOKENS_PER_SECOND = 20
 
