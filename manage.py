@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-from config.cli import main
+from config.command_line.main import main
 
 if __name__ == "__main__":
     main()

@@ -5,7 +5,7 @@ import os
 import re
 from urllib.parse import unquote
 
-from config.terminal.text import inert
+from sessions_app.common.terminal_text import inert
 
 _ISSUED = re.compile(r"(?<=/link/)[\w-]+|(?<=rtn_)[\w-]{20,}")
 _URL_PASSWORD = re.compile(r"://[^:/@]*:([^@]+)@")

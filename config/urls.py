@@ -1,11 +1,10 @@
 from django.urls import include, path
 from django.views.decorators.csrf import csrf_exempt
 
+from config.web.api import api, bad_request, no_such_route
+from config.web.health import healthz
+from config.web.metrics import metrics
 from subagents_app import admin
-
-from .api import api, bad_request, no_such_route
-from .health import healthz
-from .metrics import metrics
 
 handler400 = bad_request
 urlpatterns = [

@@ -87,7 +87,7 @@ class Command(Child):
     def launch(self) -> None:
         args = self.args if self.was_ready else self.args + self.first_args
         # -P, or a folder named `config` in the current one would be imported in place of Retinue's.
-        command = [sys.executable, "-P", "-m", "config.cli", *args]
+        command = [sys.executable, "-P", "-m", "config.command_line.main", *args]
         variables = {**os.environ, **self.variables, pulse.PIPE_VARIABLE: str(self._writer)}
         self.spawn(command, env=variables, pass_fds=(self._writer, *self.fds))
 

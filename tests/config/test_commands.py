@@ -18,7 +18,7 @@ PASSWORD = "correct-horse-battery"
 
 @pytest.mark.parametrize("args", [["--help"], ["connect", "--help"], ["serve", "--help"]])
 def test_django_is_not_loaded_where_it_is_not_needed(args, tmp_path):
-    command = [sys.executable, "-X", "importtime", "-m", "config.cli", *args]
+    command = [sys.executable, "-X", "importtime", "-m", "config.command_line.main", *args]
     done = subprocess.run(command, capture_output=True, text=True, env={"RETINUE_HOME": f"{tmp_path}/home"})
     assert (done.returncode, "usage: retinue" in done.stdout) == (0, True), done.stderr[-1000:]
     assert "django" not in done.stderr

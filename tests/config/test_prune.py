@@ -4,7 +4,7 @@ import pytest
 from django.contrib.sessions.models import Session as BrowserSession
 from django.utils import timezone
 
-from config import retention
+from config.command_line import retention
 from sessions_app.models import Briefing, Session, SignInLink
 from tests.support.scripts import call, held, lead, script, spawn
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from config.logs import Formatter
-from config.terminal.text import inert, one_line
+from sessions_app.common.terminal_text import inert, one_line
 
 ANY_TEXT = st.text(st.characters(max_codepoint=0xA0) | st.characters())
 

@@ -1,12 +1,12 @@
 """`retinue prune`."""
 
-from config import startup
+from config.processes import startup
 
 
 def prune(days: int, dry_run: bool) -> None:
     startup.load_django()
     startup.prepare_database()
-    from config import retention
+    from config.command_line import retention
 
     if dry_run:
         print(f"Sessions that would be deleted: {retention.stale_sessions(days).count():,}")

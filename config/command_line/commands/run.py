@@ -4,8 +4,9 @@ import os
 import secrets
 import sys
 
-from config import environment, startup
+from config import environment
 from config.environment import SetupError
+from config.processes import startup
 from config.processes.child import stop
 from config.processes.embedded_redis import EmbeddedRedis
 from config.processes.supervisor import raise_open_file_limit
@@ -29,7 +30,7 @@ def run(prompt: str, workspace: str, as_json: bool, **options: str | int | None)
         startup.load_django()
         startup.prepare_database()
         with startup.loading():
-            from config.terminal.task import Task
+            from config.command_line.terminal.task import Task
         return Task(worker, redis, prompt=prompt, workspace=folder, **options).run(as_json)
     finally:
         stop(redis, 0)

@@ -7,8 +7,8 @@ import uvloop
 from django.conf import settings
 from django.db import connection
 
-from config import environment, startup
-from config.processes import pulse
+from config import environment
+from config.processes import pulse, startup
 from config.processes.locks import last_address
 
 
@@ -21,7 +21,7 @@ def web(listener: int, greet: bool) -> None:
         from django.urls import get_resolver
 
         from config.asgi import application
-        from config.transport.server import BoundedServer
+        from config.web.transport.server import BoundedServer
 
         get_resolver().check()  # imports the views now, and not during the first request
     startup.prepare_database()
@@ -37,7 +37,7 @@ def web(listener: int, greet: bool) -> None:
 def _greeting() -> list[str]:
     from django.contrib.auth.models import User
 
-    from config.commands.accounts import first_admin, sign_in_link
+    from config.command_line.commands.accounts import first_admin, sign_in_link
     from sessions_app import catalog
     from sessions_app.errors import Rejected
 

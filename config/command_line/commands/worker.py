@@ -1,7 +1,6 @@
 """`retinue worker`."""
 
-from config import startup
-from config.processes import pulse
+from config.processes import pulse, startup
 from config.processes.supervisor import raise_open_file_limit
 
 

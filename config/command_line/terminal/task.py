@@ -13,13 +13,14 @@ from typing import Any
 import uvloop
 from redis import RedisError
 
-from config import startup
-from config.commands.accounts import first_admin
+from config.command_line.commands.accounts import first_admin
 from config.environment import SetupError
+from config.processes import startup
 from config.processes.child import Child
 from config.processes.supervisor import stop_signals
 from sessions_app import catalog
 from sessions_app.actions import approvals, leases, requests
+from sessions_app.common.terminal_text import inert
 from sessions_app.errors import Conflict, Rejected
 from sessions_app.jobs.worker import new_worker
 from sessions_app.models import Phase, Session
@@ -28,10 +29,9 @@ from sessions_app.store.layer import redis
 from sessions_app.store.outbox import QUEUES, queue
 from sessions_app.workspace.workspace import warm_up
 
-from . import snapshot
+from . import task_state
 from .progress import Progress
 from .questions import Questions
-from .text import inert
 
 POLL_SECONDS = 0.1
 TIDY_SECONDS = 5
@@ -65,8 +65,8 @@ class Task:
             raise SetupError("The session was deleted.") from None
         self.progress.finish(session)
         if as_json:
-            print(json.dumps(snapshot.as_json(session), indent=2))
-        elif (answer := snapshot.answer(session)) is not None:
+            print(json.dumps(task_state.as_json(session), indent=2))
+        elif (answer := task_state.answer(session)) is not None:
             sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
             print(inert(answer))
         return 128 + self.stop_signal if self.stop_signal else int(session.phase != Phase.COMPLETED)
@@ -106,7 +106,7 @@ class Task:
             await self._pause()
             if self.stop_signal:
                 await self.database.run(requests.cancel, session)
-            state = await self.database.run(snapshot.take, session.pk, shown_seq)
+            state = await self.database.run(task_state.take, session.pk, shown_seq)
             session = state.session
             if not questions.open:
                 self.progress.show(state)
@@ -115,7 +115,7 @@ class Task:
                 with contextlib.suppress(Conflict):  # it was answered in the browser
                     await self.database.run(approvals.decide, approval, self.user, approve)
         deadline = time.monotonic() + TIDY_SECONDS
-        while time.monotonic() < deadline and await self.database.run(snapshot.has_loose_ends, session.pk):
+        while time.monotonic() < deadline and await self.database.run(task_state.has_loose_ends, session.pk):
             await self._pause()
         return session
 

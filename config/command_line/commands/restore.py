@@ -11,9 +11,10 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from config import environment, startup
+from config import environment
 from config.backends import SQLITE_FILE
 from config.environment import SetupError
+from config.processes import startup
 from config.processes.locks import sole_server
 
 from .backup import MANIFEST, SECRET_KEY_FILE, require_sqlite, tracking_name

@@ -11,7 +11,7 @@ from typing import Any
 from config.environment import SetupError
 from config.logs import without_secrets
 from config.processes import pulse
-from config.terminal.text import inert
+from sessions_app.common.terminal_text import inert
 
 INTERRUPTED = 130
 LEVELS = ("READ_ONLY", "ASK", "READ_WRITE", "FULL")
@@ -35,7 +35,7 @@ def _dispatch(argv: list[str]) -> int | None:
     if name in commands or name.startswith("-"):
         options = vars(parser.parse_args(argv or [name]))
         module, function = options.pop("handler").split(":")
-        return getattr(import_module(f"config.commands.{module}"), function)(**options)
+        return getattr(import_module(f"config.command_line.commands.{module}"), function)(**options)
     os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
     import_module("django.core.management").execute_from_command_line(["retinue", *argv])
     return 0

@@ -7,12 +7,12 @@ from datetime import datetime
 import orjson
 from django.utils import timezone
 
+from sessions_app.common.terminal_text import one_line
 from sessions_app.models import Message, Session
 from sessions_app.text import counted
 from subagents_app.models import SubagentExecution
 
-from .snapshot import Snapshot
-from .text import one_line
+from .task_state import Snapshot
 
 TELLING_ARGUMENTS = ("command", "pattern", "path", "title", "task")
 

@@ -6,10 +6,10 @@ import select
 import sys
 import termios
 
+from sessions_app.common.terminal_text import inert, one_line
 from sessions_app.models import Approval
 
 from .progress import Progress
-from .text import inert, one_line
 
 
 class Questions:

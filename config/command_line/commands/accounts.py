@@ -9,8 +9,8 @@ from django.contrib.auth import get_user_model
 from django.contrib.auth.hashers import make_password
 from django.core.exceptions import ValidationError
 
-from config import startup
 from config.environment import SetupError
+from config.processes import startup
 from config.processes.locks import last_address
 
 if TYPE_CHECKING:

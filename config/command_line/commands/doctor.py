@@ -1,13 +1,13 @@
 """`retinue doctor`."""
 
-from config import startup
+from config.processes import startup
 
 
 def doctor() -> int:
     startup.load_django()
-    from config.diagnosis import FAILED, examine
+    from config.command_line.diagnosis import FAILED, examine
     from config.logs import without_secrets
-    from config.terminal.text import one_line
+    from sessions_app.common.terminal_text import one_line
 
     failed = False
     for part, verdict, detail in examine():

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from django.conf import settings
 from django.db import connection
 
-from config import environment, startup
+from config import environment
 from config.environment import SetupError
+from config.processes import startup
 from sessions_app import catalog
 from sessions_app.actions.leases import has_exited, live_workers
 from sessions_app.errors import Rejected
