@@ -3,7 +3,7 @@ from ninja import Query, Router
 
 from sessions_app.api.common import ERRORS, Paging, own_session
 from sessions_app.api.paging import bulky_page
-from sessions_app.schemas import Page
+from sessions_app.api.schemas import Page
 
 from .schemas import ExecutionOut
 

@@ -6,7 +6,7 @@ class SubagentsConfig(AppConfig):
     verbose_name = "Subagents"
 
     def ready(self) -> None:
-        from sessions_app import hooks
+        from sessions_app.actions import hooks
 
         from .plugin import Subagents
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from sessions_app.text import storable
+from sessions_app.common.strings import storable
 from sessions_app.workspace.tools import Arguments
 
 Id = Annotated[int, Field(ge=0, lt=2**63)]

@@ -2,14 +2,14 @@
 
 from django.conf import settings
 
-from sessions_app import catalog
 from sessions_app.actions.briefings import new_briefing, warn
 from sessions_app.agent.briefing import usable
 from sessions_app.agent.prompts import system_prompt
 from sessions_app.agent.run import Run
 from sessions_app.agent.tools import Call
-from sessions_app.errors import ToolError
+from sessions_app.common.errors import ToolError
 from sessions_app.models import Permission
+from sessions_app.resources import catalog
 from sessions_app.workspace.conventions import read_role_files
 from sessions_app.workspace.tools import TOOLS
 from sessions_app.workspace.types import Survey, WorkspaceError

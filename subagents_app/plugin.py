@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from sessions_app.actions.hooks import Extension
 from sessions_app.actions.usage import add_usage
-from sessions_app.hooks import Extension
 from sessions_app.llm.types import ToolSpec, Usage
 from sessions_app.models import Message, Session, SessionType
 from sessions_app.store.frames import frame_text

@@ -1,6 +1,6 @@
 """What a parent is told about subagents, and a subagent about being one."""
 
-from sessions_app.titles import clean_title
+from sessions_app.common.titles import clean_title
 
 from .roles import Role
 

@@ -5,9 +5,9 @@ from collections import defaultdict
 import orjson
 
 from sessions_app.actions.messages import new_message
+from sessions_app.common.strings import Json, to_json
 from sessions_app.models import FileChange, Message, Role, Session
 from sessions_app.store.tx import Tx
-from sessions_app.text import Json, to_json
 
 from .actions.delivery import mark_read
 from .models import SubagentExecution

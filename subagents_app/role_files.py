@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 from typing import Any, Literal, TypedDict
 
-from sessions_app.text import storable
+from sessions_app.common.strings import storable
 from sessions_app.workspace import frontmatter
 from sessions_app.workspace.frontmatter import FrontMatterError
 from subagents_app.role_tools import grant

@@ -2,7 +2,7 @@ from datetime import datetime
 
 from pydantic import Field
 
-from sessions_app.schemas import Out
+from sessions_app.api.schemas import Out
 
 from .models import Delivery, Invocation, Status
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from sessions_app.agent.tools import Answer, Call, NotYet, StateTool
-from sessions_app.errors import ToolError
+from sessions_app.common.errors import ToolError
 from sessions_app.models import Session
 from sessions_app.store.tx import Tx
 

@@ -11,11 +11,11 @@ from django.db import connection
 from config import environment
 from config.environment import SetupError
 from config.processes import startup
-from sessions_app import catalog
 from sessions_app.actions.leases import has_exited, live_workers
-from sessions_app.errors import Rejected
+from sessions_app.common.errors import Rejected
 from sessions_app.llm.client import check_endpoint
 from sessions_app.llm.types import ProviderError
+from sessions_app.resources import catalog
 from sessions_app.workspace import git, sandbox, search
 from sessions_app.workspace.programs import MissingProgram
 

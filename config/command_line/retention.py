@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from sessions_app.actions import requests
-from sessions_app.errors import NotFound
+from sessions_app.common.errors import NotFound
 from sessions_app.models import Briefing, Session, SessionType, SignInLink
 from sessions_app.models.session import ACTIVE
 

@@ -18,9 +18,9 @@ from ninja.parser import Parser
 
 from sessions_app.api import sessions, workspaces
 from sessions_app.api.common import Bearer, Cookie
-from sessions_app.errors import SERVER_FAULT_DETAIL, Rejected
-from sessions_app.inbound import describe, parse_json
-from sessions_app.limits import RETRY_AFTER_SECONDS, too_large
+from sessions_app.api.limits import RETRY_AFTER_SECONDS, too_large
+from sessions_app.common.errors import SERVER_FAULT_DETAIL, Rejected
+from sessions_app.common.json_input import describe, parse_json
 from sessions_app.store.database import explain_outage, is_outage
 from subagents_app import api as subagents
 

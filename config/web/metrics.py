@@ -7,10 +7,10 @@ from django.db.models import Sum
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.http import require_safe
 
-from sessions_app import census
 from sessions_app.actions.accounts import find_token
 from sessions_app.actions.leases import live_workers
 from sessions_app.models import Approval, DailyUsage, Phase, Session
+from sessions_app.store import counts
 from subagents_app.models import Status, SubagentExecution
 
 
@@ -35,18 +35,18 @@ class Collector:
         from prometheus_client.core import GaugeMetricFamily as Gauge
 
         sessions = Gauge("retinue_sessions", "Sessions, subagents' included.", labels=["phase"])
-        yield _filled(sessions, census.tally(Session.objects.all(), "phase", Phase.values))
+        yield _filled(sessions, counts.tally(Session.objects.all(), "phase", Phase.values))
         executions = Gauge("retinue_executions", "Subagents' tasks.", labels=["status"])
-        yield _filled(executions, census.tally(SubagentExecution.objects.all(), "status", Status.values))
+        yield _filled(executions, counts.tally(SubagentExecution.objects.all(), "status", Status.values))
         yield Gauge("retinue_workers", "Workers whose lease stands.", live_workers().count())
-        held = Session.objects.filter(census.held()).count()
+        held = Session.objects.filter(counts.held()).count()
         yield Gauge("retinue_runs", "Sessions that a worker holds.", held)
         approvals = Approval.objects.filter(state=Approval.State.OPEN).count()
         yield Gauge("retinue_open_approvals", "Calls that wait for a person.", approvals)
-        wait = census.longest_wait()
+        wait = counts.longest_wait()
         yield Gauge("retinue_queue_wait_seconds", "The longest that a session has been due.", wait)
 
-        depths = census.queue_depths()
+        depths = counts.queue_depths()
         yield Gauge("retinue_redis_up", "Whether Redis answers.", bool(depths))
         yield _filled(Gauge("retinue_queued_jobs", "Jobs in Redis.", labels=["queue"]), depths)
 

@@ -3,10 +3,10 @@
 from django.contrib.auth.models import User
 from django.db.models import Q
 
-from sessions_app.errors import Conflict, Forbidden, NotFound
+from sessions_app.common.errors import Conflict, Forbidden, NotFound
+from sessions_app.common.strings import Json
 from sessions_app.models import Approval, Phase, Session
 from sessions_app.store.tx import Tx, changing
-from sessions_app.text import Json
 
 from .scheduling import wake
 

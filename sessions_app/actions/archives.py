@@ -13,10 +13,10 @@ from django.contrib.auth.models import User
 
 from sessions_app.archives.packing import pack
 from sessions_app.archives.unpacking import unpack
-from sessions_app.errors import Conflict, Rejected
+from sessions_app.common.errors import Conflict, Rejected
 from sessions_app.models import Mode, Session
+from sessions_app.resources.server_folders import new_workspace
 from sessions_app.workspace.copies import remove_tree
-from sessions_app.workspaces import new_workspace
 
 from .requests import create_session
 

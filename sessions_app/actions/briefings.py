@@ -3,10 +3,10 @@
 import hashlib
 from functools import lru_cache
 
+from sessions_app.common.strings import Json, storable, storable_json, to_json
 from sessions_app.llm.types import ToolSpec
 from sessions_app.models import Briefing, Session
 from sessions_app.store.tx import Tx
-from sessions_app.text import Json, storable, storable_json, to_json
 
 
 def new_briefing(system: str, tools: list[ToolSpec], facts: Json) -> Briefing:

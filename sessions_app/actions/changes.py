@@ -9,15 +9,15 @@ from typing import Any
 from asgiref.sync import async_to_sync
 from django.db.models import Q, QuerySet
 
-from sessions_app.errors import Conflict, NotFound
+from sessions_app.common.errors import Conflict, NotFound
+from sessions_app.common.strings import Json
 from sessions_app.models import FileChange, Mode, Session
+from sessions_app.resources.server_folders import new_workspace
 from sessions_app.store.tx import Tx, changing
-from sessions_app.text import Json
 from sessions_app.workspace.types import Change, WorkspaceError
-from sessions_app.workspaces import new_workspace
 
 from . import runner
-from .calls import record_changes
+from .call_progress import record_changes
 from .messages import receive
 
 SETTLING_SECONDS = 5

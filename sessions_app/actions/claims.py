@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from django.conf import settings
 from django.db.models import Q
 
-from sessions_app import hooks
-from sessions_app.errors import Superseded
+from sessions_app.actions import hooks
+from sessions_app.common.errors import Superseded
 from sessions_app.models import Compaction, Message, Phase, Session, Worker
 from sessions_app.store.rows import table
 from sessions_app.store.tx import Tx

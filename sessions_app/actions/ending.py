@@ -2,10 +2,10 @@
 
 import logging
 
-from sessions_app import hooks
+from sessions_app.actions import hooks
+from sessions_app.common.strings import storable
 from sessions_app.models import Approval, Mode, Phase, Session
 from sessions_app.store.tx import Tx
-from sessions_app.text import storable
 
 from . import runner
 from .messages import answer_call

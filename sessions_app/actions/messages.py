@@ -1,10 +1,10 @@
 """A session's inbox and history. Every function that takes a `Tx` needs the session's lock."""
 
-from sessions_app import hooks
+from sessions_app.actions import hooks
+from sessions_app.common.strings import Json, storable, to_json
 from sessions_app.models import Message, Role, Session
 from sessions_app.store.rows import table
 from sessions_app.store.tx import Tx
-from sessions_app.text import Json, storable, to_json
 
 
 def new_message(tx: Tx, session: Session, role: Role, content: str, **fields: object) -> Message:

@@ -10,16 +10,16 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.db.models import Q
 
-from sessions_app import catalog
-from sessions_app.errors import Conflict, Forbidden, NotFound, Rejected, TooLarge
+from sessions_app.common.errors import Conflict, Forbidden, NotFound, Rejected, TooLarge
+from sessions_app.common.strings import storable
+from sessions_app.common.titles import clean_title
 from sessions_app.models import Message, Mode, Permission, Phase, Session, SessionType, Wait
+from sessions_app.resources import catalog
+from sessions_app.resources.server_folders import managed_folder, new_workspace
 from sessions_app.store.frames import frame_text
 from sessions_app.store.layer import user_group
 from sessions_app.store.rows import table
 from sessions_app.store.tx import Tx, changing, transact
-from sessions_app.text import storable
-from sessions_app.titles import clean_title
-from sessions_app.workspaces import managed_folder, new_workspace
 
 from . import ending, runner
 from .claims import histories

@@ -3,11 +3,11 @@
 import random
 from datetime import datetime, timedelta
 
-from sessions_app import hooks
+from sessions_app.actions import hooks
+from sessions_app.common.strings import Json
 from sessions_app.llm.types import Reply, Transient, Usage
 from sessions_app.models import Compaction, Message, Role, Session, Wait
 from sessions_app.store.tx import Tx
-from sessions_app.text import Json
 
 from . import ending, usage
 from .messages import last_output, new_message, place, take_unread

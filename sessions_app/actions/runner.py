@@ -12,11 +12,11 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from sessions_app.errors import Conflict
+from sessions_app.common.errors import Conflict
+from sessions_app.common.strings import Json
 from sessions_app.models import RunnerCall, Session, Wait
 from sessions_app.store.layer import runner_group
 from sessions_app.store.tx import Tx, changing, transact
-from sessions_app.text import Json
 from sessions_app.workspace.types import WorkspaceError
 
 from .scheduling import park, set_phase, summon, wake

@@ -8,8 +8,8 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 
 from sessions_app.actions.approvals import decide
+from sessions_app.common.strings import Json
 from sessions_app.models import Approval
-from sessions_app.text import Json
 
 from . import cells
 from .base import Record

@@ -16,8 +16,8 @@ from django.template.response import TemplateResponse
 from unfold.admin import ModelAdmin
 from unfold.views import ChangeList
 
-from sessions_app.errors import Rejected
-from sessions_app.text import Json, counted
+from sessions_app.common.errors import Rejected
+from sessions_app.common.strings import Json, counted
 
 from . import cells
 

@@ -10,10 +10,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from unfold import widgets
 
+from sessions_app.common.strings import Json, to_json
 from sessions_app.mcp_client import parse_servers
 from sessions_app.mcp_client.names import valid_characters
 from sessions_app.models import McpConfig
-from sessions_app.text import Json, to_json
 
 from . import cells
 from .base import Page

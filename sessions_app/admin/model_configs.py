@@ -8,11 +8,11 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from unfold import widgets
 
-from sessions_app import catalog
-from sessions_app.errors import Rejected
+from sessions_app.common.errors import Rejected
 from sessions_app.llm.route import Route
 from sessions_app.llm.types import Endpoint, Refused
 from sessions_app.models import ModelConfig
+from sessions_app.resources import catalog
 
 from . import cells
 from .base import Page

@@ -15,7 +15,7 @@ from redis import RedisError
 from rq import Worker
 
 from sessions_app.actions.leases import has_exited, live_workers
-from sessions_app.jobs.ledger import forget_worker
+from sessions_app.jobs.rq_records import forget_worker
 from sessions_app.store.outbox import QUEUES, queue
 
 from .base import Page

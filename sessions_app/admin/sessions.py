@@ -9,11 +9,11 @@ from django.db.models import QuerySet
 from django.db.models.functions import Left, Length
 from django.http import HttpRequest
 
-from sessions_app import census
 from sessions_app.actions import requests
-from sessions_app.errors import Conflict, NotFound
+from sessions_app.common.errors import Conflict, NotFound
+from sessions_app.common.strings import Json, counted
 from sessions_app.models import ACTIVE, Approval, Phase, Session, SessionType, Wait
-from sessions_app.text import Json, counted
+from sessions_app.store import counts
 
 from . import cells
 from .base import ConditionFilter, Record
@@ -26,10 +26,10 @@ SHOWN_CHARACTERS = 50_000
 class WorkFilter(ConditionFilter):
     title = parameter_name = "work"
     conditions = {
-        "running": ("Held by a worker", census.held),
-        "queued": ("Queued for a worker", census.queued),
-        "parked": ("Parked", census.parked),
-        "failed": ("Failed in the last 24 hours", census.failed_lately),
+        "running": ("Held by a worker", counts.held),
+        "queued": ("Queued for a worker", counts.queued),
+        "parked": ("Parked", counts.parked),
+        "failed": ("Failed in the last 24 hours", counts.failed_lately),
     }
 
 

@@ -14,7 +14,7 @@ from unfold import widgets
 
 from sessions_app.actions import requests
 from sessions_app.actions.accounts import LINK_LIFETIME, issue_link
-from sessions_app.errors import NotFound
+from sessions_app.common.errors import NotFound
 from sessions_app.models import ACTIVE, DailyBudget, DailyUsage, Mode, Permission, Session, SessionType
 
 from . import cells

@@ -3,8 +3,8 @@ from django.db.models import Exists, F, Func, IntegerField, OuterRef, QuerySet, 
 from django.http import HttpRequest
 
 from sessions_app.actions.leases import live_workers
+from sessions_app.common.strings import Json, counted
 from sessions_app.models import Session, Worker
-from sessions_app.text import Json, counted
 
 from . import cells
 from .base import Record

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
-from sessions_app import catalog, hooks
+from sessions_app.actions import hooks
 from sessions_app.actions.briefings import new_briefing
+from sessions_app.common.strings import Json
 from sessions_app.llm.types import ToolSpec
 from sessions_app.models import Briefing, Permission, Session, SessionType
-from sessions_app.text import Json
+from sessions_app.resources import catalog
 from sessions_app.workspace.types import Survey
 
 from . import prompts

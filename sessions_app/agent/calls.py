@@ -4,9 +4,9 @@ import asyncio
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from sessions_app import hooks
-from sessions_app.actions.calls import exit_code_of, save_outcome
-from sessions_app.errors import ToolError
+from sessions_app.actions import hooks
+from sessions_app.actions.call_progress import exit_code_of, save_outcome
+from sessions_app.common.errors import ToolError
 from sessions_app.llm.types import ToolCall
 from sessions_app.models import Wait
 from sessions_app.workspace.tools import READ_TOOLS, TOOLS
@@ -14,8 +14,8 @@ from sessions_app.workspace.types import Outcome
 
 from . import effects
 from .journal import Waiting
-from .place import failure
 from .tools import Call, StateTool, apply, validate
+from .workspace_client import failure
 
 if TYPE_CHECKING:
     from .run import Run

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 from sessions_app.actions import rounds
 from sessions_app.actions.claims import Claim, histories
-from sessions_app.errors import Superseded
+from sessions_app.common.errors import Superseded
+from sessions_app.common.strings import Json
 from sessions_app.llm import prices
 from sessions_app.llm.types import Overflow, Refused
 from sessions_app.models import Message, Session
-from sessions_app.text import Json
 
 from .history import BYTES_PER_TOKEN, History
 from .summary import summarise

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from sessions_app import catalog
 from sessions_app.actions import approvals
-from sessions_app.actions.calls import start_call
-from sessions_app.errors import ToolError
+from sessions_app.actions.call_progress import start_call
+from sessions_app.common.errors import ToolError
+from sessions_app.common.strings import Json
 from sessions_app.llm.types import ToolCall
 from sessions_app.models import Mode, Permission, Wait
-from sessions_app.text import Json
+from sessions_app.resources import catalog
 from sessions_app.workspace.tools import TOOLS
 from sessions_app.workspace.types import Outcome
 

@@ -9,25 +9,25 @@ from typing import Any, TypeVar
 
 from sessions_app.actions import ending, rounds
 from sessions_app.actions.briefings import brief, warn
-from sessions_app.actions.calls import tie_loose_end
+from sessions_app.actions.call_progress import tie_loose_end
 from sessions_app.actions.changes import finish_undo
 from sessions_app.actions.claims import release
 from sessions_app.actions.runner import park_run
-from sessions_app.errors import Rejected, Superseded, ToolError
+from sessions_app.common.errors import Rejected, Superseded, ToolError
 from sessions_app.llm import prices
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.types import Endpoint, Overflow, Refused, Reply, ToolCall, Transient, Usage
 from sessions_app.models import Briefing
 from sessions_app.workspace.types import WorkspaceError
 
-from . import compaction, isolation
+from . import compaction, private_copy
 from .briefing import make_briefing
 from .calls import finish_calls
 from .history import History
 from .journal import Journal, Waiting
-from .place import Place
 from .services import Services
 from .start import Start
+from .workspace_client import Place
 
 T = TypeVar("T")
 WARN_AT_REPEATS, STOP_AT_REPEATS = 3, 8
@@ -82,7 +82,7 @@ class Run:
             if self.open_calls:
                 await finish_calls(self)
             if answered and self.session.copy:
-                await isolation.merge(self)
+                await private_copy.merge(self)
             warning = "" if answered else self._check_progress()
             if await self.journal.write(rounds.next_round, answer, warning) is None:
                 return
@@ -167,7 +167,7 @@ class Run:
             if loose_end["operation"] == "undo":
                 await self.journal.write(finish_undo, loose_end, await self.place.undo(loose_end))
             else:
-                await self.journal.write(tie_loose_end, loose_end, await isolation.tie(self, loose_end))
+                await self.journal.write(tie_loose_end, loose_end, await private_copy.tie(self, loose_end))
 
     def follow(self, history: History) -> None:
         self.history, self.journal.on_saved = history, history.add

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from sessions_app import catalog
 from sessions_app.actions.briefings import stored_briefing
 from sessions_app.actions.claims import Claim
-from sessions_app.errors import Rejected
+from sessions_app.common.errors import Rejected
 from sessions_app.llm.types import Endpoint
 from sessions_app.models import Briefing
+from sessions_app.resources import catalog
 
 
 class Start(NamedTuple):

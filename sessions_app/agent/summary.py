@@ -3,12 +3,11 @@
 from bisect import bisect_right
 from typing import TYPE_CHECKING
 
-from sessions_app import hooks
-from sessions_app.actions import rounds
+from sessions_app.actions import hooks, rounds
+from sessions_app.common.strings import Json
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.types import Overflow, Refused, Turn
 from sessions_app.models import Message
-from sessions_app.text import Json
 
 from .turns import cut
 

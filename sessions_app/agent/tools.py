@@ -11,12 +11,12 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from sessions_app.actions.messages import answer_call
-from sessions_app.errors import ToolError
-from sessions_app.inbound import describe
+from sessions_app.common.errors import ToolError
+from sessions_app.common.json_input import describe
+from sessions_app.common.strings import Json, storable_json, to_json
 from sessions_app.llm.types import ToolCall, ToolSpec
 from sessions_app.models import Message, Session
 from sessions_app.store.tx import Tx
-from sessions_app.text import Json, storable_json, to_json
 from sessions_app.workspace.tools import TOOLS
 
 if TYPE_CHECKING:

@@ -1,9 +1,9 @@
 """A saved message as the model sees it, whole or cut."""
 
-from sessions_app import hooks
+from sessions_app.actions import hooks
+from sessions_app.common.strings import to_json
 from sessions_app.llm.types import Turn
 from sessions_app.models import Message
-from sessions_app.text import to_json
 
 SHORTEST_SUMMARY = 2000
 SUMMARY_HEADING = (

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 
 from sessions_app.actions.accounts import find_token
 from sessions_app.actions.requests import find_session
-from sessions_app.limits import request_rate
+from sessions_app.api.limits import request_rate
+from sessions_app.api.schemas import Error, Out, Page
 from sessions_app.models import Session
-from sessions_app.schemas import Error, Out, Page
 
 ERRORS: dict[Any, Any] = {frozenset({400, 401, 403, 404, 409, 413, 422, 429, 503}): Error}
 

@@ -9,8 +9,8 @@ from django.db.models import Model, QuerySet
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from pydantic import TypeAdapter
 
+from sessions_app.api.schemas import Out
 from sessions_app.models.fields import JsonText, Text
-from sessions_app.schemas import Out
 from sessions_app.store.rows import table
 from sessions_app.store.sizes import batches, size_sql
 

@@ -2,8 +2,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from ninja import Body, Query, Router
 
 from sessions_app.actions import approvals, requests
-from sessions_app.models import Approval, FileChange, Session, SessionType
-from sessions_app.schemas import (
+from sessions_app.api.schemas import (
     ApprovalOut,
     DecisionIn,
     FileChangeOut,
@@ -15,6 +14,7 @@ from sessions_app.schemas import (
     SessionOut,
     SideTaskIn,
 )
+from sessions_app.models import Approval, FileChange, Session, SessionType
 
 from .common import ERRORS, Paging, answer, own_session, page, user_of
 from .paging import bulky_page

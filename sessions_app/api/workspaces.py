@@ -7,8 +7,8 @@ from ninja import Body, File, Form, Router, UploadedFile
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from sessions_app.actions import archives, changes
-from sessions_app.schemas import Out, SessionIn, SessionOut
-from sessions_app.text import storable
+from sessions_app.api.schemas import Out, SessionIn, SessionOut
+from sessions_app.common.strings import storable
 
 from .common import ERRORS, answer, own_session, user_of
 from .sessions import SESSION

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
-from sessions_app.errors import Rejected, TooLarge
+from sessions_app.common.errors import Rejected, TooLarge
 
 LARGEST_TAR_HEADER, LARGEST_ZIP_INDEX = 1 << 18, 32 << 20
 MOST_GLOBAL_HEADERS = 20

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import IO
 
-from sessions_app.errors import Rejected, TooLarge
+from sessions_app.common.errors import Rejected, TooLarge
 from sessions_app.workspace import git
 from sessions_app.workspace.folder import parents, shown, within
 from sessions_app.workspace.git_settings import format_settings

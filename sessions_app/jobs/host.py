@@ -10,7 +10,7 @@ from sessions_app.actions.claims import abandon, claim, release
 from sessions_app.agent.run import Run
 from sessions_app.agent.services import Services
 from sessions_app.agent.start import Start, starts
-from sessions_app.errors import Superseded
+from sessions_app.common.errors import Superseded
 from sessions_app.store.tx import Tx
 
 from .publisher import Publisher

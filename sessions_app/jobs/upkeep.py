@@ -12,15 +12,15 @@ from redis import RedisError
 
 from sessions_app.actions import leases
 from sessions_app.actions.claims import retire
+from sessions_app.common.strings import Json
 from sessions_app.store.database import Database
 from sessions_app.store.layer import WORKERS, watched_sessions
 from sessions_app.store.listener import listener
 from sessions_app.store.outbox import QUEUES, Outbox, queue
 from sessions_app.store.tx import transact
-from sessions_app.text import Json
 
 from .host import Host
-from .ledger import forget_worker
+from .rq_records import forget_worker
 
 logger = logging.getLogger(__name__)
 BEAT_SECONDS = 1

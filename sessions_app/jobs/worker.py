@@ -23,7 +23,7 @@ from sessions_app.store.outbox import JOB_FUNCTION, QUEUES, job_options, queue
 from sessions_app.workspace.workspace import warm_up
 
 from .host import Host, current
-from .ledger import Ledger
+from .rq_records import Ledger
 from .upkeep import Upkeep
 
 logger = logging.getLogger(__name__)

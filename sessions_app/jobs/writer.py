@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sessions_app.errors import Superseded
+from sessions_app.common.errors import Superseded
 from sessions_app.store.database import Database
 from sessions_app.store.outbox import Outbox
 from sessions_app.store.tx import Tx, transact

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import orjson
 
+from sessions_app.common.strings import Json
 from sessions_app.llm import wire
 from sessions_app.llm.types import Endpoint, ToolCall, ToolSpec, Turn
-from sessions_app.text import Json
 
 _CACHE_MARKER = b',"cache_control":{"type":"ephemeral"}'
 _OPEN_USER_MESSAGE = b'{"role":"user","content":['

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from sessions_app.common.strings import Json, storable, to_json
 from sessions_app.llm import errors
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.stream import Listener, Reader, token_count
 from sessions_app.llm.types import Refused, ToolCall, Transient, Usage
-from sessions_app.text import Json, storable, to_json
 
 _TRUNCATED = {"max_tokens", "model_context_window_exceeded", "pause_turn"}
 _PIECE_OF_DELTA = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}

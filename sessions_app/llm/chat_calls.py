@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from sessions_app.common.strings import Json, to_json
 from sessions_app.llm import wire
-from sessions_app.text import Json, to_json
 
 _MOST_PARSES = 16  # of one call's arguments so far, which keeps the time linear
 

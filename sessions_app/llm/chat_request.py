@@ -3,9 +3,9 @@
 from collections.abc import Container
 from functools import lru_cache
 
+from sessions_app.common.strings import Json
 from sessions_app.llm import wire
 from sessions_app.llm.types import Endpoint, ToolSpec, Turn
-from sessions_app.text import Json
 
 # Gemini wants a signature on every step's first call, and takes this one for calls that it did not make.
 _FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from sessions_app.common.strings import Json
 from sessions_app.llm import errors, wire
 from sessions_app.llm.chat_calls import Calls
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.stream import Listener, Reader, token_count
 from sessions_app.llm.types import Refused, ToolCall, Transient, Usage
-from sessions_app.text import Json
 
 _TRUNCATED = {"length", "max_tokens", "model_length"}
 _INTERRUPTED = {"error", "abort", "network_error", "insufficient_system_resource"}

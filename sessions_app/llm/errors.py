@@ -8,9 +8,9 @@ from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
+from sessions_app.common.strings import Json, to_json
 from sessions_app.llm import wire
 from sessions_app.llm.types import Overflow, ProviderError, Refused, Transient
-from sessions_app.text import Json, to_json
 
 _LONGEST_SEARCHED = 8_000
 _LONGEST_WAIT = 86_400.0

@@ -5,9 +5,9 @@ from typing import Any
 
 import aiohttp
 
+from sessions_app.common.strings import Json
 from sessions_app.llm.route import Route
 from sessions_app.llm.stream import token_count
-from sessions_app.text import Json
 
 _TIMEOUT = aiohttp.ClientTimeout(total=120)  # loading a large model takes a while
 _OLD_DEFAULT_WINDOW = 4096  # of the versions that do not report one

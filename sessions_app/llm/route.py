@@ -5,10 +5,10 @@ from urllib.request import getproxies, proxy_bypass
 
 from yarl import URL
 
+from sessions_app.common.strings import storable
 from sessions_app.llm import wire
 from sessions_app.llm.limiter import Limiter
 from sessions_app.llm.types import Endpoint, ProviderError, Refused
-from sessions_app.text import storable
 
 ANTHROPIC_VERSION = "2026-10-21"
 OLLAMA_PORT = 11434

@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+from sessions_app.common.strings import Json, storable, storable_json, to_json
 from sessions_app.llm import errors, wire
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.types import Refused, Reply, ToolCall, Transient, Usage
-from sessions_app.text import Json, storable, storable_json, to_json
 
 Listener = Callable[[str], None] | None
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
-from sessions_app.text import Json
+from sessions_app.common.strings import Json
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import orjson
 
+from sessions_app.common.strings import Json, to_json
 from sessions_app.llm.types import Endpoint, ToolSpec, Turn
-from sessions_app.text import Json, to_json
 
 NO_TEXT = "(no text)"  # stands in where a provider refuses an empty message
 

@@ -5,8 +5,8 @@ import re
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
+from sessions_app.common.strings import Json, storable_json
 from sessions_app.mcp_client.names import valid_characters
-from sessions_app.text import Json, storable_json
 
 DEFAULT_TIMEOUT = 120
 MAX_TIMEOUT = 3600

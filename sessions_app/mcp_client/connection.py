@@ -10,10 +10,10 @@ import anyio
 from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
+from sessions_app.common.strings import Json, storable_json
 from sessions_app.mcp_client import specs
 from sessions_app.mcp_client.config import redact, timeout_of
 from sessions_app.mcp_client.transports import Http, Stdio
-from sessions_app.text import Json, storable_json
 
 MAX_PAGES = 1000
 MAX_TOOLS = 1000

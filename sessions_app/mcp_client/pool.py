@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from sessions_app.common.strings import Json, storable
 from sessions_app.mcp_client.config import timeout_of
 from sessions_app.mcp_client.specs import McpTool, with_unique_names
-from sessions_app.text import Json, storable
 
 if TYPE_CHECKING:
     from sessions_app.mcp_client.connection import Connection

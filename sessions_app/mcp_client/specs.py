@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import TYPE_CHECKING, TypedDict
 
+from sessions_app.common.strings import Json, storable, storable_json, to_json
 from sessions_app.llm.types import ToolSpec
 from sessions_app.mcp_client.names import fitted, with_digest
-from sessions_app.text import Json, storable, storable_json, to_json
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult, ContentBlock, Tool

@@ -13,8 +13,8 @@ from mcp import StdioServerParameters
 from mcp.client.stdio import get_default_environment, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from sessions_app.common.strings import Json
 from sessions_app.mcp_client import keeper
-from sessions_app.text import Json
 
 MAX_STDERR_BYTES = 64 * 1024
 MAX_EVENT_BYTES = 64 * 1024 * 1024

@@ -7,7 +7,7 @@ from cryptography.fernet import Fernet
 from django.conf import settings
 from django.db import models
 
-from sessions_app.text import storable, to_json
+from sessions_app.common.strings import storable, to_json
 
 
 class Text(models.TextField):

@@ -11,8 +11,8 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
 from sessions_app.actions.accounts import issue_token
+from sessions_app.common.titles import clean_title
 from sessions_app.models import ApiToken
-from sessions_app.titles import clean_title
 
 from .common import signed_in, user_of
 from .sign_in import LINK_USED_AT

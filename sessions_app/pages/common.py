@@ -9,7 +9,7 @@ from django.contrib.auth.views import redirect_to_login
 from django.http import Http404, HttpRequest, HttpResponse
 
 from sessions_app.actions.requests import find_session
-from sessions_app.errors import NotFound
+from sessions_app.common.errors import NotFound
 from sessions_app.models import Session
 
 View = Callable[..., HttpResponse]

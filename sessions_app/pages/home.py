@@ -6,9 +6,9 @@ from django.db.models import Exists, OuterRef
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from sessions_app import catalog
+from sessions_app.common.strings import storable
 from sessions_app.models import Approval, Mode, Session, SessionType
-from sessions_app.text import storable
+from sessions_app.resources import catalog
 
 from .common import number, signed_in, user_of
 

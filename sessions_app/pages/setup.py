@@ -13,9 +13,9 @@ from django.shortcuts import render
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from sessions_app import catalog
 from sessions_app.llm.types import ProviderError
 from sessions_app.models import ModelConfig
+from sessions_app.resources import catalog
 
 from .common import signed_in, user_of
 

@@ -15,8 +15,8 @@ from sessions_app.workspace.folder import within
 
 from .link import CannotServe, stay_connected
 from .presence import Presence
+from .served_folder import Territory
 from .terminal import say
-from .territory import Territory
 from .work import Work
 
 TOKEN = "RETINUE_TOKEN"

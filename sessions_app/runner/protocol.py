@@ -12,7 +12,7 @@ from typing import Any, Literal, TypedDict, get_args, get_origin, get_type_hints
 
 import orjson
 
-from sessions_app.text import Json, to_json
+from sessions_app.common.strings import Json, to_json
 from sessions_app.workspace.types import Change, Merge, Outcome, Survey
 
 PATH = "/ws/runner/"

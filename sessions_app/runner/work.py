@@ -7,14 +7,14 @@ from contextlib import suppress
 
 import aiohttp
 
-from sessions_app.text import Json
+from sessions_app.common.strings import Json
 from sessions_app.workspace import sandbox
 from sessions_app.workspace.workspace import warm_up
 
 from .presence import Presence
 from .protocol import Call, Inbox, Offer, checked, frames
+from .served_folder import Territory
 from .terminal import say
-from .territory import Territory
 
 Send = Callable[[Json], Awaitable[None]]
 

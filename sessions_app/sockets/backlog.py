@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from sessions_app.limits import MESSAGE_OVERHEAD
+from sessions_app.api.limits import MESSAGE_OVERHEAD
 
 
 class Backlog:

@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 
-from sessions_app.limits import CREDENTIAL_ENDED, SERVER_FAULT, TOO_MANY_SOCKETS, TOO_SLOW
+from sessions_app.api.limits import CREDENTIAL_ENDED, SERVER_FAULT, TOO_MANY_SOCKETS, TOO_SLOW
+from sessions_app.common.strings import Json
 from sessions_app.store.database import Database
 from sessions_app.store.frames import error_text
 from sessions_app.store.listener import listener
-from sessions_app.text import Json
 
 from .auth import Credential, authenticate, still_valid
 from .backlog import Backlog

@@ -6,11 +6,11 @@ from django.contrib.auth.models import User
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
 
 from sessions_app.actions import approvals, requests
-from sessions_app.errors import Conflict, NotFound, Rejected
-from sessions_app.inbound import describe
+from sessions_app.api.schemas import DecisionIn, EventId, SideTaskIn
+from sessions_app.common.errors import Conflict, NotFound, Rejected
+from sessions_app.common.json_input import describe
 from sessions_app.models import Session, SessionType
 from sessions_app.models.session import ACTIVE
-from sessions_app.schemas import DecisionIn, EventId, SideTaskIn
 
 # Pydantic would take `true` for 1.
 Id = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(lambda v: str(v) if isinstance(v, bool) else v)]

@@ -4,12 +4,12 @@ import logging
 
 from channels.db import database_sync_to_async
 
-from sessions_app.errors import SERVER_FAULT_DETAIL, Rejected
-from sessions_app.inbound import parse_json
-from sessions_app.limits import CREDENTIAL_ENDED, frame_rate
+from sessions_app.api.limits import CREDENTIAL_ENDED, frame_rate
+from sessions_app.common.errors import SERVER_FAULT_DETAIL, Rejected
+from sessions_app.common.json_input import parse_json
+from sessions_app.common.strings import Json
 from sessions_app.store.database import explain_outage, is_outage
 from sessions_app.store.frames import error_text, frame_text
-from sessions_app.text import Json
 
 from .backlog import Backlog
 from .commands import ClientFrame, Subscribe, carry_out, checked

@@ -7,12 +7,12 @@ from urllib.parse import parse_qsl
 
 from sessions_app.actions import runner
 from sessions_app.actions.requests import MAX_PATH_CHARACTERS
-from sessions_app.errors import NotFound
+from sessions_app.common.errors import NotFound
+from sessions_app.common.strings import Json, storable_json, to_json
 from sessions_app.runner.presence import NAME
 from sessions_app.runner.protocol import OPERATIONS, Inbox, Malformed, Offer, Take, checked, frames, hints
 from sessions_app.store.database import Database
 from sessions_app.store.layer import runner_group
-from sessions_app.text import Json, storable_json, to_json
 
 from .base import UserSocket
 

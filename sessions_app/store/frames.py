@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from django.conf import settings
 
+from sessions_app.common.strings import Json, to_json
 from sessions_app.models import Event, Message, Session
-from sessions_app.text import Json, to_json
 
 from .rows import execute, table
 from .sizes import batches, size_sql

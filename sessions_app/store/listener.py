@@ -15,7 +15,7 @@ from redis import RedisError
 from redis.asyncio import ConnectionPool
 from redis.asyncio.connection import AbstractConnection
 
-from sessions_app.text import Json
+from sessions_app.common.strings import Json
 
 from .layer import layer
 

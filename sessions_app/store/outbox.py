@@ -9,8 +9,8 @@ from django.conf import settings
 from redis import RedisError
 from rq import Queue
 
+from sessions_app.common.strings import Json
 from sessions_app.models import Event, Message, Session
-from sessions_app.text import Json
 
 from .frames import FOR_ALL_SOCKETS, Frame, frame_of
 from .layer import layer, redis, session_group, user_group

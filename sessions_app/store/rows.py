@@ -12,8 +12,8 @@ from typing import Any
 import orjson
 from django.db import connection, models
 
+from sessions_app.common.strings import storable, to_json
 from sessions_app.models.fields import JsonText, Text
-from sessions_app.text import storable, to_json
 
 Convert = Callable[[Any], Any]
 STATEMENTS_KEPT = 256  # a group of writes may change any mix of columns, so there is no end to them

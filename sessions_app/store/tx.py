@@ -14,9 +14,9 @@ from django.conf import settings
 from django.db import connection, models, transaction
 from django.utils import timezone
 
-from sessions_app.errors import NotFound
+from sessions_app.common.errors import NotFound
+from sessions_app.common.strings import Json, to_json
 from sessions_app.models import Event, Message, Session
-from sessions_app.text import Json, to_json
 
 from .outbox import Outbox
 from .rows import table

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from sessions_app.text import storable
+from sessions_app.common.strings import storable
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_ENTRIES = 10_000

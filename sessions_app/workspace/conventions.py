@@ -5,7 +5,7 @@ import re
 from collections import deque
 from pathlib import Path
 
-from sessions_app.text import storable
+from sessions_app.common.strings import storable
 from sessions_app.workspace import frontmatter
 from sessions_app.workspace.convention_files import ConventionFiles
 from sessions_app.workspace.types import Conventions, Skill

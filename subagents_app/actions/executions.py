@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sessions_app.errors import ToolError
+from sessions_app.common.errors import ToolError
 from sessions_app.models import Session
 from sessions_app.store.rows import table
 from sessions_app.store.tx import Tx

@@ -6,10 +6,10 @@ from sessions_app.actions.briefings import brief, stored_briefing
 from sessions_app.actions.messages import receive
 from sessions_app.actions.requests import INHERITED
 from sessions_app.actions.scheduling import wake
-from sessions_app.errors import ToolError
+from sessions_app.common.errors import ToolError
+from sessions_app.common.titles import clean_title
 from sessions_app.models import Briefing, FileChange, Session, SessionType
 from sessions_app.store.tx import Tx
-from sessions_app.titles import clean_title
 from subagents_app.models import Awaited, Invocation, SubagentExecution
 
 from .executions import Executions

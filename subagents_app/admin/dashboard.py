@@ -9,12 +9,12 @@ from django.http import HttpRequest
 from django.utils import timezone
 from django_rq.models import Dashboard as Queues
 
-from sessions_app import census
 from sessions_app.actions.leases import live_workers
 from sessions_app.admin import cells
 from sessions_app.admin.approvals import open_for_admins
+from sessions_app.common.strings import Json
 from sessions_app.models import ApiToken, Approval, DailyUsage, McpConfig, ModelConfig, Session, Worker
-from sessions_app.text import Json
+from sessions_app.store import counts
 from subagents_app.models import SubagentExecution
 
 from .executions import silent
@@ -53,13 +53,13 @@ def sidebar(request: HttpRequest) -> list[Json]:
 
 
 def dashboard(request: HttpRequest, context: Json) -> Json:
-    failures = Session.objects.filter(census.failed_lately())
+    failures = Session.objects.filter(counts.failed_lately())
     failed = failures.count()
     latest = failures.order_by("-active_at")[: LISTED_FAILURES if failed else 0]
     return context | {
         "title": "Dashboard",
         "tiles": _tiles(failed),
-        "redis_up": bool(census.queue_depths()),
+        "redis_up": bool(counts.queue_depths()),
         "failures": [(cells.row_link(each), each.error, cells.moment(each.active_at)) for each in latest],
         "usage_days": USAGE_DAYS,
         "usage": _usage(),
@@ -70,10 +70,10 @@ def _tiles(failed: int) -> list[Tile]:
     def sessions(work: str) -> str:
         return cells.list_url(Session, work=work)
 
-    running, queued = (Session.objects.filter(each()).count() for each in (census.held, census.queued))
-    parked = census.tally(Session.objects.filter(census.parked()), "waiting_for", ())
+    running, queued = (Session.objects.filter(each()).count() for each in (counts.held, counts.queued))
+    parked = counts.tally(Session.objects.filter(counts.parked()), "waiting_for", ())
     causes = ", ".join(f"{count:,} for {cause}" for cause, count in sorted(parked.items()) if cause)
-    wait, workers, approvals = census.longest_wait(), live_workers().count(), open_for_admins().count()
+    wait, workers, approvals = counts.longest_wait(), live_workers().count(), open_for_admins().count()
     latency = f"{wait:.1f}s" if wait < 10 else cells.duration(wait)
     quiet = SubagentExecution.objects.filter(silent()).count()
     quiet_url = cells.list_url(SubagentExecution, attention="silent")

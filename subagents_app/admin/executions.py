@@ -12,9 +12,9 @@ from sessions_app.actions import requests
 from sessions_app.admin import cells
 from sessions_app.admin.base import ConditionFilter, Record
 from sessions_app.admin.sessions import awaited
-from sessions_app.errors import Conflict
+from sessions_app.common.errors import Conflict
+from sessions_app.common.strings import Json, counted
 from sessions_app.models import Session
-from sessions_app.text import Json, counted
 from subagents_app.actions.executions import LONG_TEXTS
 from subagents_app.models import Delivery, Status, SubagentExecution
 

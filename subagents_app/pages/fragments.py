@@ -5,10 +5,10 @@ import re
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
+from sessions_app.common.strings import Json
 from sessions_app.models import Approval, FileChange, Message, Role, Session
 from sessions_app.pages.common import LARGEST_NUMBER, number, own_session, signed_in, user_of
 from sessions_app.pages.markdown import LONGEST
-from sessions_app.text import Json
 from sessions_app.workspace.diffs import unified
 
 from . import transcript

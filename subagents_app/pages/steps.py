@@ -8,9 +8,9 @@ from typing import Any
 import orjson
 from django.utils.translation import gettext, gettext_noop
 
+from sessions_app.common.strings import Json
+from sessions_app.common.titles import clean_title
 from sessions_app.models import Message, Role, Session
-from sessions_app.text import Json
-from sessions_app.titles import clean_title
 from subagents_app.models import SubagentExecution
 
 SUMMARY_LENGTH = 160

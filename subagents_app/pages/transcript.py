@@ -6,9 +6,9 @@ from itertools import takewhile
 from django.db.models import QuerySet
 from django.db.models.functions import Substr
 
+from sessions_app.common.strings import Json
 from sessions_app.models import Message, Role, Session
 from sessions_app.pages import markdown
-from sessions_app.text import Json
 
 from .steps import Step, look_up
 

@@ -5,8 +5,8 @@ import json
 import pytest
 from django.contrib.admin.models import LogEntry
 
-from sessions_app import catalog
 from sessions_app.models import McpConfig, ModelConfig
+from sessions_app.resources import catalog
 
 MODELS, SERVERS = "sessions_app/modelconfig/", "sessions_app/mcpconfig/"
 KEY = "sk-never-to-be-seen"

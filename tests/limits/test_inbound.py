@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sessions_app.errors import Rejected
-from sessions_app.inbound import MAX_DEPTH, MAX_VALUES, parse_json
+from sessions_app.common.errors import Rejected
+from sessions_app.common.json_input import MAX_DEPTH, MAX_VALUES, parse_json
 from sessions_app.store.sizes import BATCH_BYTES, batches
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)

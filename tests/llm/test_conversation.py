@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sessions_app.common.strings import storable
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.types import Endpoint, Turn
-from sessions_app.text import storable
 from tests.llm.anthropic_server import as_chat, faults
 from tests.llm.support import TOOLS, asking, body_of
 from tests.support.scripted_model import history_fault

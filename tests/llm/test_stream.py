@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sessions_app.common.strings import storable
 from sessions_app.llm import stream
 from sessions_app.llm.anthropic_stream import AnthropicReader
 from sessions_app.llm.chat_stream import ChatReader
 from sessions_app.llm.types import Endpoint, ProviderError, Refused
-from sessions_app.text import storable
 from tests.llm.anthropic_server import block_events, closing_events
 from tests.llm.support import asking, body_of, called, data, delta, fragment, go_on
 

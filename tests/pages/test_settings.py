@@ -1,9 +1,9 @@
 import pytest
 from django.contrib.auth.models import User
 
-from sessions_app import catalog
 from sessions_app.actions.accounts import issue_token
 from sessions_app.models import ApiToken, ModelConfig
+from sessions_app.resources import catalog
 
 
 def test_only_an_admin_sets_a_model_up(client, bo):

@@ -13,7 +13,7 @@ from yarl import URL
 
 from sessions_app.runner import link, protocol
 from sessions_app.runner.presence import Presence
-from sessions_app.runner.territory import Territory
+from sessions_app.runner.served_folder import Territory
 from sessions_app.runner.work import Work
 from tests.runner.support import Cable, local
 from tests.support.scripts import last

@@ -21,7 +21,7 @@ from sessions_app.actions import claims, ending, requests, rounds
 from sessions_app.actions.briefings import new_briefing
 from sessions_app.actions.scheduling import park
 from sessions_app.agent.tools import Call, apply, validate
-from sessions_app.errors import Conflict, Superseded
+from sessions_app.common.errors import Conflict, Superseded
 from sessions_app.llm.types import Reply, Usage
 from sessions_app.models import ENDED, Event, Message, Session, Wait
 from sessions_app.store.outbox import QUEUES, queue

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sessions_app.archives import unpacking
-from sessions_app.errors import Rejected, TooLarge
+from sessions_app.common.errors import Rejected, TooLarge
 from tests.workspace_flows.support import commit_all, contents, git
 
 LINK, HARD, FOLDER = tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.DIRTYPE

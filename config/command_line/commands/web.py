@@ -38,8 +38,8 @@ def _greeting() -> list[str]:
     from django.contrib.auth.models import User
 
     from config.command_line.commands.accounts import first_admin, sign_in_link
-    from sessions_app import catalog
-    from sessions_app.errors import Rejected
+    from sessions_app.common.errors import Rejected
+    from sessions_app.resources import catalog
 
     lines = [f"Retinue is serving at {last_address(settings.HOME)}"]
     if not environment.is_loopback(settings.LISTEN_HOST) and not settings.PUBLIC_URL.startswith("https:"):

@@ -8,8 +8,8 @@ from rich.spinner import Spinner
 from rich.table import Column, Table
 from rich.text import Text
 
+from sessions_app.common.strings import counted
 from sessions_app.common.terminal_text import one_line
-from sessions_app.text import counted
 from subagents_app.models import SubagentExecution
 
 from .progress import Progress, elapsed

@@ -7,9 +7,9 @@ from datetime import datetime
 import orjson
 from django.utils import timezone
 
+from sessions_app.common.strings import counted
 from sessions_app.common.terminal_text import one_line
 from sessions_app.models import Message, Session
-from sessions_app.text import counted
 from subagents_app.models import SubagentExecution
 
 from .task_state import Snapshot

@@ -18,12 +18,12 @@ from config.environment import SetupError
 from config.processes import startup
 from config.processes.child import Child
 from config.processes.supervisor import stop_signals
-from sessions_app import catalog
 from sessions_app.actions import approvals, leases, requests
+from sessions_app.common.errors import Conflict, Rejected
 from sessions_app.common.terminal_text import inert
-from sessions_app.errors import Conflict, Rejected
 from sessions_app.jobs.worker import new_worker
 from sessions_app.models import Phase, Session
+from sessions_app.resources import catalog
 from sessions_app.store.database import Database
 from sessions_app.store.layer import redis
 from sessions_app.store.outbox import QUEUES, queue

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from django.db.models import Q
 
 from sessions_app.actions.messages import last_output
+from sessions_app.api.schemas import FileChangeOut, SessionOut
+from sessions_app.common.strings import Json
 from sessions_app.models import Approval, FileChange, Message, Role, Session
-from sessions_app.schemas import FileChangeOut, SessionOut
-from sessions_app.text import Json
 from subagents_app.models import SubagentExecution
 from subagents_app.schemas import ExecutionOut
 

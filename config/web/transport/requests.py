@@ -7,7 +7,7 @@ import orjson
 from daphne.http_protocol import HTTPFactory, WebRequest
 from django.conf import settings
 
-from sessions_app.limits import too_large
+from sessions_app.api.limits import too_large
 
 from .pacing import MOST_UNSENT_BYTES, drained, unsent
 

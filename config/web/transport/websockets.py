@@ -6,7 +6,7 @@ from typing import Any
 from daphne.ws_protocol import WebSocketProtocol
 from django.conf import settings
 
-from sessions_app.limits import MESSAGE_OVERHEAD, TOO_SLOW, too_large
+from sessions_app.api.limits import MESSAGE_OVERHEAD, TOO_SLOW, too_large
 from sessions_app.store.frames import error_text
 
 from .pacing import MOST_UNSENT_BYTES, drained, unsent

@@ -4,8 +4,8 @@ import logging
 from typing import TYPE_CHECKING
 
 from sessions_app.actions.briefings import warn
-from sessions_app.actions.calls import mark_merged
-from sessions_app.text import Json
+from sessions_app.actions.call_progress import mark_merged
+from sessions_app.common.strings import Json
 from sessions_app.workspace.types import Change, WorkspaceError
 
 if TYPE_CHECKING:

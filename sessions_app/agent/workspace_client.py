@@ -5,12 +5,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from sessions_app.actions import runner
-from sessions_app.errors import ToolError
+from sessions_app.common.errors import ToolError
+from sessions_app.common.strings import Json
 from sessions_app.models import Briefing, Mode, Permission, Session, Wait
-from sessions_app.text import Json
+from sessions_app.resources.server_folders import open_workspace
 from sessions_app.workspace import sandbox
 from sessions_app.workspace.types import Change, Merge, Outcome, Survey, WorkspaceError
-from sessions_app.workspaces import open_workspace
 
 from .journal import Journal, Waiting
 

@@ -4,7 +4,7 @@ import time
 
 from django.conf import settings
 
-from sessions_app.errors import TooMany
+from sessions_app.common.errors import TooMany
 
 BURST_SECONDS = 10
 MESSAGE_OVERHEAD = 500  # the bytes that a queued message costs beyond its text

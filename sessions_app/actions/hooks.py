@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from sessions_app.agent.tools import StateTool
+    from sessions_app.common.strings import Json
     from sessions_app.llm.types import ToolSpec, Usage
     from sessions_app.models import Message, Session
     from sessions_app.store.tx import Tx
-    from sessions_app.text import Json
     from sessions_app.workspace.types import Survey
 
 

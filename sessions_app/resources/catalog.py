@@ -7,10 +7,10 @@ import orjson
 from cryptography.fernet import InvalidToken
 from django.conf import settings
 
-from sessions_app.errors import Rejected
+from sessions_app.common.errors import Rejected
+from sessions_app.common.strings import Json
 from sessions_app.llm.types import Endpoint
 from sessions_app.models import McpConfig, ModelConfig
-from sessions_app.text import Json
 
 PROVIDERS = ("openai", "anthropic")
 NO_MODEL = "No model is set up: set RETINUE_MODEL to openai:NAME or anthropic:NAME, or add one at /setup/."

@@ -4,7 +4,7 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
-from sessions_app.text import Json, to_json
+from sessions_app.common.strings import Json, to_json
 from sessions_app.workspace.folder import within
 from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.workspace import Workspace

@@ -3,9 +3,9 @@
 import re
 from itertools import islice
 
+from sessions_app.common.strings import Json, storable
 from sessions_app.models import FileChange, Message, Session
 from sessions_app.store.tx import Tx
-from sessions_app.text import Json, storable
 from sessions_app.workspace.types import Change, Outcome
 
 from .messages import answer_call

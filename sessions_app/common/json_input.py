@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic_core import ErrorDetails
 
-from sessions_app.errors import Rejected
-from sessions_app.text import storable
+from sessions_app.common.errors import Rejected
+from sessions_app.common.strings import storable
 
 MAX_DEPTH = 32
 MAX_VALUES = 10_000

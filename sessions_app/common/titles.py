@@ -1,6 +1,6 @@
 import re
 
-from sessions_app.text import storable
+from sessions_app.common.strings import storable
 
 TITLE_LENGTH = 40
 _WORD = re.compile(r"[^\s\x00-\x1f\x7f-\x9f]+")
