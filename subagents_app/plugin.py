@@ -40,7 +40,7 @@ class Subagents:
         return [spec_of(name, tool.arguments) for name, tool in self.tools.items()]
 
     def extend_briefing(self, survey: Survey) -> Extension:
-        from .casting import roles_for
+        from .child_setup import roles_for
         from .prompts import for_parent
 
         roles, problems = roles_for(survey)

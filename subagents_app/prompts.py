@@ -1,8 +1,7 @@
 """What a parent is told about subagents, and a subagent about being one."""
 
 from sessions_app.common.titles import clean_title
-
-from .roles import Role
+from subagents_app.roles.loading import Role
 
 DESCRIPTION_LENGTH = 400
 

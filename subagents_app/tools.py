@@ -13,7 +13,7 @@ from . import arguments, reports
 from .actions.delivery import set_awaited, suppress
 from .actions.executions import Executions
 from .actions.starting import Casting, Order, follow_up, start_children
-from .casting import Wish, cast, wish_of
+from .child_setup import Wish, cast, wish_of
 from .models import SubagentExecution
 
 LONGEST_TIMEOUT = timedelta(days=365)

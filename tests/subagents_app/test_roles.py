@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sessions_app.mcp_client.names import fitted, with_digest
-from subagents_app.role_tools import WORKSPACE_TOOLS
-from subagents_app.roles import BUILT_IN, allows, find_role, load_roles
+from subagents_app.roles.loading import BUILT_IN, allows, find_role, load_roles
+from subagents_app.roles.tool_rules import WORKSPACE_TOOLS
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 ALL = " ".join(WORKSPACE_TOOLS)

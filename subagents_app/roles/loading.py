@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
-from subagents_app.role_files import Role, parse_role
-from subagents_app.role_tools import matches
+from subagents_app.roles.parsing import Role, parse_role
+from subagents_app.roles.tool_rules import matches
 
 __all__ = ["BUILT_IN", "Role", "allows", "find_role", "load_roles"]
 

@@ -13,10 +13,10 @@ from sessions_app.resources import catalog
 from sessions_app.workspace.conventions import read_role_files
 from sessions_app.workspace.tools import TOOLS
 from sessions_app.workspace.types import Survey, WorkspaceError
+from subagents_app.actions.starting import Casting
+from subagents_app.roles.loading import Role, allows, find_role, load_roles
 
 from . import prompts
-from .actions.starting import Casting
-from .roles import Role, allows, find_role, load_roles
 
 Wish = tuple[str, str | None]  # a role's name, and the isolation asked for
 

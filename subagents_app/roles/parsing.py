@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 from sessions_app.common.strings import storable
 from sessions_app.workspace import frontmatter
 from sessions_app.workspace.frontmatter import FrontMatterError
-from subagents_app.role_tools import grant
+from subagents_app.roles.tool_rules import grant
 
 MAX_NAME_CHARS = 100
 MAX_DESCRIPTION_CHARS = 4000
