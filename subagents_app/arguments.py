@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from sessions_app.common.strings import storable
-from sessions_app.workspace.tools import Arguments
+from sessions_app.workspace.tools.arguments import Arguments
 
 Id = Annotated[int, Field(ge=0, lt=2**63)]
 Task = Annotated[str, Field(pattern=r"\S"), AfterValidator(storable)]

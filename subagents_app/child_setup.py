@@ -10,8 +10,8 @@ from sessions_app.agent.tools import Call
 from sessions_app.common.errors import ToolError
 from sessions_app.models import Permission
 from sessions_app.resources import catalog
-from sessions_app.workspace.conventions import read_role_files
-from sessions_app.workspace.tools import TOOLS
+from sessions_app.workspace.conventions.gathering import read_role_files
+from sessions_app.workspace.tools.arguments import TOOLS
 from sessions_app.workspace.types import Survey, WorkspaceError
 from subagents_app.actions.starting import Casting
 from subagents_app.roles.loading import Role, allows, find_role, load_roles

@@ -16,8 +16,10 @@ from sessions_app.common.errors import Rejected
 from sessions_app.llm.client import check_endpoint
 from sessions_app.llm.types import ProviderError
 from sessions_app.resources import catalog
-from sessions_app.workspace import git, sandbox, search
-from sessions_app.workspace.programs import MissingProgram
+from sessions_app.workspace.git import plumbing
+from sessions_app.workspace.sandbox import bubblewrap
+from sessions_app.workspace.sandbox.programs import MissingProgram
+from sessions_app.workspace.tools import search
 
 OK, WARNING, FAILED = "ok", "warning", "FAILED"
 LEAST_FREE_BYTES = 100 << 20
@@ -66,11 +68,11 @@ def _redis() -> Finding:
 
 
 def _programs() -> Finding:
-    return OK, f"{git.program()} and {search.ripgrep()}."
+    return OK, f"{plumbing.program()} and {search.ripgrep()}."
 
 
 def _sandbox() -> Finding:
-    if sandbox.is_available():
+    if bubblewrap.is_available():
         return OK, "Commands run under bubblewrap."
     if environment.text("RETINUE_SANDBOX") == "off":
         fix = "unset RETINUE_SANDBOX"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from config import environment
 from config.environment import SetupError
-from sessions_app.workspace.programs import MissingProgram, find_program
+from sessions_app.workspace.sandbox.programs import MissingProgram, find_program
 
 from .child import Child
 from .locks import try_lock

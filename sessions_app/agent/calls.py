@@ -9,7 +9,7 @@ from sessions_app.actions.call_progress import exit_code_of, save_outcome
 from sessions_app.common.errors import ToolError
 from sessions_app.llm.types import ToolCall
 from sessions_app.models import Wait
-from sessions_app.workspace.tools import READ_TOOLS, TOOLS
+from sessions_app.workspace.tools.arguments import READ_TOOLS, TOOLS
 from sessions_app.workspace.types import Outcome
 
 from . import effects

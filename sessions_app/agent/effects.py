@@ -11,7 +11,7 @@ from sessions_app.common.strings import Json
 from sessions_app.llm.types import ToolCall
 from sessions_app.models import Mode, Permission, Wait
 from sessions_app.resources import catalog
-from sessions_app.workspace.tools import TOOLS
+from sessions_app.workspace.tools.arguments import TOOLS
 from sessions_app.workspace.types import Outcome
 
 from .journal import Waiting

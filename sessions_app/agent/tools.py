@@ -17,7 +17,7 @@ from sessions_app.common.strings import Json, storable_json, to_json
 from sessions_app.llm.types import ToolCall, ToolSpec
 from sessions_app.models import Message, Session
 from sessions_app.store.tx import Tx
-from sessions_app.workspace.tools import TOOLS
+from sessions_app.workspace.tools.arguments import TOOLS
 
 if TYPE_CHECKING:
     from .run import Run

@@ -9,7 +9,7 @@ from sessions_app.common.errors import ToolError
 from sessions_app.common.strings import Json
 from sessions_app.models import Briefing, Mode, Permission, Session, Wait
 from sessions_app.resources.server_folders import open_workspace
-from sessions_app.workspace import sandbox
+from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.types import Change, Merge, Outcome, Survey, WorkspaceError
 
 from .journal import Journal, Waiting
@@ -28,7 +28,7 @@ class Place:
         self._own = {"author": session.uid, "copy": session.copy}
 
     def has_sandbox(self, briefing: Briefing) -> bool:
-        return briefing.facts["survey"]["has_sandbox"] if self.is_remote else sandbox.is_available()
+        return briefing.facts["survey"]["has_sandbox"] if self.is_remote else bubblewrap.is_available()
 
     async def survey(self, key: str) -> Survey:
         return await self._do(key, "survey", {})

@@ -6,7 +6,7 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 
-from sessions_app.workspace.folder import STAGING_NAME, Folder
+from sessions_app.workspace.files.folder import STAGING_NAME, Folder
 
 PIECE = 1 << 18
 GZIP = 31  # zlib's `wbits` for that format

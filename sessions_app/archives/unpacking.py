@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import IO
 
 from sessions_app.common.errors import Rejected, TooLarge
-from sessions_app.workspace import git
-from sessions_app.workspace.folder import parents, shown, within
-from sessions_app.workspace.git_settings import format_settings
-from sessions_app.workspace.hooks import HARMLESS, LARGEST
+from sessions_app.workspace.files.folder import parents, shown, within
+from sessions_app.workspace.git import plumbing
+from sessions_app.workspace.git.config_text import format_settings
+from sessions_app.workspace.git.settings_guard import HARMLESS, LARGEST
 
 from .entries import DAMAGE, HARD_LINK, LONGEST_PATH, Entry, entries
 
@@ -162,6 +162,6 @@ def _quoted(name: str) -> str:
 
 def _keep_harmless_settings(config: Path) -> None:
     with config.open("rb") as file:
-        settings = git.parse_settings(file.read(LARGEST))
+        settings = plumbing.parse_settings(file.read(LARGEST))
     config.unlink()
     config.write_bytes(format_settings([setting for setting in settings if HARMLESS.fullmatch(setting[0])]))

@@ -11,7 +11,7 @@ from pathlib import Path
 import platformdirs
 from yarl import URL
 
-from sessions_app.workspace.folder import within
+from sessions_app.workspace.files.folder import within
 
 from .link import CannotServe, stay_connected
 from .presence import Presence

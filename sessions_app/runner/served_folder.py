@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from sessions_app.common.strings import Json, to_json
-from sessions_app.workspace.folder import within
+from sessions_app.workspace.files.folder import within
 from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.workspace import Workspace
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import aiohttp
 
 from sessions_app.common.strings import Json
-from sessions_app.workspace import sandbox
+from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.workspace import warm_up
 
 from .presence import Presence
@@ -96,5 +96,5 @@ class Work:
 
 def _warm_up() -> None:
     warm_up()
-    if not sandbox.is_available():
+    if not bubblewrap.is_available():
         say("This computer has no sandbox: a command that is approved on the server runs unconfined.")

@@ -11,35 +11,28 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from . import (
-    commands,
-    conventions,
-    copies,
-    git,
-    ledger,
-    patches,
-    sandbox,
-    search,
-    shell,
-    tracking,
-    undo,
-    writing,
-)
-from .calls import Call, outcome
-from .folder import Folder, shown
-from .premises import FAULTS, Premises, checked
-from .programs import MissingProgram
-from .reading import read_file
-from .repositories import repository_of
-from .store import Store
-from .tools import TOOLS, EditFile, Glob, Grep, ReadFile, Shell, WriteFile
+from sessions_app.workspace.files.folder import Folder, shown
+from sessions_app.workspace.git.repositories import repository_of
+from sessions_app.workspace.sandbox.programs import MissingProgram
+from sessions_app.workspace.tools.arguments import TOOLS, EditFile, Glob, Grep, ReadFile, Shell, WriteFile
+from sessions_app.workspace.tools.read_file import read_file
+from sessions_app.workspace.tracking.call_records import Call, outcome
+from sessions_app.workspace.tracking.store import Store
+from sessions_app.workspace.tracking.workspace import FAULTS, Premises, checked
+
+from .conventions import gathering
+from .copies import lifecycle
+from .git import plumbing
+from .sandbox import bubblewrap
+from .tools import search, shell, writing
+from .tracking import commands, edit_log, patches, scans, undo
 from .types import Access, Change, Merge, Outcome, Survey, WorkspaceError
 
 
 def warm_up() -> None:
     """Find or fetch the programs and probe the sandbox, so that no agent waits for that."""
-    sandbox.is_available()
-    for find in (search.ripgrep, git.program):
+    bubblewrap.is_available()
+    for find in (search.ripgrep, plumbing.program):
         try:
             find()
         except MissingProgram as error:
@@ -61,8 +54,8 @@ class Workspace:
             "platform": f"{platform.system()} {platform.machine()}",
             "shell": shell.shell_program(),
             "is_git": repository_of(self.premises.folder) is not None,
-            "has_sandbox": sandbox.is_available(),
-            "conventions": conventions.gather(Path(root)),
+            "has_sandbox": bubblewrap.is_available(),
+            "conventions": gathering.gather(Path(root)),
         }
 
     async def call(
@@ -92,7 +85,7 @@ class Workspace:
                 access = "READ_ONLY"
             call = Call(premises.home, checked(author), checked(key))
             if isinstance(wanted, Shell):
-                if access != "FULL" and not unsandboxed and not sandbox.is_available():
+                if access != "FULL" and not unsandboxed and not bubblewrap.is_available():
                     raise WorkspaceError("This machine has no sandbox, so a command needs approval.")
                 return await commands.Run(premises, call, folder, wanted, access).finish()
             if access == "READ_ONLY" or not isinstance(change := wanted, WriteFile | EditFile):
@@ -119,13 +112,13 @@ class Workspace:
     async def isolate(self, *, copy: str) -> None:
         premises = self.premises
         await premises.locked(
-            lambda store: copies.make(store, premises.snapshot(), premises.place(checked(copy)))
+            lambda store: lifecycle.make(store, premises.snapshot(), premises.place(checked(copy)))
         )
 
     async def merge(self, *, key: str, author: str, copy: str) -> Merge:
         premises = self.premises
         return await premises.locked(
-            lambda store: copies.merge(
+            lambda store: lifecycle.merge(
                 store, premises.snapshot(), premises.snapshot(checked(copy)), checked(author), key
             )
         )
@@ -134,12 +127,12 @@ class Workspace:
         """The branch that holds the copy's work, or "" if there was none."""
         premises = self.premises
         return await premises.locked(
-            lambda store: copies.shelve(store, premises.folder, premises.snapshot(checked(copy)))
+            lambda store: lifecycle.shelve(store, premises.folder, premises.snapshot(checked(copy)))
         )
 
     async def undo(self, *, authors: list[str], path: str | None = None) -> list[Change]:
         def take_back(store: Store) -> list[Change]:
-            tracking.scan_if_busy(store, self.premises.snapshot())
+            scans.scan_if_busy(store, self.premises.snapshot())
             return undo.undo(store, self.premises.folder, authors, path)
 
         return await self.premises.locked(take_back)
@@ -158,21 +151,21 @@ class Workspace:
         def drop(store: Store) -> None:
             for author in map(checked, authors):
                 for copy in {author, *(claim.name for claim in (premises.home / "users" / author).glob("*"))}:
-                    copies.forget(store, premises.place(copy), author)
-                ledger.forget(store, author)
+                    lifecycle.forget(store, premises.place(copy), author)
+                edit_log.forget(store, author)
                 for records in ("results", "users"):
-                    copies.remove_tree(premises.home / records / author)
+                    lifecycle.remove_tree(premises.home / records / author)
             store.collect()
 
         if premises.home.exists():
             await premises.locked(drop)
 
     async def discard(self) -> None:
-        await asyncio.to_thread(copies.remove_tree, self.premises.home)
+        await asyncio.to_thread(lifecycle.remove_tree, self.premises.home)
 
     async def _ready(self, copy: str, author: str = "") -> Folder:
         folder = self.premises.place(copy)
-        if copy and not copies.is_ready(folder):
+        if copy and not lifecycle.is_ready(folder):
             await self.isolate(copy=copy)
         if author and not (claim := self.premises.home / "users" / checked(author) / copy).exists():
             claim.mkdir(parents=True, exist_ok=True)  # so that `forget` finds the copy

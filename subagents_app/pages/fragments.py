@@ -9,7 +9,7 @@ from sessions_app.common.strings import Json
 from sessions_app.models import Approval, FileChange, Message, Role, Session
 from sessions_app.pages.common import LARGEST_NUMBER, number, own_session, signed_in, user_of
 from sessions_app.pages.markdown import LONGEST
-from sessions_app.workspace.diffs import unified
+from sessions_app.workspace.files.diffs import unified
 
 from . import transcript
 from .changes import DIFFS_A_FILE, changes_to

@@ -5,8 +5,8 @@ from pathlib import PurePosixPath
 from typing import Any, Literal, TypedDict
 
 from sessions_app.common.strings import storable
-from sessions_app.workspace import frontmatter
-from sessions_app.workspace.frontmatter import FrontMatterError
+from sessions_app.workspace.conventions import frontmatter
+from sessions_app.workspace.conventions.frontmatter import FrontMatterError
 from subagents_app.roles.tool_rules import grant
 
 MAX_NAME_CHARS = 100

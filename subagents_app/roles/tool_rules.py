@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 from sessions_app.mcp_client.names import fitted, without_digest
-from sessions_app.workspace.frontmatter import FrontMatterError
+from sessions_app.workspace.conventions.frontmatter import FrontMatterError
 
 # "partly": only for some commands or paths, or only after asking.
 Effect = Literal["allow", "deny", "partly"]

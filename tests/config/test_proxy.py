@@ -6,7 +6,7 @@ import subprocess
 import aiohttp
 import pytest
 
-from sessions_app.workspace.programs import find_program
+from sessions_app.workspace.sandbox.programs import find_program
 from tests.support.product import Client, eventually
 from tests.support.scripts import script
 from tests.support.services import free_port

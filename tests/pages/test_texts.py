@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from sessions_app.pages import markdown
 from sessions_app.pages.highlighting import LONGEST_DIFF, WELL_TRIED, diff_lines, highlight
-from sessions_app.workspace.diffs import unified
+from sessions_app.workspace.files.diffs import unified
 
 seeded = settings(max_examples=200, derandomize=True, deadline=None)
 BLOCKS = [

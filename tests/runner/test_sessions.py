@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from sessions_app.workspace.store import open_store
+from sessions_app.workspace.tracking.store import open_store
 from tests.runner.support import UNTIL_GO, Cable, local, stops_ticking, waits_for_runner
 from tests.support.product import eventually
 from tests.support.scripts import call, is_error, last, lead, script, spawn

@@ -15,7 +15,7 @@ import psycopg
 import redis
 
 from config.processes.embedded_redis import redis_command
-from sessions_app.workspace.programs import find_program
+from sessions_app.workspace.sandbox.programs import find_program
 
 
 def free_port():

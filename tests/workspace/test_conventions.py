@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sessions_app.workspace import conventions
-from sessions_app.workspace.convention_files import MAX_FILE_BYTES, MAX_PROBLEMS
-from sessions_app.workspace.conventions import gather, read_role_files
+from sessions_app.workspace.conventions import gathering
+from sessions_app.workspace.conventions.bounded_files import MAX_FILE_BYTES, MAX_PROBLEMS
+from sessions_app.workspace.conventions.gathering import gather, read_role_files
 
 
 @pytest.fixture
@@ -91,9 +91,9 @@ def test_what_cannot_be_read_is_named(root):
 
 
 def test_long_instructions_are_cut_and_say_where_to_read_on(root):
-    write(root, {"AGENTS.md": "é" * (conventions.MAX_INSTRUCTION_CHARS + 1), "CLAUDE.md": "More"})
+    write(root, {"AGENTS.md": "é" * (gathering.MAX_INSTRUCTION_CHARS + 1), "CLAUDE.md": "More"})
     found = gather(root)
-    kept = "é" * conventions.MAX_INSTRUCTION_CHARS
+    kept = "é" * gathering.MAX_INSTRUCTION_CHARS
     assert found["instructions"] == {"AGENTS.md": f"{kept}\n\n[Cut here. Read the rest in AGENTS.md.]"}
     assert [problem.split(": ")[:2] for problem in found["problems"]] == [
         ["AGENTS.md", "cut"],

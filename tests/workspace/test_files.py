@@ -6,20 +6,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sessions_app.workspace import text
+from sessions_app.workspace.files import editing
 from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.workspace import Workspace
 from tests.workspace.support import Agent, Team, seeded
 
 SAVED_AS = {
-    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
-    "cr": lambda text: text.replace("\n", "\r").encode(),
-    "mixed": lambda text: text.replace("\n", "\r\n", 2).encode(),
-    "bom": lambda text: text.encode("utf-8-sig"),
-    "cp1252": lambda text: text.encode("cp1252"),
-    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "crlf": lambda text: editing.replace("\n", "\r\n").encode(),
+    "cr": lambda text: editing.replace("\n", "\r").encode(),
+    "mixed": lambda text: editing.replace("\n", "\r\n", 2).encode(),
+    "bom": lambda text: editing.encode("utf-8-sig"),
+    "cp1252": lambda text: editing.encode("cp1252"),
+    "utf-16": lambda text: editing.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: f"\ufeff{text}".encode("utf-16-be"),
-    "utf-32": lambda text: text.encode("utf-32"),
+    "utf-32": lambda text: editing.encode("utf-32"),
 }
 
 
@@ -91,18 +91,18 @@ lines = st.lists(st.tuples(st.sampled_from(["a", "b", "é", ""]), st.sampled_fro
 @given(lines, lines, st.text("abc\n", max_size=8))
 def test_an_edit_changes_only_what_it_names(head, tail, new):
     before, after = ("".join(map("".join, part)).encode() for part in (head, tail))
-    edited, _ = text.edit(before + b"X\r\nY" + after, "X\nY", new, False)
+    edited, _ = editing.edit(before + b"X\r\nY" + after, "X\nY", new, False)
     assert edited == before + new.replace("\n", "\r\n").encode() + after
 
 
 @seeded(200)
 @given(
     st.binary(max_size=40).filter(
-        lambda content: b"\0" not in content and not content.startswith(text.ANY_MARK)
+        lambda content: b"\0" not in content and not content.startswith(editing.ANY_MARK)
     )
 )
 def test_rewriting_what_was_read_changes_nothing(content):
-    assert text.rewrite(content, text.as_read(text.encoding_of(content).decode(content))) == content
+    assert editing.rewrite(content, editing.as_read(editing.encoding_of(content).decode(content))) == content
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from sessions_app.workspace import programs
-from sessions_app.workspace.programs import MissingProgram, find_program
+from sessions_app.workspace.sandbox import programs
+from sessions_app.workspace.sandbox.programs import MissingProgram, find_program
 
 
 @pytest.fixture(autouse=True)

@@ -3,8 +3,8 @@ from itertools import product
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from sessions_app.workspace.folder import Folder
-from sessions_app.workspace.ignores import Ignores
+from sessions_app.workspace.files.folder import Folder
+from sessions_app.workspace.git.ignores import Ignores
 from tests.workspace.support import seeded
 
 PATHS = ["/".join(names) for depth in (1, 2) for names in product("ab", repeat=depth)]

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from sessions_app.workspace import sandbox
+from sessions_app.workspace.sandbox import bubblewrap
 from tests.workspace.support import Team, stays_still
 
 TICKING = "setsid sh -c 'for n in $(seq 900); do echo >> ticks; sleep 0.02; done' & sleep 20"

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from sessions_app.workspace import snapshot, store, watching
+from sessions_app.workspace.tracking import snapshot, store, watching
 from tests.workspace.support import Team
 
 

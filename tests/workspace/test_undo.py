@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sessions_app.workspace import diffs
+from sessions_app.workspace.files import diffs
 from sessions_app.workspace.types import WorkspaceError
 from tests.workspace.support import Team, seeded
 
@@ -158,7 +158,7 @@ async def test_undo_follows_no_planted_symlink(team, agent):
 
 
 async def test_a_refused_undo_keeps_a_moved_file_that_is_too_large_to_restore(team, agent, monkeypatch):
-    monkeypatch.setattr("sessions_app.workspace.store.LARGEST_KEPT", 10)
+    monkeypatch.setattr("sessions_app.workspace.tracking.store.LARGEST_KEPT", 10)
     team.write({"data.bin": "the only copy"})
     await agent.shell("mv data.bin moved.bin")
     for path in (None, "moved.bin", "data.bin"):

@@ -17,7 +17,7 @@ from config import environment
 from config.backends import SQLITE_FILE
 from config.environment import SetupError
 from config.processes.supervisor import raise_open_file_limit
-from sessions_app.workspace.versions import digest
+from sessions_app.workspace.files.versions import digest
 
 MANIFEST = "retinue-backup.json"
 SECRET_KEY_FILE = "secret-key"

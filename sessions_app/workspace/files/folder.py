@@ -1,0 +1,157 @@
+"""Access to the files under one folder that never follows a symlink out of it, even one swapped in late."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from sessions_app.workspace.types import WorkspaceError
+
+OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+OPEN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY  # a named pipe must not block
+GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+STAGING_NAME = ".retinue-writing"  # one name will do, as writers hold the workspace's lock
+
+
+def within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def parents(path: str) -> list[str]:
+    """The folders above a relative path, outermost first."""
+    return [path[:index] for index, character in enumerate(path) if character == "/"]
+
+
+def shown(path: str) -> str:
+    """A path as JSON can carry it, whatever bytes its name has."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A workspace or a private copy of it. Only `resolve` and `open_named` take a model's paths."""
+
+    path: str  # where the files are
+    root: str  # where the agent believes that they are
+    hidden: tuple[str, ...] = ()
+    copy: str = ""
+
+    def hides(self, path: str) -> bool:
+        return any(within(f"{self.path}/{path}".lower(), hidden.lower()) for hidden in self.hidden_inside)
+
+    @property
+    def hidden_inside(self) -> list[str]:
+        return [hidden for hidden in self.hidden if hidden != self.path and within(hidden, self.path)]
+
+    def resolve(self, name: str) -> str:
+        """The relative path, free of symlinks, that `name` leads to."""
+        named = os.path.join(self.path, os.path.expanduser(name) if name.startswith("~/") else name)
+        real = self._into_copy(os.path.realpath(self._into_copy(named)))
+        if not within(real, self.path):
+            raise WorkspaceError(f"{name} is outside the workspace. Use a path under {self.root}.")
+        path = real[len(self.path) :].lstrip("/")
+        if self.hides(path):
+            raise WorkspaceError(f"{name} is in Retinue's own data folder, which tools may not use.")
+        return path
+
+    def _into_copy(self, path: str) -> str:
+        if self.copy and within(path, self.root) and not within(path, self.path):
+            return self.path + path[len(self.root) :]
+        return path
+
+    def open_named(self, name: str) -> tuple[str, int]:
+        """Resolve and open for reading. A plain path, which most are, needs no resolving."""
+        if {"", ".", ".."}.isdisjoint(name.split("/")) and not self.hides(name):
+            with suppress(OSError):
+                return name, self.open(name)
+        path = self.resolve(name)
+        return path, self.open(path)
+
+    def open(self, path: str, flags: int = OPEN_FILE) -> int:
+        descriptor = os.open(self.path, OPEN_FOLDER)
+        names = path.split("/") if path else []
+        for left, name in enumerate(names, 1 - len(names)):
+            outer = descriptor
+            try:
+                descriptor = os.open(name, OPEN_FOLDER if left else flags, dir_fd=outer)
+            finally:
+                os.close(outer)
+        return descriptor
+
+    @contextmanager
+    def inside(self, path: str) -> Iterator[int]:
+        descriptor = self.open(path, OPEN_FOLDER)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def stat(self, path: str) -> os.stat_result | None:
+        parent, _, name = path.rpartition("/")
+        try:
+            with self.inside(parent) as folder:
+                return os.lstat(name or ".", dir_fd=folder)
+        except OSError as error:
+            if error.errno in GONE:
+                return None
+            raise
+
+    def names(self, path: str) -> list[str]:
+        with self.inside(path) as folder:
+            return os.listdir(folder)
+
+    def read(self, path: str, limit: int) -> bytes:
+        """The start of a small regular file, or nothing if there is none to read."""
+        try:
+            with open(path, "rb", opener=lambda *_: self.open(path)) as file:
+                return file.read(limit) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
+        except OSError:
+            return b""
+
+    def read_link(self, path: str) -> bytes:
+        parent, _, name = path.rpartition("/")
+        with self.inside(parent) as folder:
+            return os.readlink(os.fsencode(name), dir_fd=folder)
+
+    def put(self, path: str, mode: int, content: bytes) -> None:
+        """Atomically make or replace a file or symlink, keeping its owner; or make a folder."""
+        parent, _, name = path.rpartition("/")
+        with self.inside(parent) as folder:
+            if stat.S_ISDIR(mode):
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=folder)
+                with self.inside(path) as made:
+                    os.fchmod(made, stat.S_IMODE(mode))
+                return
+            _unlink(STAGING_NAME, folder)
+            try:
+                if stat.S_ISLNK(mode):
+                    os.symlink(content, STAGING_NAME, dir_fd=folder)
+                else:
+                    _stage(folder, mode, content, self.stat(path) or os.fstat(folder))
+                os.rename(STAGING_NAME, name, src_dir_fd=folder, dst_dir_fd=folder)
+            except OSError:
+                _unlink(STAGING_NAME, folder)
+                raise
+
+    def remove(self, path: str, mode: int) -> None:
+        parent, _, name = path.rpartition("/")
+        with self.inside(parent) as folder:
+            (os.rmdir if stat.S_ISDIR(mode) else os.unlink)(name, dir_fd=folder)
+
+
+def _unlink(name: str, folder: int) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(name, dir_fd=folder)
+
+
+def _stage(folder: int, mode: int, content: bytes, owner: os.stat_result) -> None:
+    descriptor = os.open(STAGING_NAME, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+    with open(descriptor, "wb") as file:
+        file.write(content)
+        file.flush()
+        with suppress(OSError):  # only root may give a file away
+            os.fchown(descriptor, owner.st_uid, owner.st_gid)
+        os.fchmod(descriptor, stat.S_IMODE(mode))

@@ -1,0 +1,95 @@
+"""The repository that a workspace belongs to, and the ignore rules that reach a folder from above it."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from sessions_app.workspace.files.folder import Folder, parents, within
+
+LARGEST_RULES = 1 << 20
+
+
+class Repository(NamedTuple):
+    top: Folder
+    common: str  # where the history is
+    prefix: str  # from the top to the workspace: empty, or with a final slash
+    rules: list[str]  # from outside the workspace, as if written at its root
+
+
+def repository_of(folder: Folder) -> Repository | None:
+    """A workspace that its repository ignores whole is a plain folder."""
+    for top in (folder.root, *reversed(parents(folder.root)[1:])):
+        if top in folder.hidden:
+            break
+        if not os.path.lexists(f"{top}/.git"):
+            continue
+        if not (common := common_folder(top)):
+            break
+        place, prefix = Folder(top, top, folder.hidden), f"{folder.root}/"[len(top) + 1 :]
+        rules = rules_below(place, prefix, _read_rules(Folder(common, common), "info/exclude"))
+        return None if rules is None else Repository(place, common, prefix, rules)
+    return None
+
+
+def common_folder(root: str) -> str | None:
+    """Where the history is, if `root` is the top of a repository, a linked worktree or a submodule."""
+    own = f"{root}/.git"
+    if os.path.islink(own):
+        return None
+    if os.path.isdir(own):
+        return own if os.path.exists(f"{own}/HEAD") else None
+    if not (pointer := _read_text(Folder(root, root), ".git")).startswith("gitdir: "):
+        return None
+    # A command can write any pointer, so believe only one whose target points back from outside.
+    if within(private := os.path.realpath(os.path.join(root, pointer[8:].strip())), root):
+        return None
+
+    def points_to(back: str, path: str) -> bool:
+        return os.path.normpath(os.path.join(private, back.strip())) == path
+
+    above, target = os.path.dirname(private), Folder(private, private)
+    if os.path.basename(above) == "worktrees" and points_to(_read_text(target, "gitdir"), own):
+        return os.path.dirname(above)
+    tree = re.search(r"^\tworktree = (.*)", _read_text(target, "config"), re.MULTILINE)
+    return private if tree and points_to(tree[1], root) else None
+
+
+def rules_below(folder: Folder, prefix: str, rules: list[str]) -> list[str] | None:
+    """These and the .gitignore files on the way to `prefix`, as if written there. None if they ignore it."""
+    above = ""
+    for name in prefix.split("/")[:-1]:
+        carried, ignored = [], False
+        for rule in rules + _read_rules(folder, f"{above}.gitignore"):
+            sign = "!" * rule.startswith("!")
+            rests = _rests(rule.removeprefix(sign), name)
+            carried += [sign + rest for rest in rests if rest]
+            if "" in rests:
+                ignored = not sign
+        if ignored:
+            return None
+        rules, above = list(dict.fromkeys(carried[::-1]))[::-1], f"{above}{name}/"
+    return rules
+
+
+def is_anchored(pattern: str) -> bool:
+    return "/" in pattern.rstrip("/")
+
+
+def _rests(pattern: str, name: str) -> list[str]:
+    """What is left of a pattern inside the folder `name`. An empty one means that it matches the folder."""
+    first, _, rest = re.sub(r"(\*\*/)+", "**/", pattern.removeprefix("/")).partition("/")
+    if first == "**":
+        return [pattern, *(_rests(f"/{rest}", name) if rest else [""])]
+    matches = fnmatchcase(name, re.sub(r"\\(.)", r"[\1]", first.replace("[^", "[!")).replace("[!]", "!"))
+    return [pattern] * (not is_anchored(pattern)) + [rest and f"/{rest}"] * matches
+
+
+def _read_rules(folder: Folder, path: str) -> list[str]:
+    lines = re.split(r"\r?\n", _read_text(folder, path).removeprefix("\ufeff") + "\n")
+    trimmed = (line if line.endswith("\\ ") else line.rstrip(" ") for line in lines)
+    return [line for line in trimmed if line and not line.startswith("#")]
+
+
+def _read_text(folder: Folder, path: str) -> str:
+    return os.fsdecode(folder.read(path, LARGEST_RULES).replace(b"\0", b""))

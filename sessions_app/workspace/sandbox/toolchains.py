@@ -1,0 +1,83 @@
+"""Where compilers and interpreters are installed, so that a sandbox can show them and little else."""
+
+import functools
+import glob
+import os
+from pathlib import Path
+
+from sessions_app.workspace.files.folder import within
+
+SYSTEM = (
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix/store",
+    "/sys/devices/system/cpu",
+)
+IN_HOME = """.pyenv .nvm .rustup .cargo/bin .rbenv .rvm .asdf .volta .bun/bin .deno/bin .sdkman/candidates
+    .ghcup .opam .npm-global/bin .npm-global/lib go/bin sdk/go* .local/bin .local/lib .local/pipx/venvs
+    .local/share/pipx/venvs .local/share/uv/python .local/share/uv/tools .local/share/mise .local/share/fnm
+    .local/share/pnpm .cache/ms-playwright .nodenv .goenv .jenv .tool-versions"""
+MOVABLE = ("PYENV_ROOT", "NVM_DIR", "RUSTUP_HOME", "JAVA_HOME", "GOROOT")  # each names a toolchain's folder
+DOWNLOADS = ".cargo/registry .cargo/git go/pkg/mod"
+PARTS = ("bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg")
+
+
+@functools.cache
+def toolchains(home: str, search_path: str, network: bool) -> dict[str, str]:
+    """Where each really is, by the path at which it is expected."""
+    # With the network, a package manager needs a cache that it can write to.
+    names = IN_HOME.split() + ([] if network else DOWNLOADS.split())
+    places = {path for name in names for path in glob.glob(f"{glob.escape(home)}/{name}")}
+    for entry in filter(os.path.isabs, search_path.split(os.pathsep)):
+        places.update(_installation(Path(os.path.normpath(entry)), home))
+    places.update(filter(os.path.isabs, (os.path.normpath(os.environ.get(name, "")) for name in MOVABLE)))
+    # Not all of PATH: in a workspace's own folder of programs, a command could plant a link.
+    for folder in ("/usr/local/bin", f"{home}/.local/bin", f"{home}/bin"):
+        for link in filter(os.path.islink, glob.glob(f"{glob.escape(folder)}/*")):
+            places.update(_linked_program(Path(os.path.realpath(link)), home))
+    return _narrow(places, home)
+
+
+def _linked_program(program: Path, home: str) -> list[str]:
+    if not os.path.isfile(program) or not os.access(program, os.X_OK):
+        return []
+    return _installation(program.parent, home) if program.parent.name == "bin" else [str(program)]
+
+
+@functools.cache
+def installation_of(program: str, home: str) -> dict[str, str]:
+    folders = {Path(program).parent, Path(os.path.realpath(program)).parent}
+    return _narrow({place for folder in folders for place in _installation(folder, home)}, home)
+
+
+def _narrow(places: set[str], home: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for place in sorted(places):
+        real = os.path.realpath(place)
+        too_wide = any(within(private, real) for private in (home, "/tmp", "/etc", "/var", "/run"))
+        if os.path.exists(real) and not too_wide and not any(within(place, p) for p in (*SYSTEM, *found)):
+            found[place] = real
+    return found
+
+
+def _installation(programs: Path, home: str) -> list[str]:
+    """A folder on PATH, with the libraries that its programs need."""
+    prefix = programs.parent
+
+    def has(*names: str) -> bool:
+        return any(os.path.exists(prefix / name) for name in names)
+
+    if programs.name != "bin" or str(prefix) in (home, f"{home}/.local", "/"):
+        return [str(programs)]
+    if has("conda-meta", "lib/modules", "pkg/tool", "Cellar"):
+        return [str(prefix)]  # conda, a JDK, Go and Homebrew use all of theirs
+    if has(".git"):  # someone's project
+        return [str(programs)]
+    base = Path(os.path.realpath(programs / "python")).parent
+    inherited = _installation(base, home) if has("pyvenv.cfg") and base != programs.resolve() else []
+    return [*(str(prefix / part) for part in PARTS), *inherited]

@@ -1,0 +1,161 @@
+"""glob and grep, by ripgrep. It runs in the sandbox if there is one, so no swapped symlink leads it out."""
+
+import asyncio
+import fnmatch
+import functools
+import os
+import re
+import stat
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+
+from sessions_app.workspace.files.editing import printable
+from sessions_app.workspace.files.folder import Folder, shown
+from sessions_app.workspace.git.repositories import is_anchored, repository_of, rules_below
+from sessions_app.workspace.sandbox import bubblewrap
+from sessions_app.workspace.sandbox.processes import Process
+from sessions_app.workspace.sandbox.programs import find_program
+from sessions_app.workspace.types import WorkspaceError
+
+from .arguments import Glob, Grep
+
+MOST_LINES, MOST_CHARACTERS = 1000, 30_000
+MOST_ALTERNATIVES = 100
+TIMEOUT = 60
+OPTIONS = """--no-config --hidden --no-require-git --no-ignore-dot --no-ignore-global --no-messages
+    --no-ignore-messages --no-ignore-parent --ignore-file=/dev/stdin --null"""
+GREP_OPTIONS = "--line-number --with-filename --no-heading --crlf --max-columns=400 --max-columns-preview"
+BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+
+
+@functools.cache
+def ripgrep() -> str:
+    return os.path.realpath(find_program("rg", package="ripgrep"))
+
+
+async def glob(folder: Folder, wanted: Glob) -> str:
+    results = _Results(_matcher(folder, wanted.pattern), b"\0")
+    await _run(folder, ["--files"], "", results)
+    return results.text("No files match.")
+
+
+async def grep(folder: Folder, wanted: Grep) -> str:
+    path = folder.resolve(wanted.path)
+    status = folder.stat(path)
+    if not status or not (stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)):
+        raise WorkspaceError(f"{wanted.path} is not a file or folder in the workspace.")
+    matches = _matcher(folder, wanted.glob or "*")
+    results = _Results(lambda found: matches(found) or matches(found.removeprefix(f"{path}/")), b"\n")
+    options = [*GREP_OPTIONS.split(), "--engine=auto", f"--regexp={wanted.pattern}"]
+    options.append(f"--max-count={MOST_LINES + 1}")  # or a log that the glob leaves out floods the worker
+    if re.search(r"\n|(?<!\\)\\n", wanted.pattern):
+        options.append("--multiline")
+    await _run(folder, options, path, results)
+    return results.text("No matches.")
+
+
+class _Results:
+    def __init__(self, wanted: Callable[[str], bool], separator: bytes) -> None:
+        self.wanted, self.separator = functools.lru_cache(1)(wanted), separator
+        self.found: list[tuple[str, str]] = []
+        self.unfinished = self.other = b""
+        self.size = 0
+        self.cut = ""
+
+    def add(self, chunk: bytes) -> str | None:
+        *records, self.unfinished = (self.unfinished + chunk).split(self.separator)
+        for record in records:
+            name, named, line = record.partition(b"\0")
+            if self.separator == b"\n" and not named:
+                self.other = (self.other + record + b"\n")[:2000]
+            elif self.wanted(path := shown(os.fsdecode(name)).removeprefix("./")):
+                if len(self.found) >= MOST_LINES or self.size >= MOST_CHARACTERS:
+                    self.cut = "there are more"
+                    return self.cut
+                self.found.append(
+                    (path, f":{printable(line.decode(errors='replace')).rstrip()}" if named else "")
+                )
+                self.size += len(path) + len(line)
+        return None
+
+    def text(self, nothing: str) -> str:
+        lines = [path + line for path, line in sorted(self.found, key=lambda found: found[0])]
+        if self.cut:
+            lines.append(f"[Stopped, as {self.cut}. Narrow the search.]")
+        return "\n".join(lines) or self.complaint() or nothing
+
+    def complaint(self) -> str:
+        return printable((self.other + self.unfinished).decode(errors="replace")).strip()
+
+
+async def _run(folder: Folder, options: list[str], path: str, results: _Results) -> None:
+    program = ripgrep() if ripgrep.cache_info().currsize else await asyncio.to_thread(ripgrep)
+    excluded = [".git", *(f"/{re.escape(hidden[len(folder.path) + 1 :])}" for hidden in folder.hidden_inside)]
+    options = [*OPTIONS.split(), *options, *(f"--glob=!{name}" for name in excluded)]
+    with ExitStack() as stack:
+        box = stack.enter_context(bubblewrap.Sandbox()) if bubblewrap.is_available() else None
+        if box:
+            box.show_folder(folder, writable=False)
+            box.show_program(program, folder)
+        rules = stack.enter_context(tempfile.TemporaryFile())
+        rules.write("\n".join(_rules_from_above(folder, path)).encode(errors="replace"))
+        rules.seek(0)
+        arguments = [program, *options, "--", f"./{path}"]
+        process = Process(arguments, sandbox=box, cwd=folder.path, env={}, on_output=results.add, stdin=rules)
+    code = await process.finish(TIMEOUT)
+    results.cut = results.cut or process.stopped
+    if code and not results.found and results.complaint():
+        raise WorkspaceError(f"The search failed: {results.complaint()}")
+
+
+def _rules_from_above(folder: Folder, path: str) -> Iterator[str]:
+    """Left to itself, ripgrep would also obey files above the repository, or miss those it cannot see."""
+    repository = repository_of(folder)
+    prefix = f"{path}/" if path else ""
+    for rule in rules_below(folder, prefix, repository.rules if repository else []) or []:
+        sign = "!" * rule.startswith("!")
+        pattern = rule.removeprefix(sign)
+        yield f"{sign}/{re.escape(prefix)}{pattern.removeprefix('/')}" if is_anchored(pattern) else rule
+
+
+def _matcher(folder: Folder, pattern: str) -> Callable[[str], bool]:
+    """Matched here because ripgrep's own globs override .gitignore."""
+    if pattern.startswith("!"):
+        excluded = _matcher(folder, pattern[1:])
+        return lambda path: not excluded(path)
+    if pattern.startswith(f"{folder.root}/"):
+        pattern = f".{pattern[len(folder.root) :]}"
+    if pattern.startswith("/") or ".." in pattern.split("/"):
+        raise WorkspaceError(f"{pattern} is outside the workspace. Use a pattern relative to {folder.root}.")
+    alternatives = []
+    for choice in _expand(pattern + "**" if pattern.endswith("/") else pattern):
+        for each in {choice, *re.split(r"[, ]+(?=\*)", choice)}:  # as in "*.js, *.ts"
+            parts = each.split("/") if "/" in each else ["**", each]
+            alternatives.append([part for part in parts if part not in ("", ".")])
+    return lambda path: any(_matches(parts, path.split("/")) for parts in alternatives)
+
+
+def _expand(pattern: str) -> list[str]:
+    patterns = [pattern]
+    while braces := next(filter(None, map(BRACES.search, patterns)), None):
+        patterns.remove(whole := braces.string)
+        patterns += [
+            whole[: braces.start()] + choice + whole[braces.end() :] for choice in braces[1].split(",")
+        ]
+        if len(patterns) > MOST_ALTERNATIVES:
+            raise WorkspaceError(f"The pattern has over {MOST_ALTERNATIVES} alternatives. Use fewer braces.")
+    return patterns
+
+
+def _matches(parts: list[str], names: list[str]) -> bool:
+    reached = [0]  # how many names the parts so far can have used
+    for part in parts:
+        if part == "**":
+            reached = list(range(reached[0], len(names) + 1))
+        else:  # a name such as [id].tsx also matches itself
+            left = [index for index in reached if index < len(names)]
+            reached = [i + 1 for i in left if names[i] == part or fnmatch.fnmatchcase(names[i], part)]
+        if not reached:
+            return False
+    return reached[-1] == len(names)

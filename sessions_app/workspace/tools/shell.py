@@ -1,0 +1,108 @@
+"""The shell tool: one command, and the head and tail of its output."""
+
+import os
+import re
+import shutil
+import tempfile
+from contextlib import ExitStack
+
+from sessions_app.workspace.files.editing import printable
+from sessions_app.workspace.files.folder import Folder
+from sessions_app.workspace.git import plumbing
+from sessions_app.workspace.sandbox import bubblewrap
+from sessions_app.workspace.sandbox.processes import Process, most_processes
+from sessions_app.workspace.tracking.call_records import Call
+from sessions_app.workspace.types import Access
+
+from .arguments import Shell
+
+HEAD, TAIL = 10_000, 20_000
+MOST_OUTPUT = 2 << 30
+OWN_VARIABLES = (
+    "RETINUE_",
+    "OPENAI_API_KEY",
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "DJANGO_SETTINGS_MODULE",
+)
+NO_TERMINAL = {
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+}
+PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+# The command comes on stdin, as an argument is limited to 128 KB. The echo shows that the shell has
+# started, and fails if the worker died before bubblewrap could tie itself to it.
+START = 'echo || exit; retinue_command=$(cat); exec </dev/null; eval "$retinue_command"'
+LIMITS = "{{ ulimit -c 0; ulimit -u {threads}; echo 1000 >/proc/self/oom_score_adj; }} 2>/dev/null; "
+
+
+def shell_program() -> str:
+    return shutil.which("bash", path=os.defpath) or shutil.which("bash") or "/bin/sh"
+
+
+class Output:
+    def __init__(self) -> None:
+        self.head = self.tail = b""
+        self.size = 0
+
+    def add(self, chunk: bytes) -> str | None:
+        self.size += len(chunk)
+        room = HEAD - len(self.head)
+        self.head += chunk[:room]
+        self.tail = (self.tail + chunk[room:])[-TAIL:]
+        return f"it printed more than {MOST_OUTPUT >> 30} GB" if self.size > MOST_OUTPUT else None
+
+    def text(self) -> str:
+        missing = self.size - len(self.head) - len(self.tail)
+        gap = f"\n[{missing:,} bytes left out. To see them, send the output to a file.]\n" if missing else ""
+        text = (self.head + gap.encode() + self.tail).decode(errors="replace")
+        return printable(ESCAPES.sub("", text)).removeprefix("\n")
+
+
+async def run(folder: Folder, wanted: Shell, access: Access, call: Call) -> tuple[str, bool]:
+    """The text for the model, and whether the call failed."""
+    output, script, box = Output(), START, None
+    with ExitStack() as stack:
+        if access != "FULL" and bubblewrap.is_available():
+            box = stack.enter_context(bubblewrap.Sandbox())
+            box.show_folder(folder, writable=access != "READ_ONLY")
+            box.show_toolchains(folder, network=wanted.network)
+            plumbing.show_history(box, folder)
+            script = LIMITS.format(threads=4 * most_processes()) + START
+        stdin = stack.enter_context(tempfile.TemporaryFile())
+        stdin.write(wanted.command.encode())
+        stdin.seek(0)
+        process = Process(
+            [shell_program(), "-c", script],
+            sandbox=box,
+            cwd=folder.path,
+            env=_environment(access, wanted.network, sandboxed=bool(box)),
+            on_output=output.add,
+            stdin=stdin,
+            network=wanted.network,
+        )
+    call.note_process(process.child.pid, process.stop_signal)
+    code = await process.finish(wanted.timeout_seconds, call.beat)
+    text = output.text()
+    text += "\n" if text and not text.endswith("\n") else ""
+    if process.stopped:
+        return f"The command was killed, as {process.stopped}. Its output so far:\n{text}", True
+    if b"\n" not in output.head or (code and output.head.startswith(b"bwrap: ")):
+        return f"The command could not be started: {text}", True
+    return f"{text}[exit code {code}]", False
+
+
+def _environment(access: Access, network: bool, *, sandboxed: bool) -> dict[str, str]:
+    if access == "FULL":
+        return {
+            name: value for name, value in os.environ.items() if not name.startswith(OWN_VARIABLES)
+        } | NO_TERMINAL
+    variables = bubblewrap.environment() | NO_TERMINAL
+    if network or not sandboxed:  # a proxy's address is passed on, but not its password
+        variables |= {name: os.environ[name] for name in PROXIES if "@" not in os.environ.get(name, "@")}
+    return variables
