@@ -54,9 +54,9 @@ class Collector:
         cost = Counter("retinue_cost_dollars", "Cost, where the price is known.", labels=["model"])
         kinds = ("prompt", "completion", "cached")
         sums = [Sum(f"{kind}_tokens") for kind in kinds]
-        for model, dollars, *counts in DailyUsage.objects.values_list("model").annotate(Sum("cost"), *sums):
+        for model, dollars, *totals in DailyUsage.objects.values_list("model").annotate(Sum("cost"), *sums):
             cost.add_metric([model], dollars or 0)
-            for kind, count in zip(kinds, counts, strict=True):
+            for kind, count in zip(kinds, totals, strict=True):
                 tokens.add_metric([model, kind], count)
         yield from (tokens, cost)
 

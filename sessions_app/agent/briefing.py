@@ -7,7 +7,7 @@ from sessions_app.actions.briefings import new_briefing
 from sessions_app.common.strings import Json
 from sessions_app.llm.types import ToolSpec
 from sessions_app.models import Briefing, Permission, Session, SessionType
-from sessions_app.resources import catalog
+from sessions_app.resources.mcp_servers import enabled_servers
 from sessions_app.workspace.types import Survey
 
 from . import prompts
@@ -27,7 +27,7 @@ def usable(specs: Iterable[ToolSpec], mcp: Json, level: str) -> list[ToolSpec]:
 
 def _read_settings(session: Session, survey: Survey) -> tuple[tuple[Json, list[str]], hooks.Extension]:
     is_main = session.type == SessionType.MAIN
-    return catalog.mcp_servers(), hooks.plugin.extend_briefing(survey) if is_main else hooks.Extension()
+    return enabled_servers(), hooks.plugin.extend_briefing(survey) if is_main else hooks.Extension()
 
 
 async def make_briefing(services: Services, session: Session, survey: Survey) -> tuple[Briefing, list[str]]:

@@ -111,7 +111,7 @@ def _cuts(latest: list[Message], fields: Json, excess: int, exact: bool) -> Json
         return _size(inputs, limit)
 
     def other_size(limit: int) -> int:
-        return _size(others, limit) + len(summary_turn(fields["summary"], limit).content)
+        return _size(others, limit) + len(summary_turn(fields["summary"], limit).text)
 
     worth = WORTH_CUTTING_FOR_INPUT if inputs else WORTH_CUTTING
     if limit := _lower(other_size, fields["other_limit"], SHORTEST_OTHER, excess, worth):
@@ -127,7 +127,7 @@ def _cuts(latest: list[Message], fields: Json, excess: int, exact: bool) -> Json
 
 def _size(messages: list[Message], limit: int) -> int:
     turns = [turn_of(message, limit) for message in messages]
-    return sum(len(turn.content) + sum(len(call["arguments"]) for call in turn.tool_calls) for turn in turns)
+    return sum(len(turn.text) + sum(len(call["arguments"]) for call in turn.tool_calls) for turn in turns)
 
 
 def _lower(size: Callable[[int], int], limit: int, shortest: int, excess: int, worth: int) -> int:

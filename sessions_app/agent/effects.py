@@ -10,7 +10,7 @@ from sessions_app.common.errors import ToolError
 from sessions_app.common.strings import Json
 from sessions_app.llm.types import ToolCall
 from sessions_app.models import Mode, Permission, Wait
-from sessions_app.resources import catalog
+from sessions_app.resources.mcp_servers import enabled_servers
 from sessions_app.workspace.tools.arguments import TOOLS
 from sessions_app.workspace.types import Outcome
 
@@ -50,7 +50,7 @@ async def perform(run: "Run", call: ToolCall) -> Outcome:
 
 
 async def _call_mcp(run: "Run", tool: Json, arguments: Json) -> Outcome:
-    servers, _ = await run.services.shared(catalog.mcp_servers)
+    servers, _ = await run.services.shared(enabled_servers)
     if tool["server"] not in servers:
         raise ToolError(f"The MCP server {tool['server']} is no longer set up. Go on without it.")
     text, failed = await run.services.mcp.call(

@@ -4,7 +4,7 @@ from collections import Counter
 
 from sessions_app.actions.claims import Claim
 from sessions_app.llm.conversation import Conversation
-from sessions_app.llm.types import Endpoint, ToolCall, Turn
+from sessions_app.llm.types import Endpoint, ToolCall, Turn, text_parts
 from sessions_app.models import Briefing, Message
 
 from .turns import is_input, summary_turn, turn_of
@@ -55,7 +55,7 @@ class History:
                 self._note_result(message)
             elif is_input(message):  # its call is in the summary, so it can be no tool's turn
                 self.conversation.append(
-                    Turn("user", f"[Retinue] {message.metadata['tool']} gave: {turn.content}")
+                    Turn("user", text_parts(f"[Retinue] {message.metadata['tool']} gave: {turn.text}"))
                 )
 
     def _limit_for(self, message: Message) -> int:

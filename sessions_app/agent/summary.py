@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from sessions_app.actions import hooks, rounds
 from sessions_app.common.strings import Json
 from sessions_app.llm.conversation import Conversation
-from sessions_app.llm.types import Overflow, Refused, Turn
+from sessions_app.llm.types import Overflow, Refused, Turn, text_parts
 from sessions_app.models import Message
 
 from .turns import cut
@@ -38,7 +38,9 @@ async def summarise(
         preface += f"# Notes so far\n{cut(notes, room // 3)}\n\n" if notes else ""
         transcript, taken = _transcript(messages, room - len(preface))
         request = Conversation(run.endpoint, SUMMARISER, [])
-        request.append(Turn("user", f"{preface}# Transcript\n{transcript}\n\n# Now write the notes."))
+        request.append(
+            Turn("user", text_parts(f"{preface}# Transcript\n{transcript}\n\n# Now write the notes."))
+        )
         try:
             reply = await run.ask_aside(request)
         except Overflow:

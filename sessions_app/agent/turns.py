@@ -2,7 +2,7 @@
 
 from sessions_app.actions import hooks
 from sessions_app.common.strings import to_json
-from sessions_app.llm.types import Turn
+from sessions_app.llm.types import Turn, text_parts
 from sessions_app.models import Message
 
 SHORTEST_SUMMARY = 2000
@@ -40,13 +40,25 @@ def turn_of(message: Message, limit: int = 0) -> Turn:
             for call in calls
         ]
     if message.role == "TOOL":
-        return Turn("tool", content, tool_call_id=message.tool_call_id, is_error="failed" in message.metadata)
+        return Turn(
+            "tool",
+            text_parts(content),
+            tool_call_id=message.tool_call_id,
+            is_error="failed" in message.metadata,
+        )
     if message.role == "USER":
-        return Turn("user", content)
+        return Turn("user", text_parts(content))
     return Turn(
-        "assistant", content, calls, reasoning=message.reasoning, opaque=message.private.get("opaque", {})
+        "assistant",
+        text_parts(content),
+        calls,
+        reasoning=message.reasoning,
+        opaque=message.private.get("opaque", {}),
     )
 
 
 def summary_turn(summary: str, limit: int = 0) -> Turn:
-    return Turn("user", SUMMARY_HEADING + (cut(summary, max(limit, SHORTEST_SUMMARY)) if limit else summary))
+    return Turn(
+        "user",
+        text_parts(SUMMARY_HEADING + (cut(summary, max(limit, SHORTEST_SUMMARY)) if limit else summary)),
+    )

@@ -87,12 +87,12 @@ class AnthropicRequest:
             if kind == "thinking":
                 blocks.append(orjson.Fragment(value))
             elif kind == "text":
-                blocks += _text_blocks(turn.content[text_used : text_used + value])
+                blocks += _text_blocks(turn.text[text_used : text_used + value])
                 text_used += value
             else:
                 blocks += map(_tool_use, turn.tool_calls[calls_used : calls_used + 1])
                 calls_used += 1
-        blocks += _text_blocks(turn.content[text_used:])
+        blocks += _text_blocks(turn.text[text_used:])
         blocks += map(_tool_use, turn.tool_calls[calls_used:])
         if not blocks or isinstance(blocks[-1], orjson.Fragment):  # neither empty, nor ending in thinking
             blocks += _text_blocks(wire.NO_TEXT)
@@ -120,7 +120,7 @@ def _tool_use(call: ToolCall) -> Json:
 
 
 def _user_block(turn: Turn) -> Json:
-    text = turn.content if turn.content.strip() else wire.NO_TEXT
+    text = turn.text if turn.text.strip() else wire.NO_TEXT
     if turn.role == "user":
         return {"type": "text", "text": text}
     result = {"type": "tool_result", "tool_use_id": wire.plain_name(turn.tool_call_id), "content": text}

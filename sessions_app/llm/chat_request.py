@@ -39,7 +39,7 @@ class ChatRequest:
         if turn.role == "assistant":
             message = self._assistant(turn)
         else:
-            message = {"role": turn.role, "content": turn.content or wire.NO_TEXT}
+            message = {"role": turn.role, "content": turn.text or wire.NO_TEXT}
             if turn.role == "tool":
                 message["tool_call_id"] = self._call_id(turn.tool_call_id)
         encoded = (b"," if self._messages else b"") + wire.encode(message)
@@ -60,8 +60,8 @@ class ChatRequest:
 
     def _assistant(self, turn: Turn) -> Json:
         opaque = wire.own_opaque(turn, self.endpoint)
-        message: Json = {"role": "assistant", "content": turn.content}
-        if not turn.content.strip():
+        message: Json = {"role": "assistant", "content": turn.text}
+        if not turn.text.strip():
             message["content"] = None if turn.tool_calls else wire.NO_TEXT
         # DeepSeek wants the field on every turn with calls, even one that came without it.
         self._reasoning_field = opaque.get("reasoning_field", self._reasoning_field)

@@ -14,7 +14,7 @@ from sessions_app.llm.chat_stream import ChatReader
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.route import Route
 from sessions_app.llm.stream import Listener, Reader
-from sessions_app.llm.types import Endpoint, ProviderError, Refused, Reply, Transient, Turn
+from sessions_app.llm.types import Endpoint, ProviderError, Refused, Reply, Transient, Turn, text_parts
 from sessions_app.llm.watchdog import Watchdog
 
 CHECK_SECONDS = 60.0
@@ -82,7 +82,7 @@ class Client:
     async def check(self, endpoint: Endpoint) -> None:
         """Ask for a few tokens, past any queue. Raises ProviderError unless the model answers."""
         conversation = Conversation(replace(endpoint, max_output_tokens=16), "", [])
-        conversation.append(Turn("user", "Say OK."))
+        conversation.append(Turn("user", text_parts("Say OK.")))
         try:
             async with asyncio.timeout(CHECK_SECONDS):
                 await self._attempt(self._route(endpoint), conversation, "auto", None, None)

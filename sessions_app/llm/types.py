@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
+from sessions_app.common.pictures import Picture
 from sessions_app.common.strings import Json
 
 
@@ -14,6 +15,7 @@ class Endpoint:
     api_key: str = field(repr=False)
     context_window: int | None = None
     max_output_tokens: int | None = None
+    effort: str = ""  # empty for the model's own default
 
 
 class ToolSpec(TypedDict):
@@ -28,15 +30,31 @@ class ToolCall(TypedDict):
     arguments: str  # as the model wrote them, so perhaps empty or not JSON
 
 
+class TextPart(TypedDict):
+    type: Literal["text"]
+    text: str
+
+
+Part = TextPart | Picture
+
+
+def text_parts(text: str) -> list[Part]:
+    return [TextPart(type="text", text=text)]
+
+
 @dataclass(slots=True)
 class Turn:
     role: Literal["user", "assistant", "tool"]
-    content: str
+    parts: list[Part]
     tool_calls: list[ToolCall] = field(default_factory=list)
     tool_call_id: str = ""
     is_error: bool = False
     reasoning: str = ""
     opaque: Json = field(default_factory=dict)
+
+    @property
+    def text(self) -> str:
+        return "".join([part["text"] for part in self.parts if part["type"] == "text"])
 
 
 @dataclass(slots=True)

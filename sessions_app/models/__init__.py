@@ -1,8 +1,12 @@
-from .accounts import ApiToken, DailyBudget, DailyUsage, SignInLink
+from .accounts import ApiToken, SignInLink
+from .approvals import Approval
+from .changes import FileChange
 from .history import Briefing, Compaction, Event, Message, Role
-from .services import McpConfig, ModelConfig, Worker
+from .model_config import ModelConfig
+from .runner_calls import RunnerCall
+from .services import McpConfig, Worker
 from .session import ACTIVE, ENDED, Mode, Permission, Phase, Session, SessionType, Wait
-from .work import Approval, FileChange, RunnerCall
+from .usage import DailyBudget, DailyUsage
 
 __all__ = [
     "ACTIVE",

@@ -151,3 +151,11 @@ class Session(models.Model):
     @property
     def public_phase(self) -> str:
         return "RUNNING" if self.waiting_for_subagents else self.phase
+
+
+class FamilyQuerySet(models.QuerySet):
+    def of_family(self, session: Session) -> "FamilyQuerySet":
+        """The session's own rows and its subagents', oldest first."""
+        return self.filter(
+            **{"root_id" if session.root_id == session.pk else "session_id": session.pk}
+        ).order_by("id")

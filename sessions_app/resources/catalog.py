@@ -1,16 +1,14 @@
-"""What an operator has configured: models and MCP servers."""
+"""The models that an operator has set up."""
 
 import os
 from typing import Any, cast
 
-import orjson
 from cryptography.fernet import InvalidToken
 from django.conf import settings
 
 from sessions_app.common.errors import Rejected
-from sessions_app.common.strings import Json
 from sessions_app.llm.types import Endpoint
-from sessions_app.models import McpConfig, ModelConfig
+from sessions_app.models import ModelConfig
 
 PROVIDERS = ("openai", "anthropic")
 NO_MODEL = "No model is set up: set RETINUE_MODEL to openai:NAME or anthropic:NAME, or add one at /setup/."
@@ -59,14 +57,3 @@ def is_configured(model: str) -> bool:
         return bool(endpoint_for(model))
     except Rejected:
         return False
-
-
-def mcp_servers() -> tuple[dict[str, Json], list[str]]:
-    """The enabled servers by name, and what is wrong with any that are left out."""
-    servers, problems = {}, []
-    for config in McpConfig.objects.filter(enabled=True).order_by("name"):
-        try:
-            servers[config.name] = orjson.loads(config.secret)
-        except InvalidToken:
-            problems.append(f"The MCP server {config} was stored under another secret key: enter it again.")
-    return servers, problems

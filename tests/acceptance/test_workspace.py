@@ -7,31 +7,9 @@ import subprocess
 import pytest
 
 from tests.support.product import API_KEY, eventually, kill, tree
+from tests.support.scenarios import commit_all, edit, outputs, shell
 from tests.support.scripted_model import Reply
 from tests.support.scripts import call, is_error, last, lead, script, spawn, use
-
-
-def shell(command, **more):
-    return call("shell", command=command, **more)
-
-
-def edit(old, new, path="note.txt"):
-    return call("edit_file", path=path, old_string=old, new_string=new)
-
-
-async def outputs(api, model, *calls, **options):
-    """What the model reads after making these calls, a round each."""
-    name = f"probe{len(model.roles)}"
-    script(model, name, *calls)
-    await api.ask(f"[[{name}]]", **options)
-    return [m["content"] for m in last(model, name).messages if m["role"] == "tool"]
-
-
-def commit_all(workspace):
-    git = "git -c user.name=Tests -c user.email=tests@example.com"
-    subprocess.run(
-        f"git init -q && git add . && {git} commit -qm Start", shell=True, cwd=workspace, check=True
-    )
 
 
 async def test_file_tools_stay_in_the_workspace(api, model, workspace):

@@ -7,6 +7,7 @@ from django.contrib.admin.models import LogEntry
 
 from sessions_app.models import McpConfig, ModelConfig
 from sessions_app.resources import catalog
+from sessions_app.resources.mcp_servers import enabled_servers
 
 MODELS, SERVERS = "sessions_app/modelconfig/", "sessions_app/mcpconfig/"
 KEY = "sk-never-to-be-seen"
@@ -95,7 +96,7 @@ def test_pasted_servers_are_stored_one_by_one_and_never_shown(operator):
     answer = operator.post(f"{SERVERS}add/", servers="\ufeff" + pasted(time=TIME, tracker=TRACKER))
     assert "stdio: uvx" in answer.text
     assert "HTTP: tracker.example" in answer.text
-    assert catalog.mcp_servers() == (
+    assert enabled_servers() == (
         {"time": TIME | {"timeout": 120}, "tracker": TRACKER | {"timeout": 120}},
         [],
     )
@@ -107,13 +108,13 @@ def test_a_server_is_switched_off_and_replaced(operator):
     operator.post(f"{SERVERS}add/", servers=pasted(time=TIME))
     page = f"{SERVERS}{McpConfig.objects.get().pk}/change/"
     operator.post(page)
-    assert catalog.mcp_servers() == ({}, [])
+    assert enabled_servers() == ({}, [])
     assert KEY in McpConfig.objects.get().secret
     assert "and no other" in operator.post(page, servers=pasted(other=TIME)).text
     operator.post(page, enabled="on", servers=pasted(time=TRACKER))
-    assert "url" in catalog.mcp_servers()[0]["time"]
+    assert "url" in enabled_servers()[0]["time"]
     operator.post(f"{SERVERS}add/", servers=pasted(time=TIME), replace="on")
-    assert "command" in catalog.mcp_servers()[0]["time"]
+    assert "command" in enabled_servers()[0]["time"]
 
 
 @pytest.mark.parametrize(
@@ -130,4 +131,4 @@ def test_bad_servers_are_refused_whole(operator, text, why):
     answer = operator.post(f"{SERVERS}add/", servers=text)
     assert why in answer.text
     assert KEY not in answer.text
-    assert catalog.mcp_servers()[0] == {"time": TIME | {"timeout": 120}}
+    assert enabled_servers()[0] == {"time": TIME | {"timeout": 120}}

@@ -5,7 +5,7 @@ import json
 from aiohttp import web
 
 from sessions_app.llm.conversation import Conversation
-from sessions_app.llm.types import Endpoint, Turn
+from sessions_app.llm.types import Endpoint, Turn, text_parts
 
 KEY = "sk-test-0123456789"
 TOOLS = [{"name": "read", "description": "Read.", "parameters": {"type": "object"}}]
@@ -26,7 +26,7 @@ def fragment(name=None, arguments=None, **fields):
 
 def asking(endpoint, text="Hello", tools=TOOLS):
     conversation = Conversation(endpoint, "Be brief.", tools)
-    conversation.append(Turn("user", text))
+    conversation.append(Turn("user", text_parts(text)))
     return conversation
 
 
@@ -34,11 +34,13 @@ def go_on(conversation, reply):
     """Add a reply as the agent loop does: with new call ids, and its opaque fields through JSON."""
     calls = [call | {"id": f"id_{conversation.size}_{n}"} for n, call in enumerate(reply.tool_calls)]
     opaque = json.loads(json.dumps(reply.opaque))
-    conversation.append(Turn("assistant", reply.text, calls, reasoning=reply.reasoning, opaque=opaque))
+    conversation.append(
+        Turn("assistant", text_parts(reply.text), calls, reasoning=reply.reasoning, opaque=opaque)
+    )
     for call in calls:
-        conversation.append(Turn("tool", "done", tool_call_id=call["id"]))
+        conversation.append(Turn("tool", text_parts("done"), tool_call_id=call["id"]))
     if not calls:
-        conversation.append(Turn("user", "Go on."))
+        conversation.append(Turn("user", text_parts("Go on.")))
     return conversation
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from sessions_app.llm.types import Endpoint, Overflow, Refused, Transient, Turn, Usage
+from sessions_app.llm.types import Endpoint, Overflow, Refused, Transient, Turn, Usage, text_parts
 from tests.llm.anthropic_server import THOUGHT, AnthropicModel, block_events, closing_events, event
 from tests.llm.support import KEY, asking, body_of, called, go_on
 from tests.support.scripted_model import Call, Reply
@@ -57,8 +57,8 @@ async def test_another_model_is_not_sent_the_thinking(llm, claude):
 
 async def test_the_strict_server_refuses_a_turn_that_lost_its_thinking(llm, claude):
     (call, _) = (await llm.complete(conversation := asking(claude.endpoint, "[[reader]]"))).tool_calls
-    conversation.append(Turn("assistant", "", [call]))
-    conversation.append(Turn("tool", "done", tool_call_id=call["id"]))
+    conversation.append(Turn("assistant", text_parts(""), [call]))
+    conversation.append(Turn("tool", text_parts("done"), tool_call_id=call["id"]))
     with pytest.raises(Refused, match="lost its thinking"):
         await llm.complete(conversation)
 

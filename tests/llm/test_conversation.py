@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from sessions_app.common.strings import storable
 from sessions_app.llm.conversation import Conversation
-from sessions_app.llm.types import Endpoint, Turn
+from sessions_app.llm.types import Endpoint, Turn, text_parts
 from tests.llm.anthropic_server import as_chat, faults
 from tests.llm.support import TOOLS, asking, body_of
 from tests.support.scripted_model import history_fault
@@ -25,10 +25,14 @@ def turns_of(number, text, calls, said):
         {"id": f"{number}.{n} {i}", "name": name, "arguments": a} for n, (i, name, a, _) in enumerate(calls)
     ]
     results = [
-        Turn("tool", c[3], tool_call_id=m["id"], is_error=True) for c, m in zip(calls, made, strict=True)
+        Turn("tool", text_parts(c[3]), tool_call_id=m["id"], is_error=True)
+        for c, m in zip(calls, made, strict=True)
     ]
-    yield [Turn("assistant", text, made, reasoning="Hm"), *(results or [Turn("user", "Go on.")])]
-    yield from ([Turn("user", words)] for words in said)
+    yield [
+        Turn("assistant", text_parts(text), made, reasoning="Hm"),
+        *(results or [Turn("user", text_parts("Go on."))]),
+    ]
+    yield from ([Turn("user", text_parts(words))] for words in said)
 
 
 @pytest.mark.parametrize("api", ["openai", "anthropic"])
@@ -36,7 +40,10 @@ def turns_of(number, text, calls, said):
 @given(system=texts, history=st.lists(rounds, max_size=4))
 def test_every_request_is_valid_and_begins_with_the_one_before(api, system, history):
     conversation, before = Conversation(Endpoint(api, "model", "", ""), system, TOOLS), b""
-    steps = [[Turn("user", "Hello")], *(s for n, parts in enumerate(history) for s in turns_of(n, *parts))]
+    steps = [
+        [Turn("user", text_parts("Hello"))],
+        *(s for n, parts in enumerate(history) for s in turns_of(n, *parts)),
+    ]
     for turns in steps:
         for turn in turns:
             conversation.append(turn)
@@ -54,7 +61,7 @@ def test_every_request_is_valid_and_begins_with_the_one_before(api, system, hist
 
 def test_user_turns_are_not_merged():
     conversation = asking(Endpoint("openai", "model", "", ""))
-    conversation.append(Turn("user", "Again"))
+    conversation.append(Turn("user", text_parts("Again")))
     assert [m["content"] for m in body_of(conversation)["messages"]] == ["Be brief.", "Hello", "Again"]
 
 
@@ -83,8 +90,10 @@ def test_a_schema_is_a_plain_object_at_the_top():
 
 def after_a_foreign_call(url):
     conversation = asking(Endpoint("openai", "model", url, "", max_output_tokens=9))
-    conversation.append(Turn("assistant", "", [{"id": "x:" * 40, "name": "read", "arguments": "{}"}]))
-    conversation.append(Turn("tool", "done", tool_call_id="x:" * 40))
+    conversation.append(
+        Turn("assistant", text_parts(""), [{"id": "x:" * 40, "name": "read", "arguments": "{}"}])
+    )
+    conversation.append(Turn("tool", text_parts("done"), tool_call_id="x:" * 40))
     body = body_of(conversation)
     return body, body["messages"][2]["tool_calls"][0]
 

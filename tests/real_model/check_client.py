@@ -8,7 +8,7 @@ import pytest
 
 from sessions_app.llm.client import Client
 from sessions_app.llm.conversation import Conversation
-from sessions_app.llm.types import Overflow, Refused, Turn
+from sessions_app.llm.types import Overflow, Refused, Turn, text_parts
 from tests.support.product import eventually
 
 CITY = {"type": "string", "enum": ["Paris", "Rome"]}
@@ -33,7 +33,7 @@ async def client():
 def asking(llama, provider):
     def conversation(question, tools=(), limit=60):
         made = Conversation(llama.endpoint(provider, max_output_tokens=limit), "Be brief.", list(tools))
-        made.append(Turn("user", question))
+        made.append(Turn("user", text_parts(question)))
         return made
 
     return conversation
@@ -79,16 +79,18 @@ async def test_a_forced_call_goes_there_and_back(client, asking):
     reply = await client.complete(conversation, tool_choice="weather.today")
     call = reply.tool_calls[0]
     assert call["name"] == "weather.today" and json.loads(call["arguments"])["city"] in CITY["enum"]
-    conversation.append(Turn("assistant", reply.text, [call], opaque=reply.opaque))
-    conversation.append(Turn("tool", "It is 23 degrees. " * 20, tool_call_id=call["id"]))
+    conversation.append(Turn("assistant", text_parts(reply.text), [call], opaque=reply.opaque))
+    conversation.append(Turn("tool", text_parts("It is 23 degrees. " * 20), tool_call_id=call["id"]))
     answer = await client.complete(conversation)
     assert answer.usage.prompt_tokens > reply.usage.prompt_tokens + reply.usage.completion_tokens + 100
 
 
 async def test_a_history_with_broken_arguments_is_still_accepted(client, asking):
     conversation = asking("What time is it?", TOOLS, limit=5)
-    conversation.append(Turn("assistant", "", [{"id": "a:1", "name": "clock", "arguments": '{"cut'}]))
-    conversation.append(Turn("tool", "Bad arguments.", tool_call_id="a:1", is_error=True))
+    conversation.append(
+        Turn("assistant", text_parts(""), [{"id": "a:1", "name": "clock", "arguments": '{"cut'}])
+    )
+    conversation.append(Turn("tool", text_parts("Bad arguments."), tool_call_id="a:1", is_error=True))
     assert (await client.complete(conversation, tool_choice="none")).usage.completion_tokens == 5
 
 

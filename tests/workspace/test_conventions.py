@@ -131,7 +131,7 @@ def test_role_files_come_from_every_folder(root):
 
 
 def test_counts_are_bounded(root, monkeypatch):
-    monkeypatch.setattr(conventions, "MAX_ROLE_FILES", 2)
+    monkeypatch.setattr(gathering, "MAX_ROLE_FILES", 2)
     write(root / "agents", {f"{n}.md": "x" for n in range(4)})
     texts, (problem,) = read_role_files(root / "agents")
     assert list(texts) == ["agents/0.md", "agents/1.md"]

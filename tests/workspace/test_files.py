@@ -12,14 +12,14 @@ from sessions_app.workspace.workspace import Workspace
 from tests.workspace.support import Agent, Team, seeded
 
 SAVED_AS = {
-    "crlf": lambda text: editing.replace("\n", "\r\n").encode(),
-    "cr": lambda text: editing.replace("\n", "\r").encode(),
-    "mixed": lambda text: editing.replace("\n", "\r\n", 2).encode(),
-    "bom": lambda text: editing.encode("utf-8-sig"),
-    "cp1252": lambda text: editing.encode("cp1252"),
-    "utf-16": lambda text: editing.replace("\n", "\r\n").encode("utf-16"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "mixed": lambda text: text.replace("\n", "\r\n", 2).encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "cp1252": lambda text: text.encode("cp1252"),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: f"\ufeff{text}".encode("utf-16-be"),
-    "utf-32": lambda text: editing.encode("utf-32"),
+    "utf-32": lambda text: text.encode("utf-32"),
 }
 
 

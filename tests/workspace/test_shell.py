@@ -150,7 +150,7 @@ async def test_with_no_sandbox_a_command_needs_approval(team, agent, monkeypatch
 
 
 async def test_limits(agent, monkeypatch):
-    monkeypatch.setattr(sandbox, "TEMPORARY_BYTES", 1 << 20)
+    monkeypatch.setattr(bubblewrap, "TEMPORARY_BYTES", 1 << 20)
     assert "No space" in await agent.shell("head -c 2000000 /dev/zero > /tmp/f")
     monkeypatch.setenv("RETINUE_SANDBOX_PROCESSES", "20")
     many = "for n in $(seq 30); do sleep 20 & done; wait"
