@@ -8,6 +8,7 @@ import orjson
 
 from sessions_app.common.strings import Json
 from sessions_app.llm import wire
+from sessions_app.llm.call_arguments import sendable_arguments
 from sessions_app.llm.types import Endpoint, ToolCall, ToolSpec, Turn
 
 _CACHE_MARKER = b',"cache_control":{"type":"ephemeral"}'
@@ -115,7 +116,7 @@ def _tool_use(call: ToolCall) -> Json:
         "type": "tool_use",
         "id": wire.plain_name(call["id"]),
         "name": wire.plain_name(call["name"]),
-        "input": orjson.Fragment(wire.valid_arguments(call["arguments"])),
+        "input": orjson.Fragment(sendable_arguments(call["arguments"])),
     }
 
 

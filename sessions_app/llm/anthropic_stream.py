@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sessions_app.common.strings import Json, storable, to_json
-from sessions_app.llm import errors
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.stream import Listener, Reader, token_count
 from sessions_app.llm.types import Refused, ToolCall, Transient, Usage
@@ -44,11 +43,11 @@ class AnthropicReader(Reader):
         elif kind == "message_stop":
             self.done = True
         elif kind == "error" or event.get("error") or (kind is None and "message" in event):
-            raise errors.from_event(event)
+            raise self.error_from(event)
 
     def read_document(self, document: Any) -> None:
         if document.get("error"):
-            raise errors.from_event(document)
+            raise self.error_from(document)
         for index, block in enumerate(document["content"]):
             self._start_block(index, block)
         self._read_stop(document)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from sessions_app.common.strings import Json, to_json
-from sessions_app.llm import wire
+from sessions_app.llm.call_arguments import is_object
 
 _MOST_PARSES = 16  # of one call's arguments so far, which keeps the time linear
 
@@ -21,7 +21,7 @@ class Draft:
         if not self.arguments or self.parses >= _MOST_PARSES:
             return False
         self.parses += 1
-        return wire.is_object("".join(self.arguments))
+        return is_object("".join(self.arguments))
 
 
 class Calls:

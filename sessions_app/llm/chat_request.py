@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from sessions_app.common.strings import Json
 from sessions_app.llm import wire
+from sessions_app.llm.call_arguments import sendable_arguments
 from sessions_app.llm.types import Endpoint, ToolSpec, Turn
 
 # Gemini wants a signature on every step's first call, and takes this one for calls that it did not make.
@@ -82,7 +83,7 @@ class ChatRequest:
                 "type": "function",
                 "function": {
                     "name": wire.plain_name(call["name"]),
-                    "arguments": wire.valid_arguments(call["arguments"]),
+                    "arguments": sendable_arguments(call["arguments"]),
                 },
                 **extras.get(str(index), {}),
             }

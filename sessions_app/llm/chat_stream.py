@@ -3,7 +3,7 @@
 from typing import Any
 
 from sessions_app.common.strings import Json
-from sessions_app.llm import errors, wire
+from sessions_app.llm.call_arguments import is_object
 from sessions_app.llm.chat_calls import Calls
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.stream import Listener, Reader, token_count
@@ -33,21 +33,21 @@ class ChatReader(Reader):
                     self._read_delta(delta)
             if reason := choice.get("finish_reason"):
                 if error := choice.get("error"):
-                    raise errors.from_event(error)
+                    raise self.error_from(error)
                 self.stop_reason = reason.lower()
                 self.from_ollama = event.get("system_fingerprint") == "fp_ollama"
                 # Moonshot and Groq have places of their own for the usage.
                 self._read_usage(choice.get("usage") or (event.get("x_groq") or {}).get("usage"))
         elif event.get("object") == "error":  # vLLM
-            raise errors.from_event(event)
+            raise self.error_from(event)
         if event.get("error"):
-            raise errors.from_event(event)
+            raise self.error_from(event)
         if usage := event.get("usage"):
             self._read_usage(usage)
 
     def read_document(self, document: Any) -> None:
         if isinstance(document, list):
-            raise errors.from_event(document)
+            raise self.error_from(document)
         for choice in (document.get("choices") or [])[:1]:
             message = choice["delta"] = choice["message"]
             choice["finish_reason"] = choice.get("finish_reason") or "stop"
@@ -59,7 +59,7 @@ class ChatReader(Reader):
         drafts = [draft for draft in self._calls.drafts if draft.name or draft.arguments]
         calls = [self.call(draft.id, draft.name, draft.arguments) for draft in drafts]
         if self.stop_reason in _INTERRUPTED or self.stop_reason == "content_filter":
-            if calls and wire.is_object(calls[-1]["arguments"]):
+            if calls and is_object(calls[-1]["arguments"]):
                 pass  # complete calls run whatever the reason
             elif self.stop_reason == "content_filter":
                 raise Refused("The provider's content filter stopped the reply.")

@@ -14,7 +14,7 @@ from sessions_app.llm.chat_stream import ChatReader
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.route import Route
 from sessions_app.llm.stream import Listener, Reader
-from sessions_app.llm.types import Endpoint, ProviderError, Refused, Reply, Transient, Turn, text_parts
+from sessions_app.llm.types import Endpoint, ProviderError, Refused, Reply, Transient, Turn, Usage, text_parts
 from sessions_app.llm.watchdog import Watchdog
 
 CHECK_SECONDS = 60.0
@@ -54,11 +54,13 @@ class Client:
         urgent: bool = False,
         tool_choice: str = "auto",
         before_send: Callable[[], Awaitable[None]] | None = None,
+        on_unfinished: Callable[[Usage], None] | None = None,
     ) -> Reply:
         """Get the next reply, or raise Transient, Overflow or Refused.
 
         `tool_choice` is "auto", "none" or the name of a tool to force. `before_send` is awaited only if
-        the call had to queue for the rate limit, in which `urgent` calls go first.
+        the call had to queue for the rate limit, in which `urgent` calls go first. `on_unfinished` is called
+        once, with what to charge, if the provider accepted the request and no reply comes of it.
         """
         route = self._route(conversation.endpoint)
         limiter = route.limiter
@@ -70,7 +72,9 @@ class Client:
                 await before_send()
             sent_at = self._loop.time()
             try:
-                reply = await self._attempt(route, conversation, tool_choice, on_text, on_reasoning)
+                reply = await self._attempt(
+                    route, conversation, tool_choice, on_text, on_reasoning, on_unfinished
+                )
             except Transient as error:
                 if error.rate_limited:
                     limiter.refused(conversation.request.fingerprint, sent_at, error.retry_after)
@@ -121,6 +125,7 @@ class Client:
         tool_choice: str,
         on_text: Listener,
         on_reasoning: Listener,
+        on_unfinished: Callable[[Usage], None] | None = None,
     ) -> Reply:
         kind = AnthropicReader if conversation.endpoint.provider == "anthropic" else ChatReader
         reader = kind(conversation, on_text, on_reasoning)
@@ -128,8 +133,11 @@ class Client:
             await self._exchange(route, reader, tool_choice)
             route.is_ollama |= reader.from_ollama
             return reader.finish()
-        except ProviderError as error:
-            route.make_fit_to_show(error)
+        except BaseException as error:
+            if reader.accepted and on_unfinished:
+                on_unfinished(reader.usage_so_far())
+            if isinstance(error, ProviderError):
+                route.make_fit_to_show(error)
             raise
 
     async def _exchange(self, route: Route, reader: Reader, tool_choice: str) -> None:
@@ -139,6 +147,7 @@ class Client:
         try:
             async with deadline:
                 response = await self._open(route, reader.conversation, tool_choice)
+                reader.accepted = True
                 try:
                     content = response.content
                     while not reader.done and (data := await content.readany()):
@@ -206,7 +215,9 @@ def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
 
 
 def _post(http: aiohttp.ClientSession, route: Route, body: bytes) -> Awaitable[aiohttp.ClientResponse]:
-    return http.post(route.url, data=body, headers=route.headers, proxy=route.proxy, allow_redirects=False)
+    return http.post(
+        route.url, data=body, headers=route.headers, proxy=route.proxy, ssl=route.tls, allow_redirects=False
+    )
 
 
 async def _read_error(response: aiohttp.ClientResponse) -> bytes:

@@ -20,7 +20,12 @@ async def ask_window(http: aiohttp.ClientSession, route: Route, name: str) -> in
 
     async def ask(what: str, body: Json | None = None) -> Any:
         url = route.base.with_path(f"{root}/api/{what}", keep_query=True)
-        options: Json = {"headers": route.headers, "proxy": route.proxy, "allow_redirects": False}
+        options: Json = {
+            "headers": route.headers,
+            "proxy": route.proxy,
+            "ssl": route.tls,
+            "allow_redirects": False,
+        }
         async with http.request(
             "POST" if body else "GET", url, json=body, timeout=_TIMEOUT, **options
         ) as got:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 def cost(endpoint: Endpoint, usage: Usage) -> float | None:
     """The cost of one call in USD, or None if the price is unknown."""
+    if usage.cost is not None:
+        return usage.cost
     model = _find(wire.base_url(endpoint), endpoint.name)
     if model is None:
         return None

@@ -1,10 +1,11 @@
 """How one endpoint is reached, worked out once."""
 
 import re
-from urllib.request import getproxies, proxy_bypass
+import ssl
 
 from yarl import URL
 
+from sessions_app.common import outbound
 from sessions_app.common.strings import storable
 from sessions_app.llm import wire
 from sessions_app.llm.limiter import Limiter
@@ -34,6 +35,7 @@ class Route:
                 self.headers["x-api-key"] = key  # all that many compatible servers read
         self.url = self.base.with_path(f"{self.base.path.rstrip('/')}/{path}", keep_query=True)
         self.proxy = _proxy_for(self.base)
+        self.tls = _tls_for(self.base)
         self.limiter = Limiter()
         self.is_ollama = self.base.port == OLLAMA_PORT or "ollama" in (self.base.host or "")
         self.omit: frozenset[wire.Omission] = frozenset()  # what this server has been found to refuse
@@ -60,8 +62,12 @@ def _parse(address: str, what: str) -> URL:
 
 def _proxy_for(url: URL) -> URL | None:
     """aiohttp's own `trust_env` would do this again for every request, in a thread."""
-    proxies = getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or url.host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(f"{url.host}:{url.port}"):
-        return None
-    return _parse(proxy if "://" in proxy else f"http://{proxy}", "proxy named in the environment")
+    proxy = outbound.proxy_for(url.scheme, url.host or "", url.port or 0)
+    return _parse(proxy, "proxy named in the environment") if proxy else None
+
+
+def _tls_for(url: URL) -> ssl.SSLContext | bool:
+    try:
+        return outbound.tls_context() if url.scheme == "https" else True
+    except outbound.BadCertificates as error:
+        raise Refused(str(error)) from None

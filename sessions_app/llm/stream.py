@@ -3,12 +3,13 @@
 import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from sessions_app.common.strings import Json, storable, storable_json, to_json
 from sessions_app.llm import errors, wire
 from sessions_app.llm.conversation import Conversation
-from sessions_app.llm.types import Refused, Reply, ToolCall, Transient, Usage
+from sessions_app.llm.types import ProviderError, Refused, Reply, ToolCall, Transient, Usage
 
 Listener = Callable[[str], None] | None
 
@@ -57,6 +58,7 @@ class Reader(ABC):
         self.usage = Usage()
         self.stop_reason = ""
         self.done = False  # nothing more is to come
+        self.accepted = False  # the provider has taken the request on, and so charges for it
         self.from_ollama = False
         self.received = 0  # bytes
         self.events = 0  # keep-alives apart
@@ -101,9 +103,8 @@ class Reader(ABC):
             elif not self.done:
                 self._read_last_line()
             if not self.stop_reason:
-                hint = (
-                    "" if self.events or not self.received else " Check that the base URL is that of an API."
-                )
+                self.accepted = bool(self.events or not self.received)
+                hint = "" if self.accepted else " Check that the base URL is that of an API."
                 raise Transient(f"The provider's stream ended before the reply did.{hint}")
             calls, opaque, truncated = self.conclude()
             if opaque:
@@ -120,9 +121,26 @@ class Reader(ABC):
         if truncated and calls and not calls[-1]["arguments"].strip():
             # It was cut before its arguments, and must not run as if it had none.
             calls[-1]["arguments"] = "{"
-        reply = Reply(text, reasoning, calls, self.usage, opaque, truncated)
-        self._estimate_missing_usage(reply)
-        return reply
+        return Reply(text, reasoning, calls, self.usage_so_far(), opaque, truncated)
+
+    def usage_so_far(self) -> Usage:
+        """What the provider has reported, with an estimate for what it has not."""
+        usage = replace(self.usage)
+        if not usage.prompt_tokens:
+            usage.prompt_tokens, usage.estimated = self.conversation.size // BYTES_PER_TOKEN + 1, True
+        if not (usage.completion_tokens and self.stop_reason):  # a count from before the end is out of date
+            text = "".join([*self.text.pieces, *self.reasoning.pieces])
+            size = self._characters - len(text) + len(text.encode())
+            usage.completion_tokens = max(usage.completion_tokens, -(-size // BYTES_PER_TOKEN))
+            usage.estimated = True
+        return usage
+
+    def error_from(self, event: Any) -> ProviderError:
+        """The error that came inside a 200. One that comes before any work is not charged for."""
+        self.accepted = bool(
+            self._characters or self.text.fresh or self.reasoning.fresh or self.usage.prompt_tokens
+        )
+        return errors.from_event(event)
 
     def call(self, call_id: str, name: str, arguments: list[str]) -> ToolCall:
         name = self.conversation.request.tools.real_names.get(name, name)
@@ -154,7 +172,7 @@ class Reader(ABC):
                     self._data_lines.clear()
                     self.read_event(event)
             elif line.startswith((b"error:", b'{"error"')):  # llama.cpp, and gateways that fail mid-stream
-                raise errors.from_event(wire.decode(line.removeprefix(b"error:")))
+                raise self.error_from(wire.decode(line.removeprefix(b"error:")))
 
     def _read_data(self, data: bytes) -> None:
         if self._data_lines:
@@ -185,12 +203,3 @@ class Reader(ABC):
                 self.count(len(piece))
                 if piece and text.listener:
                     text.listener(piece)
-
-    def _estimate_missing_usage(self, reply: Reply) -> None:
-        usage = reply.usage
-        if not usage.prompt_tokens:
-            usage.prompt_tokens, usage.estimated = self.conversation.size // BYTES_PER_TOKEN + 1, True
-        if not usage.completion_tokens:
-            written = [reply.text, reply.reasoning, *(c["name"] + c["arguments"] for c in reply.tool_calls)]
-            usage.completion_tokens = len("".join(written).encode()) // BYTES_PER_TOKEN + 1
-            usage.estimated = True

@@ -64,6 +64,7 @@ class Usage:
     cached_tokens: int = 0
     cache_write_tokens: int = 0
     estimated: bool = False
+    cost: float | None = None  # in USD, where the provider itself says
 
 
 @dataclass(slots=True)

@@ -57,18 +57,6 @@ def plain_name(name: str, longest: int = 64) -> str:
     return f"{_ODD_CHARACTER.sub('_', name[: longest - 9])}_{checksum:08x}"
 
 
-def is_object(arguments: str) -> bool:
-    try:
-        return isinstance(orjson.loads(arguments), dict)
-    except orjson.JSONDecodeError:
-        return False
-
-
-def valid_arguments(arguments: str) -> str:
-    """One call with anything but a JSON object would get every later request refused."""
-    return arguments if is_object(arguments) else "{}"
-
-
 def object_schema(schema: Json) -> Json:
     """Both providers want a plain object at the top of a schema, which MCP servers do not always give."""
     properties: Json = {}

@@ -6,7 +6,7 @@ from typing import Any, cast
 from cryptography.fernet import InvalidToken
 from django.conf import settings
 
-from sessions_app.common.errors import Rejected
+from sessions_app.common.errors import Forbidden, Rejected
 from sessions_app.llm.types import Endpoint
 from sessions_app.models import ModelConfig
 
@@ -50,6 +50,14 @@ def endpoint_for(model: str) -> Endpoint:
     if not base_url and not key:
         raise Rejected(f"The model {model!r} needs {prefix}_API_KEY or {prefix}_BASE_URL in the environment.")
     return Endpoint(cast(Any, provider), name, base_url, key, settings.CONTEXT_WINDOW)
+
+
+def require_usable(model: str, is_admin: bool) -> None:
+    """Raise Forbidden if the model is not this user's to use, and Rejected if it is not set up."""
+    if model and not is_admin and model not in (choices := model_choices()):
+        offered = ", ".join(choices) or "none yet"
+        raise Forbidden(f"Only an admin may use the model {model!r}. The models set up for you: {offered}.")
+    endpoint_for(model)
 
 
 def is_configured(model: str) -> bool:

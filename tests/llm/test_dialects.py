@@ -143,7 +143,7 @@ async def test_a_server_that_refuses_stream_options_is_not_sent_them_again(reply
 async def test_missing_usage_is_estimated(llm, provider):
     provider.streams(delta("stop", content="word " * 80))
     usage = (await llm.complete(asking(provider.endpoint(), "word " * 800))).usage
-    assert usage.estimated and 1000 < usage.prompt_tokens < 1100 and usage.completion_tokens == 101
+    assert usage.estimated and 1000 < usage.prompt_tokens < 1100 and usage.completion_tokens == 100
 
 
 async def test_a_server_that_ignores_stream(reply_to, provider):
