@@ -16,7 +16,7 @@ from sessions_app.archives.unpacking import unpack
 from sessions_app.common.errors import Conflict, Rejected
 from sessions_app.models import Mode, Session
 from sessions_app.resources.server_folders import new_workspace
-from sessions_app.workspace.copies.lifecycle import remove_tree
+from sessions_app.workspace.files.trees import remove_tree
 
 from .requests import create_session
 
