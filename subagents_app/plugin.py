@@ -1,50 +1,30 @@
 """Plugs subagents into a session's life."""
 
-from collections.abc import Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING
-
 from sessions_app.actions.hooks import Extension
 from sessions_app.actions.usage import add_usage
-from sessions_app.llm.types import ToolSpec, Usage
+from sessions_app.llm.types import Usage
 from sessions_app.models import Message, Session, SessionType
 from sessions_app.store.frames import frame_text
 from sessions_app.store.tx import Tx
-from sessions_app.workspace.types import Survey
+from sessions_app.workspace.types.survey import Survey
 
 from . import reports
 from .actions import delivery
 from .actions.executions import Executions
 from .models import Status, SubagentExecution
 
-if TYPE_CHECKING:
-    from sessions_app.agent.tools import StateTool
-
 
 class Subagents:
-    """The tools bring the whole agent loop with them, so only a worker imports them."""
-
-    holds_results = staticmethod(reports.holds_results)
+    tool_package = "subagents_app.tools"
     shorten = staticmethod(reports.shorten)
 
-    @cached_property
-    def tools(self) -> "Mapping[str, StateTool]":
-        from .tools import TOOLS
-
-        return TOOLS
-
-    @cached_property
-    def specs(self) -> list[ToolSpec]:
-        from sessions_app.agent.tools import spec_of
-
-        return [spec_of(name, tool.arguments) for name, tool in self.tools.items()]
-
     def extend_briefing(self, survey: Survey) -> Extension:
-        from .child_setup import roles_for
+        # These load every tool, which only a worker needs.
         from .prompts import for_parent
+        from .roles.loading import roles_for
 
         roles, problems = roles_for(survey)
-        return Extension(for_parent(roles), self.specs, {"roles": roles}, problems)
+        return Extension(for_parent(roles), roles, problems)
 
     def replied(
         self, tx: Tx, session: Session, reply: Message | None, usage: Usage, cost: float | None

@@ -1,7 +1,7 @@
 """What a parent is told about subagents, and a subagent about being one."""
 
 from sessions_app.common.titles import clean_title
-from subagents_app.roles.loading import Role
+from subagents_app.roles.parsing import Role
 
 DESCRIPTION_LENGTH = 400
 

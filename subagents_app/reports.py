@@ -7,6 +7,9 @@ import orjson
 from sessions_app.actions.messages import new_message
 from sessions_app.common.strings import Json, to_json
 from sessions_app.models import FileChange, Message, Role, Session
+from sessions_app.models.formats import (
+    ResultPlace,
+)
 from sessions_app.store.tx import Tx
 
 from .actions.delivery import mark_read
@@ -17,7 +20,6 @@ LATEST_OUTPUT = 2000
 TERSE_BELOW = 400
 ESSENTIALS = {"task_id", "status", "result", "next_offset"}
 LISTED_FILES = 50
-REPORTING_TOOLS = ("wait_subagents", "delegate", "delegate_followup", "check_subagent")
 
 
 def handle(execution: SubagentExecution) -> Json:
@@ -72,18 +74,14 @@ def notice(tx: Tx, parent: Session, report: Json) -> Message:
     ]
     heading = "\n".join(filter(None, lines))
     content = heading + report["result"] + (f"\n\n[{report['cut']}]" if "cut" in report else "")
-    where = {name: report[name] for name in ("task_id", "status")}
-    where |= {"start": len(heading), "length": len(report["result"])}
+    where = ResultPlace(
+        task_id=report["task_id"], status=report["status"], start=len(heading), length=len(report["result"])
+    )
     return new_message(tx, parent, Role.USER, content, private={"result": where})
 
 
-def holds_results(message: Message) -> bool:
-    reported = message.metadata.get("tool") in REPORTING_TOOLS and "failed" not in message.metadata
-    return reported or "result" in message.private
-
-
 def shorten(message: Message, limit: int) -> str:
-    """At a low limit the words around each result would outweigh it, so they go too."""
+    """Cut each result in a message to `limit` characters. At a low limit the words around them go too."""
     terse = limit < TERSE_BELOW
     if where := message.private.get("result"):
         start, task_id = where["start"], where["task_id"]

@@ -5,17 +5,30 @@ from django.db.models import Q
 
 from sessions_app.common.errors import Conflict, Forbidden, NotFound
 from sessions_app.common.strings import Json
-from sessions_app.models import Approval, Phase, Session
+from sessions_app.models import Approval, Mode, Phase, Session
 from sessions_app.store.tx import Tx, changing
+from sessions_app.tooling.approval import EXPLANATIONS, ApprovalReason
 
 from .scheduling import wake
 
 
-def request(tx: Tx, session: Session, call_id: str, question: Json) -> None:
-    """`question` has the approval's `tool`, `arguments`, `reason`, `preview` and `needs_admin`."""
-    approval = Approval(session_id=session.pk, root_id=session.root_id, tool_call_id=call_id, **question)
+def request(
+    tx: Tx, session: Session, call_id: str, reason: ApprovalReason, arguments: Json, preview: str
+) -> None:
+    """Ask a person whether an open call may run."""
+    call = session.open_calls[call_id]
+    approval = Approval(
+        session_id=session.pk,
+        root_id=session.root_id,
+        tool_call_id=call_id,
+        tool=call["tool"],
+        arguments=arguments,
+        reason=EXPLANATIONS[reason],
+        preview=preview,
+        needs_admin=reason is ApprovalReason.NO_SANDBOX and session.execution_mode == Mode.CLOUD,
+    )
     tx.insert([approval])
-    session.open_calls[call_id]["asked"] = approval.reason
+    call["asked"] = reason
     frame = {
         "approvalId": approval.pk,
         "tool": approval.tool,

@@ -3,13 +3,16 @@
 import hashlib
 from functools import lru_cache
 
-from sessions_app.common.strings import Json, storable, storable_json, to_json
+from sessions_app.common.strings import storable, storable_json, to_json
 from sessions_app.llm.types import ToolSpec
 from sessions_app.models import Briefing, Session
+from sessions_app.models.formats import (
+    BriefingFacts,
+)
 from sessions_app.store.tx import Tx
 
 
-def new_briefing(system: str, tools: list[ToolSpec], facts: Json) -> Briefing:
+def new_briefing(system: str, tools: list[ToolSpec], facts: BriefingFacts) -> Briefing:
     digest = hashlib.blake2b(to_json([system, tools, facts]).encode(), digest_size=16).hexdigest()
     return Briefing(digest, storable(system), storable_json(tools), facts)
 

@@ -12,12 +12,17 @@ from django.db.models import Q, QuerySet
 from sessions_app.common.errors import Conflict, NotFound
 from sessions_app.common.strings import Json
 from sessions_app.models import FileChange, Mode, Session
+from sessions_app.models.formats import (
+    OwedUndo,
+)
 from sessions_app.resources.server_folders import new_workspace
 from sessions_app.store.tx import Tx, changing
-from sessions_app.workspace.types import Change, WorkspaceError
+from sessions_app.workspace.operations.table import operations
+from sessions_app.workspace.types import WorkspaceError
+from sessions_app.workspace.types.changes import Change
 
 from . import runner
-from .call_progress import record_changes
+from .file_changes import record_changes
 from .messages import receive
 
 SETTLING_SECONDS = 5
@@ -47,7 +52,7 @@ def undo(session: Session, path: str | None = None) -> list[str]:
     return paths
 
 
-def finish_undo(tx: Tx, session: Session, owed: Json, changes: list[Change] | None) -> None:
+def finish_undo(tx: Tx, session: Session, owed: OwedUndo, changes: list[Change] | None) -> None:
     """`changes` is None if the undo was refused. Of a request and a worker that both get here, one acts."""
     if owed not in session.loose_ends:
         return
@@ -98,7 +103,7 @@ def _never_had_files(session: Session) -> bool:
     return session.execution_mode == Mode.LOCAL and not session.computer
 
 
-def _owe_undo(session: Session, path: str | None) -> Json:
+def _owe_undo(session: Session, path: str | None) -> OwedUndo:
     """A running agent's next result would bring back the rows, so all concerned must have stopped."""
     deadline = time.monotonic() + SETTLING_SECONDS
     while True:
@@ -108,7 +113,7 @@ def _owe_undo(session: Session, path: str | None) -> Json:
                 raise Conflict("It is still at work. Stop it, or let it finish, and then undo.")
             if not any(member.loose_ends for member in members):
                 arguments = {"authors": [member.uid for member in members], "path": path}
-                owed = {"operation": "undo", "key": secrets.token_hex(12), "arguments": arguments}
+                owed: OwedUndo = {"operation": "undo", "key": secrets.token_hex(12), "arguments": arguments}
                 session.loose_ends.append(owed)
                 session.ready_at = session.ready_at or tx.now + TAKEN_OVER_AFTER
                 return owed
@@ -123,7 +128,7 @@ def _ask_workspace(session: Session, operation: str, arguments: Json) -> Any:
     try:
         if session.execution_mode == Mode.LOCAL:
             return runner.ask_and_wait(session, operation, arguments)
-        return async_to_sync(getattr(new_workspace(session.workspace), operation))(**arguments)
+        return async_to_sync(operations()[operation])(new_workspace(session.workspace), **arguments)
     except WorkspaceError as error:
         raise Conflict(str(error)) from None
 

@@ -15,7 +15,7 @@ from sessions_app.store.rows import table
 from sessions_app.store.tx import Tx
 
 from . import ending
-from .scheduling import revoke, set_phase, summon
+from .scheduling import request_worker, revoke, set_phase
 
 MOST_WORKERS_LOST = 5
 
@@ -30,7 +30,8 @@ class Claim:
 def claim(tx: Tx, worker: str, session_ids: Iterable[int]) -> list[Claim]:
     """Claim those that are due. `worker` must not be running any of them.
 
-    One that it holds already is its own orphan: a commit that seemed to fail had landed.
+    A session that `worker` holds already is claimed again. That happens when the commit of an earlier claim
+    landed, but the connection broke before the worker heard so, and no run was started.
     """
     sessions = []
     for session in filter(None, map(tx.sessions.get, session_ids)):
@@ -90,18 +91,18 @@ def release(tx: Tx, session: Session) -> None:
     """Give up the claim with nothing to wait for, which leaves it to another worker if work remains."""
     revoke(tx, session)
     if session.is_active or session.loose_ends:
-        summon(tx, session)
+        request_worker(tx, session)
 
 
-def abandon(tx: Tx, claimed: Session, cause: str) -> None:
-    """End a run that cannot go on, whatever step it had reached."""
+def fail_claimed(tx: Tx, claimed: Session, cause: str) -> None:
+    """Fail a session whose run cannot go on, whatever step it had reached, if that run still holds it."""
     session = tx.sessions.get(claimed.pk)
     if session and session.worker and session.epoch == claimed.epoch:
-        _give_up(tx, session, cause)
+        _fail_without_cleanup(tx, session, cause)
 
 
-def _give_up(tx: Tx, session: Session, cause: str) -> None:
-    session.loose_ends = []  # they may be what fails
+def _fail_without_cleanup(tx: Tx, session: Session, cause: str) -> None:
+    session.loose_ends = []  # finishing them may be the very thing that fails
     revoke(tx, session)
     ending.fail(tx, session, cause)
 
@@ -125,7 +126,9 @@ def _recover(tx: Tx, session: Session) -> None:
     session.recoveries += 1
     session.workers_lost += 1
     if session.workers_lost >= MOST_WORKERS_LOST:
-        _give_up(tx, session, f"It lost {MOST_WORKERS_LOST} workers in a row without making progress.")
+        _fail_without_cleanup(
+            tx, session, f"It lost {MOST_WORKERS_LOST} workers in a row without making progress."
+        )
     elif session.is_active:
         set_phase(tx, session, Phase.RESUMING)
         hooks.plugin.recovering(tx, session, True)

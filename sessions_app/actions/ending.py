@@ -9,8 +9,9 @@ from sessions_app.store.tx import Tx
 
 from . import runner
 from .messages import answer_call
-from .scheduling import interrupt, revoke, set_phase, summon
+from .scheduling import request_worker, revoke, set_phase
 
+BY_AN_OPERATOR = "It was cancelled by an operator."
 STOPPED_EARLY = "The session was stopped before this call finished."
 STOPPED_MIDWAY = "The session was stopped while this call ran, so it may have partly taken effect."
 
@@ -27,13 +28,15 @@ def fail(tx: Tx, session: Session, error: str) -> None:
         _stop(tx, session, Phase.FAILED)
 
 
-def cancel(tx: Tx, session: Session) -> None:
+def cancel(tx: Tx, session: Session, cause: str = "") -> None:
+    """Stop the session. `cause` is for a cancel that its own user did not ask for."""
     if session.is_active:
+        session.error = cause
         _stop(tx, session, Phase.CANCELLED)
 
 
 def _stop(tx: Tx, session: Session, phase: Phase) -> None:
-    interrupt(tx, session)
+    revoke(tx, session, stop_run=True)
     if any(call.get("asked") for call in session.open_calls.values()):
         _withdraw_approvals(tx, session)
     for call_id, call in list(session.open_calls.items()):
@@ -51,7 +54,7 @@ def _end(tx: Tx, session: Session, phase: Phase, output: str) -> None:
         runner.withdraw_calls(tx, session)
     set_phase(tx, session, phase)
     if session.loose_ends:
-        summon(tx, session)
+        request_worker(tx, session)
     hooks.plugin.ended(tx, session, output)
 
 

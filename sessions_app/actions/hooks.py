@@ -1,16 +1,14 @@
 """Where another app plugs into a session's life. `subagents_app` installs the plugin when Django starts."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from sessions_app.agent.tools import StateTool
     from sessions_app.common.strings import Json
-    from sessions_app.llm.types import ToolSpec, Usage
+    from sessions_app.llm.types import Usage
     from sessions_app.models import Message, Session
     from sessions_app.store.tx import Tx
-    from sessions_app.workspace.types import Survey
+    from sessions_app.workspace.types.survey import Survey
 
 
 @dataclass
@@ -18,14 +16,12 @@ class Extension:
     """What the plugin adds to a main session's briefing."""
 
     prompt: str = ""
-    tools: "list[ToolSpec]" = field(default_factory=list)
-    facts: "Json" = field(default_factory=dict)
+    roles: "Json" = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
 class Plugin(Protocol):
-    @property
-    def tools(self) -> "Mapping[str, StateTool]": ...
+    tool_package: str  # whose modules each define a `TOOL`
 
     def extend_briefing(self, survey: "Survey") -> Extension: ...
 
@@ -42,8 +38,6 @@ class Plugin(Protocol):
 
     def take_results(self, tx: "Tx", session: "Session") -> "list[Message]":
         """Mark the session's unread results as read, and return a notice for each."""
-
-    def holds_results(self, message: "Message") -> bool: ...
 
     def shorten(self, message: "Message", limit: int) -> str:
         """The message with each result that it holds cut to `limit` characters."""

@@ -3,6 +3,9 @@
 from sessions_app.actions import hooks
 from sessions_app.common.strings import Json, storable, to_json
 from sessions_app.models import Message, Role, Session
+from sessions_app.models.formats import (
+    PrivateFields,
+)
 from sessions_app.store.rows import table
 from sessions_app.store.tx import Tx
 
@@ -55,7 +58,7 @@ def answer_call(
     call_id: str,
     text: str,
     failed: bool = False,
-    private: Json | None = None,
+    private: PrivateFields | None = None,
     shown: bool = True,
 ) -> Message:
     """Close an open call. Results keep the order of the calls, whichever ends first."""

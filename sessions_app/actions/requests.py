@@ -1,7 +1,6 @@
 """What people and their programs ask of a session, through any interface. Each is one transaction."""
 
 import os
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,11 +19,12 @@ from sessions_app.store.frames import frame_text
 from sessions_app.store.layer import user_group
 from sessions_app.store.rows import table
 from sessions_app.store.tx import Tx, changing, transact
+from sessions_app.workspace.files.trees import remove_tree
 
 from . import ending, runner
 from .claims import histories
 from .messages import answer_call, receive
-from .scheduling import interrupt, wake
+from .scheduling import revoke, wake
 
 MAX_MESSAGE_CHARACTERS = 4_000_000
 MAX_PATH_CHARACTERS = 4096
@@ -68,7 +68,7 @@ def create_session(
         token_budget=token_budget,
         tied_to=settings.TIED_WORKER,
     )
-    catalog.endpoint_for(session.model)
+    catalog.require_usable(session.model, user.is_staff)
     if workspace or execution_mode == Mode.LOCAL:
         session.workspace = _named_workspace(workspace or ".", execution_mode)
     else:
@@ -92,12 +92,14 @@ def send_message(session: Session, content: str, event_id: str | None = None) ->
     return session
 
 
-def cancel(session: Session, check: Callable[[], None] | None = None) -> Session:
-    """`check` runs under the session's lock, and may raise Rejected."""
+def cancel(
+    session: Session, check: Callable[[], None] | None = None, *, by_operator: bool = False
+) -> Session:
+    """Stop the session and its subagents. `check` runs under the session's lock, and may raise Rejected."""
     with changing(session) as (tx, session):
         if check:
             check()
-        ending.cancel(tx, session)
+        ending.cancel(tx, session, ending.BY_AN_OPERATOR if by_operator else "")
     return session
 
 
@@ -137,7 +139,7 @@ def delete(session: Session) -> None:
         tx.lock(family.values_list("id", flat=True))
         for member in sorted(tx.sessions.values(), key=lambda member: member.pk):
             ending.cancel(tx, member)
-            interrupt(tx, member)
+            revoke(tx, member, stop_run=True)
         tx.flush()
         authors = [member.uid for member in tx.sessions.values()]
         if session.computer:
@@ -146,12 +148,14 @@ def delete(session: Session) -> None:
         gone = {"type": "live", "texts": [frame_text("session_deleted", session.pk, {})]}
         tx.outbox.messages.append((user_group(session.user_id), gone))
     if session.execution_mode == Mode.CLOUD:
+        from sessions_app.workspace.operations.changes import discard, forget  # few commands need these
+
         workspace = new_workspace(session.workspace)
         if session.owns_workspace and not Session.objects.filter(workspace=session.workspace).exists():
-            async_to_sync(workspace.discard)()
-            shutil.rmtree(session.workspace, ignore_errors=True)
+            async_to_sync(discard)(workspace)
+            remove_tree(session.workspace)
         else:
-            async_to_sync(workspace.forget)(authors=authors)
+            async_to_sync(forget)(workspace, authors=authors)
 
 
 def _deliver(tx: Tx, session: Session, content: str, event_id: str | None = None) -> None:

@@ -7,11 +7,15 @@ from sessions_app.actions import hooks
 from sessions_app.common.strings import Json
 from sessions_app.llm.types import Reply, Transient, Usage
 from sessions_app.models import Compaction, Message, Role, Session, Wait
+from sessions_app.models.formats import (
+    PrivateFields,
+    Retrying,
+)
 from sessions_app.store.tx import Tx
 
 from . import ending, usage
 from .messages import last_output, new_message, place, take_unread
-from .scheduling import announce, park
+from .scheduling import emit_status, park
 
 RETRY_FOR = timedelta(minutes=10)
 LONGEST_BACK_OFF = 30
@@ -54,7 +58,7 @@ def may_call_model(tx: Tx, session: Session) -> bool:
 
 def reply_message(reply: Reply, continues: bool) -> Json:
     """The fields of the message that holds a reply."""
-    private: Json = {"tokens": reply.usage.prompt_tokens + reply.usage.completion_tokens}
+    private: PrivateFields = {"tokens": reply.usage.prompt_tokens + reply.usage.completion_tokens}
     if reply.opaque:
         private["opaque"] = reply.opaque
     flags = {"truncated": reply.truncated, "continues": continues}
@@ -80,7 +84,7 @@ def save_reply(tx: Tx, session: Session, reply: Reply, cost: float | None, conti
     session.answered = not reply.tool_calls and not reply.truncated
     if session.retrying:
         session.retrying = None
-        announce(tx, session)
+        emit_status(tx, session)
     usage.count(tx, session, reply.usage, cost)
     hooks.plugin.replied(tx, session, message, reply.usage, cost)
     return [message, *_notify(tx, session, GO_ON if reply.truncated and not reply.tool_calls else "")]
@@ -100,7 +104,7 @@ def save_compaction(tx: Tx, session: Session, fields: Json) -> None:
 
 def back_off(tx: Tx, session: Session, fault: Transient) -> None:
     """Park until it is time to try the provider again, or fail if it has had long enough."""
-    before = session.retrying or {"attempt": 0, "waited": 0.0, "at": tx.now.isoformat()}
+    before = session.retrying or Retrying(attempt=0, waited=0.0, error="", at=tx.now.isoformat())
     attempt = before["attempt"] + 1
     own_delay = min(LONGEST_BACK_OFF, 0.25 * 2 ** min(attempt, 10)) * random.uniform(0.75, 1.25)
     delay = max(own_delay, min(fault.retry_after or 0, LONGEST_RETRY_AFTER))

@@ -19,7 +19,7 @@ from sessions_app.store.layer import runner_group
 from sessions_app.store.tx import Tx, changing, transact
 from sessions_app.workspace.types import WorkspaceError
 
-from .scheduling import park, set_phase, summon, wake
+from .scheduling import park, request_worker, set_phase, wake
 
 TAKEN_WITHIN, ANSWERED_WITHIN = 3, 60  # seconds, while a request waits
 MISSED_AFTER = timedelta(seconds=0.5)
@@ -40,15 +40,15 @@ def ask(tx: Tx, session: Session, key: str, operation: str, arguments: Json) -> 
     return None
 
 
-def park_run(tx: Tx, session: Session, reason: Wait) -> bool:
-    """Like `park`, but a session says that it waits for its runner only if that is not at work for it."""
+def park_until_answered(tx: Tx, session: Session) -> bool:
+    """Park for the runner's answer. The session says that it waits only while no runner has the call."""
     calls = RunnerCall.objects.filter(session_id=session.pk, answer__isnull=True)
-    if reason == Wait.RUNNER and (call := calls.only("attended", "created_at").last()):
+    if call := calls.only("attended", "created_at").last():
         if call.attended:
             return park(tx, session, "")
         if session.computer and tx.now < call.created_at + MISSED_AFTER:
             return park(tx, session, "", call.created_at + MISSED_AFTER)
-    return park(tx, session, reason)
+    return park(tx, session, Wait.RUNNER)
 
 
 def send_errand(tx: Tx, session: Session, operation: str, arguments: Json) -> RunnerCall:
@@ -116,7 +116,7 @@ def answer(calls: QuerySet[RunnerCall], reply: Json) -> None:
     else:
         with changing(call.session) as (tx, session):
             if calls.update(answer=reply):
-                (wake if session.is_active else summon)(tx, session)
+                (wake if session.is_active else request_worker)(tx, session)
 
 
 def note_absence(user_id: int, holder: str) -> None:

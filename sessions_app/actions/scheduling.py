@@ -12,7 +12,7 @@ PHASE_WHILE: dict[str, Phase] = {
 }
 
 
-def announce(tx: Tx, session: Session) -> None:
+def emit_status(tx: Tx, session: Session) -> None:
     status = {
         "phase": session.public_phase,
         "waitingForSubagents": session.waiting_for_subagents,
@@ -27,10 +27,10 @@ def announce(tx: Tx, session: Session) -> None:
 def set_phase(tx: Tx, session: Session, phase: str, waiting_for: str = "") -> None:
     if (session.phase, session.waiting_for) != (phase, waiting_for):
         session.phase, session.waiting_for = phase, waiting_for
-        announce(tx, session)
+        emit_status(tx, session)
 
 
-def summon(tx: Tx, session: Session) -> None:
+def request_worker(tx: Tx, session: Session) -> None:
     """Have a worker look at the session. One that holds it already sees `ready_at` before it parks."""
     if session.ready_at is None or session.ready_at > tx.now:
         session.ready_at = tx.now
@@ -42,7 +42,7 @@ def wake(tx: Tx, session: Session, phase: str = Phase.RUNNING) -> None:
     if not session.is_active:
         session.error, session.workers_lost, session.active_at = "", 0, tx.now
     set_phase(tx, session, phase)
-    summon(tx, session)
+    request_worker(tx, session)
 
 
 def park(tx: Tx, session: Session, reason: str, until: datetime | None = None) -> bool:
@@ -59,14 +59,12 @@ def park(tx: Tx, session: Session, reason: str, until: datetime | None = None) -
     return True
 
 
-def revoke(tx: Tx, session: Session) -> None:
-    """Take the claim from whoever holds it, who can then write nothing."""
+def revoke(tx: Tx, session: Session, *, stop_run: bool = False) -> None:
+    """Take the claim from whoever holds it, who can then write nothing.
+
+    With `stop_run` their worker is told at once, so that the model's stream and any command end.
+    """
+    if stop_run and session.worker:
+        tx.outbox.messages.append((WORKERS, {"type": "stop", "session": session.pk, "epoch": session.epoch}))
     session.worker, session.ready_at = "", None
     session.epoch += 1
-
-
-def interrupt(tx: Tx, session: Session) -> None:
-    """Revoke the claim, and tell its worker now, so that the model stream and any command end."""
-    if session.worker:
-        tx.outbox.messages.append((WORKERS, {"type": "stop", "session": session.pk, "epoch": session.epoch}))
-    revoke(tx, session)

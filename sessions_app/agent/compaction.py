@@ -7,22 +7,21 @@ read from its user and its subagents is cut last.
 import asyncio
 from bisect import bisect_right
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from sessions_app.actions import rounds
+from sessions_app.actions import hooks, rounds
 from sessions_app.actions.claims import Claim, histories
 from sessions_app.common.errors import Superseded
 from sessions_app.common.strings import Json
 from sessions_app.llm import prices
 from sessions_app.llm.types import Overflow, Refused
-from sessions_app.models import Message, Session
+from sessions_app.models import Briefing, Message, Session
+from sessions_app.store.database import Database
 
 from .history import BYTES_PER_TOKEN, History
+from .journal import Journal
+from .model_calls import ModelCaller
 from .summary import summarise
 from .turns import is_input, summary_turn, turn_of
-
-if TYPE_CHECKING:
-    from .run import Run
 
 FULL_AT = 0.85  # of the window, which leaves room for the reply
 SMALLEST_WINDOW = 4096
@@ -32,54 +31,77 @@ WORTH_CUTTING, WORTH_CUTTING_FOR_INPUT, WORTH_SUMMARISING = 4000, 500, 4000
 KEPT = ("start", "summary", "cut_before", "input_limit", "other_limit", "window")
 
 
-async def keep_room(run: "Run") -> None:
-    """Compact before the window fills, where it is known.
+class Compactor:
+    """Holds a run's history, and replaces it by a smaller one when the context fills."""
 
-    An estimate cuts text only against a window that was stated, as such a server may truncate in silence.
-    """
-    window = stated = await run.services.models.window(run.endpoint)
-    if not window and run.history.compaction:
-        window = run.history.compaction.window
-    if not window and run.history.reported_tokens > SMALLEST_WINDOW * FULL_AT:
-        window = await asyncio.to_thread(prices.namesake_window, run.endpoint.name)
-    while window and (tokens := run.history.tokens) > window * FULL_AT:
-        if not await _step(run, Overflow("", window, tokens), may_cut=bool(stated) and tokens > window):
-            return
+    history: History
 
+    def __init__(
+        self, claim: Claim, briefing: Briefing, model: ModelCaller, journal: Journal, reader: Database
+    ) -> None:
+        self._session, self._briefing = claim.session, briefing
+        self._model, self._journal, self._reader = model, journal, reader
+        self._start_from(claim)
 
-async def make_room(run: "Run", overflow: Overflow) -> None:
-    if not await _step(run, overflow, may_cut=True):
-        raise Refused(
-            "The first message, the instructions and what is unread leave no room in the model's context. "
-            f"The provider said: {overflow}"
+    async def keep_room(self) -> None:
+        """Compact before the window fills, where it is known.
+
+        An estimate cuts text only against a stated window, as such a server may truncate in silence.
+        """
+        window = stated = await self._model.window()
+        if not window and self.history.compaction:
+            window = self.history.compaction.window
+        if not window and self.history.reported_tokens > SMALLEST_WINDOW * FULL_AT:
+            window = await asyncio.to_thread(prices.namesake_window, self._model.endpoint.name)
+        while window and (tokens := self.history.tokens) > window * FULL_AT:
+            if not await self._step(Overflow("", window, tokens), may_cut=bool(stated) and tokens > window):
+                return
+
+    async def make_room(self, overflow: Overflow) -> None:
+        """Compact after the provider has refused a request as too large."""
+        if not await self._step(overflow, may_cut=True):
+            raise Refused(
+                "The first message, the instructions and what is unread leave no room in the model's "
+                f"context. The provider said: {overflow}"
+            )
+
+    async def _step(self, overflow: Overflow, may_cut: bool) -> bool:
+        """Take one step towards a smaller history. False if nothing more can be done."""
+        claim = await self._reader.run(_load, self._session.pk)
+        fields: Json = _carried_over(claim) | {"seen": self.history.seen}
+        fields["window"] = overflow.window or fields["window"]
+        size = self.history.conversation.size
+        share = overflow.window / overflow.used * 0.75 if overflow.window and overflow.used else 0.5
+        room = int(size * min(share, 0.75))
+        readable = min(room, (fields["window"] or room) * BYTES_PER_TOKEN * 2 // 3)
+        first, *rest = claim.messages
+        latest = max((n for n, message in enumerate(rest) if message.role == "ASSISTANT"), default=0)
+        if latest:
+            await self._summarise(first, rest[:latest], rest[latest].position or 0, fields, readable)
+        elif not may_cut:
+            return False
+        elif cuts := _cuts(rest, fields, size - room, exact=bool(overflow.used)):
+            await self._journal.write(rounds.save_compaction, fields | cuts)
+        elif rest and rest[0].role == "ASSISTANT":
+            own = [message for message in rest if not is_input(message)]
+            await self._summarise(first, own, (rest[0].position or 0) + 1, fields, readable)
+        else:
+            return False
+        await self._model.require_budget()
+        self._start_from(await self._reader.run(_load, self._session.pk))
+        return True
+
+    async def _summarise(
+        self, first: Message, messages: list[Message], end: int, fields: Json, room: int
+    ) -> None:
+        note = await self._reader.run(hooks.plugin.summary_note, self._session)
+        await summarise(
+            self._model, self._journal, first, messages, end=end, fields=fields, room=room, note=note
         )
 
-
-async def _step(run: "Run", overflow: Overflow, may_cut: bool) -> bool:
-    """False if nothing more can be done."""
-    claim = await run.services.reader.run(_load, run.session.pk)
-    fields: Json = _carried_over(claim) | {"seen": run.history.seen}
-    fields["window"] = overflow.window or fields["window"]
-    size = run.history.conversation.size
-    share = overflow.window / overflow.used * 0.75 if overflow.window and overflow.used else 0.5
-    room = int(size * min(share, 0.75))
-    readable = min(room, (fields["window"] or room) * BYTES_PER_TOKEN * 2 // 3)
-    first, *rest = claim.messages
-    latest = max((n for n, message in enumerate(rest) if message.role == "ASSISTANT"), default=0)
-    if latest:
-        await summarise(run, first, rest[:latest], rest[latest].position or 0, fields, readable)
-    elif not may_cut:
-        return False
-    elif cuts := _cuts(rest, fields, size - room, exact=bool(overflow.used)):
-        await run.journal.write(rounds.save_compaction, fields | cuts)
-    elif rest and rest[0].role == "ASSISTANT":
-        own = [message for message in rest if not is_input(message)]
-        await summarise(run, first, own, (rest[0].position or 0) + 1, fields, readable)
-    else:
-        return False
-    await run.check_budget()
-    run.follow(History(run.endpoint, run.briefing, await run.services.reader.run(_load, run.session.pk)))
-    return True
+    def _start_from(self, claim: Claim) -> None:
+        self.history = History(self._model.endpoint, self._briefing, claim)
+        self._journal.on_saved = self.history.add
 
 
 def _load(session_id: int) -> Claim:

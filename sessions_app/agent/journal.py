@@ -1,5 +1,6 @@
 """A run's only way to write: in order, and only while its claim stands."""
 
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ from sessions_app.store.tx import Tx
 from .services import Submit
 
 T = TypeVar("T")
+CLAIM_TRUSTED_SECONDS = 3  # well inside a lease
 Step = tuple[Callable[..., Any], tuple[Any, ...]]
 
 
@@ -21,9 +23,9 @@ class Waiting(Exception):
 
 
 class Journal:
-    """Each action takes the transaction, the locked session and its own arguments.
+    """Saves one run's actions. Each takes the transaction, the locked session and its own arguments.
 
-    Messages that it returns in a list have entered the model's history, and go to `on_saved`.
+    Messages that an action returns in a list have entered the model's history, and go to `on_saved`.
     """
 
     def __init__(self, submit: Submit, session: Session) -> None:
@@ -38,6 +40,10 @@ class Journal:
         """Save it with the next write, so that a round of quick reads costs one commit."""
         self._deferred.append((action, args))
 
+    @property
+    def deferred_count(self) -> int:
+        return len(self._deferred)
+
     async def flush(self) -> None:
         if self._deferred:
             await self._commit()
@@ -45,6 +51,18 @@ class Journal:
     async def write(self, action: Callable[..., T], *args: Any) -> T:
         self.defer(action, *args)
         return await self._commit()
+
+    async def write_and_confirm_claim(self, action: Callable[..., T], *args: Any) -> T:
+        """Write, and return only when no other worker can have taken the session over since.
+
+        A worker can be frozen between its commit and its next step, for longer than its lease. So a write
+        that took long is made again, which raises Superseded if the claim has gone meanwhile.
+        """
+        while True:
+            asked_at = time.monotonic()
+            result = await self.write(action, *args)
+            if time.monotonic() - asked_at < CLAIM_TRUSTED_SECONDS:
+                return result
 
     async def _commit(self) -> Any:
         steps, step = self._deferred, self._step

@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from sessions_app.workspace.types import Survey
+from sessions_app.workspace.types.survey import Survey
 
 FOR_THE_USER = """\
 You are a coding agent working for a user in their workspace. Carry each request through to its end. Ask \

@@ -1,18 +1,16 @@
 """Has the model summarise part of its history, by requests that offer no tools."""
 
 from bisect import bisect_right
-from typing import TYPE_CHECKING
 
-from sessions_app.actions import hooks, rounds
+from sessions_app.actions import rounds
 from sessions_app.common.strings import Json
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.types import Overflow, Refused, Turn, text_parts
 from sessions_app.models import Message
 
+from .journal import Journal
+from .model_calls import ModelCaller
 from .turns import cut
-
-if TYPE_CHECKING:
-    from .run import Run
 
 SHORTEST_ENTRY, SHORTEST_TRANSCRIPT = 40, 1000
 NOTE_MARK = "\n\n[Retinue] "
@@ -25,24 +23,32 @@ the notes alone, in under 1,000 words."""
 
 
 async def summarise(
-    run: "Run", first: Message, messages: list[Message], end: int, fields: Json, room: int
+    model: ModelCaller,
+    journal: Journal,
+    first: Message,
+    messages: list[Message],
+    *,
+    end: int,
+    fields: Json,
+    room: int,
+    note: str,
 ) -> None:
     """Fold `messages` into the summary, as many rounds at a time as fit in `room` characters.
 
     Each part is saved as a compaction like `fields`, and the last leaves the history from position `end`.
+    `note` is added to the summary as it is.
     """
-    note = await run.services.reader.run(hooks.plugin.summary_note, run.session)
     while messages:
         notes = fields["summary"].rsplit(NOTE_MARK, 1)[0]
         preface = f"# The first request\n{cut(first.content, room // 8)}\n\n"
         preface += f"# Notes so far\n{cut(notes, room // 3)}\n\n" if notes else ""
         transcript, taken = _transcript(messages, room - len(preface))
-        request = Conversation(run.endpoint, SUMMARISER, [])
+        request = Conversation(model.endpoint, SUMMARISER, [])
         request.append(
             Turn("user", text_parts(f"{preface}# Transcript\n{transcript}\n\n# Now write the notes."))
         )
         try:
-            reply = await run.ask_aside(request)
+            reply = await model.ask_aside(request)
         except Overflow:
             room //= 2
             if room < SHORTEST_TRANSCRIPT:
@@ -51,7 +57,7 @@ async def summarise(
         messages = messages[taken:]
         summary = cut(reply.text or notes, room // 2) + (NOTE_MARK + cut(note, room // 4) if note else "")
         fields = fields | {"start": messages[0].position if messages else end, "summary": summary}
-        await run.journal.write(rounds.save_compaction, fields)
+        await journal.write(rounds.save_compaction, fields)
 
 
 def _transcript(messages: list[Message], room: int) -> tuple[str, int]:

@@ -5,6 +5,8 @@ from sessions_app.common.strings import to_json
 from sessions_app.llm.types import Turn, text_parts
 from sessions_app.models import Message
 
+from .registry import built_in_tools
+
 SHORTEST_SUMMARY = 2000
 SUMMARY_HEADING = (
     "[Retinue] The conversation since the first message was too long to keep. This summarises it:\n\n"
@@ -13,7 +15,13 @@ SUMMARY_HEADING = (
 
 def is_input(message: Message) -> bool:
     """Whether it comes from the user or holds subagents' results."""
-    return message.role == "USER" or hooks.plugin.holds_results(message)
+    return message.role == "USER" or holds_results(message)
+
+
+def holds_results(message: Message) -> bool:
+    """Whether it brings subagents' results, as a notice or as a tool's answer."""
+    tool = None if "failed" in message.metadata else built_in_tools().get(message.metadata.get("tool", ""))
+    return "result" in message.private or (tool is not None and tool.holds_results)
 
 
 def cut(text: str, limit: int) -> str:
@@ -28,11 +36,7 @@ def turn_of(message: Message, limit: int = 0) -> Turn:
     """With a `limit`, each long part of the message is cut to about that many characters."""
     content, calls = message.content, message.tool_calls
     if limit:
-        content = (
-            hooks.plugin.shorten(message, limit)
-            if hooks.plugin.holds_results(message)
-            else cut(content, limit)
-        )
+        content = hooks.plugin.shorten(message, limit) if holds_results(message) else cut(content, limit)
         calls = [
             call
             if len(call["arguments"]) <= limit

@@ -1,88 +1,100 @@
-"""Where a session's tools work: a workspace on this server, or one behind its user's runner."""
+"""Asks for operations on a session's workspace, which is on this server or behind its user's runner."""
 
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Concatenate, ParamSpec, TypeVar
 
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from sessions_app.actions import runner
 from sessions_app.common.errors import ToolError
-from sessions_app.common.strings import Json
 from sessions_app.models import Briefing, Mode, Permission, Session, Wait
+from sessions_app.models.formats import OpenCall
 from sessions_app.resources.server_folders import open_workspace
+from sessions_app.tooling.approval import ApprovalReason
+from sessions_app.workspace.operations import tool_calls
 from sessions_app.workspace.sandbox import bubblewrap
-from sessions_app.workspace.types import Change, Merge, Outcome, Survey, WorkspaceError
+from sessions_app.workspace.tracking.workspace import Workspace
+from sessions_app.workspace.types import WorkspaceError
+from sessions_app.workspace.types.outcomes import Access, Outcome, outcome
 
 from .journal import Journal, Waiting
 
+P = ParamSpec("P")
+T = TypeVar("T")
+ACCESS: dict[str, Access] = {
+    Permission.READ_ONLY: "READ_ONLY",
+    Permission.ASK: "READ_WRITE",
+    Permission.READ_WRITE: "READ_WRITE",
+    Permission.FULL: "FULL",
+}
 
-def failure(error: Exception) -> Outcome:
-    return Outcome(text=str(error), failed=True, changes=[], seen={})
 
-
-class Place:
-    """A `key` names an operation, so that a runner does it once however often it is asked."""
-
+class WorkspaceClient:
     def __init__(self, session: Session, journal: Journal) -> None:
         self.is_remote = session.execution_mode == Mode.LOCAL
         self._session, self._journal = session, journal
-        self._own = {"author": session.uid, "copy": session.copy}
+
+    async def perform(
+        self,
+        key: str,
+        operation: Callable[Concatenate[Workspace, P], Awaitable[T]],
+        /,
+        *args: P.args,
+        **arguments: P.kwargs,
+    ) -> T:
+        """Give an operation's result, or raise its WorkspaceError, or Waiting while a runner has it.
+
+        A runner does it once for its `key`, however often it is asked.
+        """
+        if not self.is_remote:
+            return await operation(open_workspace(self._session.workspace), *args, **arguments)
+        answer = await self._journal.write(runner.ask, key, operation.__name__, to_jsonable_python(arguments))
+        if answer is None:
+            raise Waiting(Wait.RUNNER)
+        return runner.result_of(answer)
 
     def has_sandbox(self, briefing: Briefing) -> bool:
         return briefing.facts["survey"]["has_sandbox"] if self.is_remote else bubblewrap.is_available()
 
-    async def survey(self, key: str) -> Survey:
-        return await self._do(key, "survey", {})
-
     async def call(
-        self, key: str, tool: str, arguments: BaseModel, seen: dict[str, str], unsandboxed: bool = False
+        self, key: str, tool: str, arguments: BaseModel, seen: dict[str, str], progress: OpenCall
     ) -> Outcome:
-        level = self._session.permission_level
-        request = {
-            "key": key,
-            "tool": tool,
-            "arguments": arguments.model_dump(),
-            "access": "READ_WRITE" if level == Permission.ASK else str(level),
-            "seen": {} if tool == "shell" else seen,
-            "unsandboxed": unsandboxed,
-        }
-        return await self._outcome(key, "call", request | self._own)
+        """Run a tool beside the files. `progress` says what a person has approved."""
+        session = self._session
+        called = self.perform(
+            key,
+            tool_calls.call,
+            key=key,
+            author=session.uid,
+            copy=session.copy,
+            tool=tool,
+            arguments=arguments,
+            access=ACCESS[session.permission_level],
+            seen=seen,
+            unsandboxed=progress.get("asked") == ApprovalReason.NO_SANDBOX,
+        )
+        return await _failure_as_outcome(called)
 
     async def settle(self, key: str) -> Outcome:
-        return await self._outcome(f"{key}-settle", "settle", {"key": key} | self._own)
+        """Find out what became of a call that was started, and whose end was not saved."""
+        session = self._session
+        settled = self.perform(
+            f"{key}-settle", tool_calls.settle, key=key, author=session.uid, copy=session.copy
+        )
+        return await _failure_as_outcome(settled)
 
     async def preview(self, key: str, tool: str, arguments: BaseModel) -> str:
-        request = {"tool": tool, "arguments": arguments.model_dump(), "copy": self._session.copy}
         try:
-            return await self._do(f"{key}-preview", "preview", request)
+            return await self.perform(
+                f"{key}-preview", tool_calls.preview, tool=tool, arguments=arguments, copy=self._session.copy
+            )
         except WorkspaceError as error:
             raise ToolError(str(error)) from None
 
-    async def isolate(self, key: str) -> None:
-        await self._do(key, "isolate", {"copy": self._session.copy})
 
-    async def merge(self, key: str) -> Merge:
-        return await self._do(key, "merge", {"key": key} | self._own)
-
-    async def shelve(self, key: str) -> str:
-        return await self._do(key, "shelve", self._own)
-
-    async def undo(self, owed: Json) -> list[Change] | None:
-        """None if it is refused."""
-        try:
-            return await self._do(owed["key"], "undo", owed["arguments"])
-        except WorkspaceError:
-            return None
-
-    async def _outcome(self, key: str, operation: str, arguments: Json) -> Outcome:
-        try:
-            return await self._do(key, operation, arguments)
-        except WorkspaceError as error:
-            return failure(error)
-
-    async def _do(self, key: str, operation: str, arguments: Json) -> Any:
-        if not self.is_remote:
-            return await getattr(open_workspace(self._session.workspace), operation)(**arguments)
-        answer = await self._journal.write(runner.ask, key, operation, arguments)
-        if answer is None:
-            raise Waiting(Wait.RUNNER)
-        return runner.result_of(answer)
+async def _failure_as_outcome(operation: Awaitable[Outcome]) -> Outcome:
+    try:
+        return await operation
+    except WorkspaceError as error:
+        return outcome(str(error), failed=True)

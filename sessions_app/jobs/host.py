@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 
-from sessions_app.actions.claims import abandon, claim, release
+from sessions_app.actions.claims import claim, fail_claimed, release
 from sessions_app.agent.run import Run
 from sessions_app.agent.services import Services
 from sessions_app.agent.start import Start, starts
@@ -30,13 +30,13 @@ class Host:
     def __init__(self, name: str, start_job: Callable[[int], None]) -> None:
         self.name, self._start_job = name, start_job
         self.publisher = Publisher()
-        self.writer = Writer(self.publisher.send, self._pause, self._keep_woken)
+        self.writer = Writer(self.publisher.send, self._pause, self._claim_woken_parents)
         self.services = Services(self.writer.submit, self.publisher.send)
         self.runs: dict[int, tuple[Run, asyncio.Task[None]]] = {}
         self.stopping = False
-        self._look_again: dict[int, bool] = {}  # has every session with a job under way
-        self._wanted: dict[int, int] = {}
-        self._kept: dict[int, Start] = {}
+        self._look_again: dict[int, bool] = {}  # for each session with a job: whether another job came since
+        self._wanted: dict[int, int] = {}  # the sessions that the next commit will claim, with their roots
+        self._kept: dict[int, Start] = {}  # parents that were claimed in the commit that woke them
         self._unattended: set[tuple[int, int]] = set()
         self._claiming: asyncio.Task[dict[int, Start]] | None = None
 
@@ -68,22 +68,24 @@ class Host:
         if (held := self.runs.get(session_id)) and held[0].session.epoch == epoch:
             held[1].cancel()
 
-    def adopt_orphans(self, held: dict[int, int]) -> None:
-        """A commit that seemed to fail may have claimed a parent, which no sweep would then find.
+    def resume_unattended_claims(self, held: dict[int, int]) -> None:
+        """Start a job for each session that this worker holds but is not running. `held` has their epochs.
 
-        A claim that lacks a job only once may have ended just now.
+        A commit can claim a parent and land although the worker was told that it failed. No run is started
+        then, and no sweep looks at a session that has a worker. A claim also has no job for a moment when its
+        run ends just after `held` was read, so only one that has no job on two beats in a row is taken up.
         """
         unattended = {claim for claim in held.items() if claim[0] not in self._look_again}
         for session_id, _ in unattended & self._unattended:
             self._start_job(session_id)
         self._unattended = unattended
 
-    def hand_over(self, force: bool) -> None:
+    def stop_runs(self, force: bool) -> None:
         """Stop taking work, and stop each run as soon as it is not in the middle of a command."""
         self.stopping = True
         for run, task in self.runs.values():
-            run.handing_over = True
-            if force or not run.in_effect:
+            run.effects.stop_after_current = True
+            if force or not run.effects.is_underway:
                 task.cancel()
 
     async def _claim(self, session_id: int, root_id: int) -> Start | None:
@@ -102,7 +104,7 @@ class Host:
     def _start(self, tx: Tx, session_ids: Iterable[int]) -> dict[int, Start]:
         return {start.claim.session.pk: start for start in starts(claim(tx, self.name, session_ids))}
 
-    def _keep_woken(self, tx: Tx) -> Callable[[], None]:
+    def _claim_woken_parents(self, tx: Tx) -> Callable[[], None]:
         """Claim the parents that this commit wakes, which spares their jobs the trip through Redis."""
         jobs = {} if self.stopping else tx.outbox.jobs
         woken = [pk for pk, root_id in jobs.items() if pk == root_id and not tx.session(pk).worker]
@@ -136,12 +138,12 @@ class Host:
                 f"Retinue met an internal error ({type(error).__name__}). The server's log has the details."
             )
             locks = [run.session.root_id, session_id]
-            await self.writer.submit(locks, lambda tx: abandon(tx, run.session, cause), urgent=True)
+            await self.writer.submit(locks, lambda tx: fail_claimed(tx, run.session, cause), urgent=True)
         finally:
             del self.runs[session_id]
 
     def _pause(self) -> float:
-        """With many runs, a moment's wait makes for far fewer commits."""
+        """The seconds for which writes may gather. With many runs, a moment's wait saves most commits."""
         return (
             min(LONGEST_PAUSE, len(self.runs) * PAUSE_PER_RUN) if len(self.runs) > RUNS_WITHOUT_PAUSE else 0
         )

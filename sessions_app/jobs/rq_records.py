@@ -15,7 +15,7 @@ RECORD_TTL = 180
 RENEW_SECONDS = 60
 
 
-class Ledger:
+class RqRecords:
     def __init__(self, worker: Worker) -> None:
         self.worker = worker
         self._executions: dict[str, Execution] = {}

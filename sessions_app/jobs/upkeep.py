@@ -44,7 +44,7 @@ class Upkeep:
         held = await self._lease.run(leases.beat, self.host.name)
         for session_id, epoch in running.items() - held.items():
             self.host.stop_run(session_id, epoch)
-        self.host.adopt_orphans(held)
+        self.host.resume_unattended_claims(held)
         now = time.monotonic()
         if now - self._last_beat > GRACE_SECONDS:
             self._steady_since = now
@@ -87,8 +87,8 @@ class Upkeep:
             self.host.publisher.send(overdue)
             await asyncio.sleep(SWEEP_SECONDS)
 
-    async def resign(self) -> None:
-        await self._lease.run(_retire, self.host.name, False)
+    async def end_lease(self) -> None:
+        await self._lease.run(_end_lease, self.host.name, False)
         self._lease.close()
         self._sweeper.close()
 
@@ -98,7 +98,7 @@ class Upkeep:
         lost, self.live_workers = leases.lost_workers(judge_silence=steady and not settings.TIED_WORKER)
         for name in lost - {self.host.name}:
             logger.warning("Worker %s is gone, so its sessions go on elsewhere.", name)
-            _retire(name, True)
+            _end_lease(name, True)
         try:
             # While jobs are queued, an overdue session's job may simply be among them.
             queued, watched = any(queue(name).count for name in QUEUES), watched_sessions()
@@ -107,7 +107,7 @@ class Upkeep:
         return leases.due_sessions(timedelta(seconds=SWEEP_SECONDS), overdue_too=not queued), watched
 
 
-def _retire(name: str, crashed: bool) -> None:
+def _end_lease(name: str, crashed: bool) -> None:
     with transact() as tx:
         retire(tx, name, crashed)
     with contextlib.suppress(RedisError):

@@ -20,10 +20,10 @@ from rq.serializers import JSONSerializer
 
 from sessions_app.store.layer import redis
 from sessions_app.store.outbox import JOB_FUNCTION, QUEUES, job_options, queue
-from sessions_app.workspace.workspace import warm_up
+from sessions_app.workspace.operations.surveying import warm_up
 
 from .host import Host, current
-from .rq_records import Ledger
+from .rq_records import RqRecords
 from .upkeep import Upkeep
 
 logger = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class AgentWorker(Worker):
         await upkeep.beat()
         # If any of these fails the process ends, and its sessions go on elsewhere.
         async with asyncio.TaskGroup() as group:
-            duties = (host.writer.run(), upkeep.keep_lease(), upkeep.listen(), self._keep_ledger())
+            duties = (host.writer.run(), upkeep.keep_lease(), upkeep.listen(), self._keep_rq_records())
             tasks = [group.create_task(duty) for duty in duties]
             seeking = [group.create_task(self._take_jobs(host, upkeep)), group.create_task(upkeep.sweep())]
             await stop.wait()
@@ -83,7 +83,7 @@ class AgentWorker(Worker):
             while running := [task for task in (*tasks, *seeking) if task.cancel()]:
                 await asyncio.wait(running, timeout=0.1)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(upkeep.resign(), LAST_WRITES_SECONDS)
+            await asyncio.wait_for(upkeep.end_lease(), LAST_WRITES_SECONDS)
         await host.services.close()
         host.publisher.close()
 
@@ -95,7 +95,7 @@ class AgentWorker(Worker):
 
     async def _drain(self, host: Host) -> None:
         for force, seconds in ((False, settings.DRAIN_SECONDS), (True, LAST_WRITES_SECONDS)):
-            host.hand_over(force)
+            host.stop_runs(force)
             if self._running:
                 await asyncio.wait(self._running, timeout=seconds)
 
@@ -150,10 +150,10 @@ class AgentWorker(Worker):
         if not task.cancelled() and task.exception():
             logger.error("%s could not be claimed", job.description, exc_info=task.exception())
 
-    async def _keep_ledger(self) -> None:
-        ledger = Ledger(self)
+    async def _keep_rq_records(self) -> None:
+        records = RqRecords(self)
         while True:
             finished, self._finished = self._finished, []
             with contextlib.suppress(RedisError):  # what is left behind expires
-                await asyncio.to_thread(ledger.record, list(self._running.values()), finished)
+                await asyncio.to_thread(records.record, list(self._running.values()), finished)
             await asyncio.sleep(1)

@@ -2,6 +2,8 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from sessions_app.common.strings import Json
+
 from .fields import JsonText, Text
 from .session import FamilyQuerySet, Session
 
@@ -17,7 +19,7 @@ class Approval(models.Model):
     root = models.ForeignKey(Session, models.CASCADE, related_name="+")
     tool_call_id = Text()
     tool = Text()
-    arguments = JsonText()
+    arguments: JsonText[Json] = JsonText()
     reason = Text()
     preview = Text(default="")  # the diff, for a write
     needs_admin = models.BooleanField(default=False)

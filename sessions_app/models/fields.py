@@ -1,6 +1,6 @@
 import base64
 import hashlib
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import orjson
 from cryptography.fernet import Fernet
@@ -8,6 +8,8 @@ from django.conf import settings
 from django.db import models
 
 from sessions_app.common.strings import storable, to_json
+
+T = TypeVar("T")
 
 
 class Text(models.TextField):
@@ -17,8 +19,14 @@ class Text(models.TextField):
         return storable(value) if isinstance(value, str) else super().get_prep_value(value)
 
 
-class JsonText(models.Field):
+class JsonText(models.Field, Generic[T]):
     """JSON kept as text. `jsonb` refuses NUL, and reorders keys, which would change a stored request."""
+
+    if TYPE_CHECKING:
+
+        def __get__(self, instance: Any, owner: Any) -> T: ...  # type: ignore[override]
+
+        def __set__(self, instance: Any, value: T) -> None: ...  # type: ignore[override]
 
     def get_internal_type(self) -> str:
         return "TextField"

@@ -2,7 +2,11 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from sessions_app.common.strings import Json
+from sessions_app.llm.types import ToolCall, ToolSpec
+
 from .fields import JsonText, Text
+from .formats import BriefingFacts, PrivateFields
 from .session import Session
 
 
@@ -32,10 +36,10 @@ class Message(models.Model):
     role = models.CharField(max_length=9, choices=Role)
     content = Text(default="")
     reasoning = Text(default="")
-    tool_calls = JsonText(default=list)
+    tool_calls: JsonText[list[ToolCall]] = JsonText(default=list)
     tool_call_id = Text(default="")
-    metadata = JsonText(default=dict)
-    private = JsonText(default=dict)  # for the agent loop alone
+    metadata: JsonText[Json] = JsonText(default=dict)
+    private: JsonText[PrivateFields] = JsonText(default=dict)  # for the agent loop alone
     event_id = Text(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -57,7 +61,7 @@ class Event(models.Model):
     session = models.ForeignKey(Session, models.CASCADE, related_name="events", db_index=False)
     seq = models.IntegerField()
     type = models.CharField(max_length=40)
-    data = JsonText()
+    data: JsonText[Json] = JsonText()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["session", "seq"], name="event_seq")]
@@ -68,8 +72,8 @@ class Briefing(models.Model):
 
     digest = models.CharField(max_length=32, primary_key=True)
     system = Text()
-    tools = JsonText()
-    facts = JsonText()
+    tools: JsonText[list[ToolSpec]] = JsonText()
+    facts: JsonText[BriefingFacts] = JsonText()
 
 
 class Compaction(models.Model):
@@ -82,6 +86,8 @@ class Compaction(models.Model):
     cut_before = models.IntegerField(default=0)
     input_limit = models.IntegerField(default=0)  # for the user's messages and subagents' results
     other_limit = models.IntegerField(default=0)
-    seen = JsonText(default=dict)  # fingerprints of the files that the agent had read or written
+    seen: JsonText[dict[str, str]] = JsonText(
+        default=dict
+    )  # fingerprints of the files that the agent had read or written
     window = models.IntegerField(null=True)  # in tokens, if a refusal gave it away
     created_at = models.DateTimeField(default=timezone.now)

@@ -3,6 +3,8 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from sessions_app.common.strings import Json
+
 from .fields import JsonText, Text
 from .session import Session
 
@@ -18,8 +20,8 @@ class RunnerCall(models.Model):
     holder = models.CharField(max_length=14, default="")  # the runner process that has taken it
     attended = models.BooleanField(default=False)  # its holder is connected
     operation = models.CharField(max_length=20)  # a method of Workspace
-    arguments = JsonText()
-    answer = JsonText(null=True)  # {"result": ...} or {"error": "..."}
+    arguments: JsonText[Json] = JsonText()
+    answer: JsonText[Json | None] = JsonText(null=True)  # {"result": ...} or {"error": "..."}
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

@@ -5,6 +5,7 @@ from django.db import models
 from django.utils import timezone
 
 from .fields import JsonText, Text
+from .formats import LooseEnd, OpenCall, Retrying
 
 
 class SessionType(models.TextChoices):
@@ -62,7 +63,7 @@ class Session(models.Model):
     title = Text(default="")
     phase = models.CharField(max_length=20, choices=Phase, default=Phase.IDLE)
     error = Text(default="")
-    warnings = JsonText(default=list)
+    warnings: JsonText[list[str]] = JsonText(default=list)
     created_at = models.DateTimeField(default=timezone.now)
     active_at = models.DateTimeField(default=timezone.now)
 
@@ -92,11 +93,10 @@ class Session(models.Model):
     history_length = models.IntegerField(default=0)
     history_start = models.IntegerField(default=0)  # above 0 once it has a Compaction
     answered = models.BooleanField(default=False)  # the history ends with a final answer
-    # The last reply's unanswered calls, by id: each one's `position`, and how far it has got.
-    open_calls = JsonText(default=dict)
+    open_calls: JsonText[dict[str, OpenCall]] = JsonText(default=dict)  # by id
     # Workspace operations that are owed even though the run has ended.
-    loose_ends = JsonText(default=list)
-    retrying = JsonText(null=True)  # while the provider fails: `attempt`, `waited`, `error`, `at`
+    loose_ends: JsonText[list[LooseEnd]] = JsonText(default=list)
+    retrying: JsonText[Retrying | None] = JsonText(null=True)
 
     unread_messages = models.IntegerField(default=0)
     unread_results = models.IntegerField(default=0)

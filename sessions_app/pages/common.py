@@ -46,3 +46,7 @@ def number(request: HttpRequest, name: str, default: int = 0) -> int:
     """A count from the query string."""
     text = request.GET.get(name, "")
     return min(int(text[:12]), LARGEST_NUMBER) if text.isdecimal() else default
+
+
+def plain_text(text: str) -> HttpResponse:
+    return HttpResponse(text, "text/plain; charset=utf-8")

@@ -24,12 +24,6 @@ PERMISSIONS = {
     "READ_WRITE": gettext_noop("Read and write"),
     "FULL": gettext_noop("Full, with no sandbox"),
 }
-# The agent loop stores these in English. They are listed so that they are translated.
-APPROVAL_REASONS = (
-    gettext_noop("This machine has no sandbox, so the command would run unconfined."),
-    gettext_noop("The command wants to use the network."),
-    gettext_noop("This session asks before each change and command."),
-)
 
 
 def state_of(phase: str, waiting_for: str = "") -> tuple[str, str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from django.conf import settings
 
 if TYPE_CHECKING:
-    from sessions_app.workspace.workspace import Workspace
+    from sessions_app.workspace.tracking.workspace import Workspace
 
 
 def managed_folder(uid: str) -> Path:
@@ -16,7 +16,7 @@ def managed_folder(uid: str) -> Path:
 
 def new_workspace(root: str) -> "Workspace":
     """It may be used on one event loop only."""
-    from sessions_app.workspace.workspace import Workspace  # most commands never need it
+    from sessions_app.workspace.tracking.workspace import Workspace  # most commands never need it
 
     return Workspace(Path(root), settings.HOME / "tracking", hidden=[settings.HOME])
 

@@ -15,8 +15,8 @@ from sessions_app.workspace.files.folder import within
 
 from .link import CannotServe, stay_connected
 from .presence import Presence
-from .served_folder import Territory
-from .terminal import say
+from .reporting import say
+from .served_folder import ServedFolder
 from .work import Work
 
 TOKEN = "RETINUE_TOKEN"
@@ -34,10 +34,10 @@ def main(argv: list[str]) -> int:
     options = parser.parse_args(argv)
     try:
         server, token, home = _server(options.url), _take_token(), _home()
-        territory = Territory(_folder(options.workspace, home), home, options.allow_full)
+        served = ServedFolder(_folder(options.workspace, home), home, options.allow_full)
         if server.scheme == "http" and server.host not in ("localhost", "127.0.0.1", "::1"):
             say("This is plain HTTP, so others on the network can read the token and your files.")
-        return asyncio.run(_serve(server, token, Work(territory, Presence(home))))
+        return asyncio.run(_serve(server, token, Work(served, Presence(home))))
     except CannotServe as error:
         say(str(error))
         return 1

@@ -9,7 +9,7 @@ import aiohttp
 from yarl import URL
 
 from .protocol import CREDENTIAL_ENDED, PATH, Malformed
-from .terminal import say
+from .reporting import say
 from .work import Work
 
 HEARTBEAT_SECONDS = 15  # a link that has been silent for this long is pinged
@@ -32,7 +32,7 @@ async def stay_connected(server: URL, token: str, work: Work) -> None:
         while True:
             try:
                 async with http.ws_connect(address, heartbeat=HEARTBEAT_SECONDS, proxy=proxy) as socket:
-                    say(f"Connected to {server}, serving {work.territory.top}. Ctrl-C stops it.")
+                    say(f"Connected to {server}, serving {work.served.top}. Ctrl-C stops it.")
                     give_up_at, opened = None, time.monotonic()
                     await work.serve(socket)
                 if time.monotonic() - opened > LONGEST_PAUSE:  # else the server may be turning it away

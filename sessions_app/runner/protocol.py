@@ -7,36 +7,26 @@ again after a reconnect.
 
 from collections.abc import Iterator
 from functools import cache
-from types import UnionType
-from typing import Any, Literal, TypedDict, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Annotated, Any, get_type_hints
 
 import orjson
+from pydantic import Field, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
+from sessions_app.common.json_input import describe
 from sessions_app.common.strings import Json, to_json
-from sessions_app.workspace.types import Change, Merge, Outcome, Survey
 
 PATH = "/ws/runner/"
 CREDENTIAL_ENDED = 4401
 PIECE, LARGEST_MESSAGE = 1 << 18, 64 << 20
 MORE, LAST = b"+", b"."
 
-# All that a runner does: methods of Workspace, with what each returns.
-OPERATIONS: dict[str, Any] = {
-    "survey": Survey,
-    "call": Outcome,
-    "settle": Outcome,
-    "preview": str,
-    "isolate": type(None),
-    "merge": Merge,
-    "shelve": str,
-    "undo": list[Change],
-    "patch": str,
-    "forget": type(None),
-}
+
+Id = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class Offer(TypedDict):
-    id: int
+    id: Id
     workspace: str
     computer: str  # empty while the session has none
     holder: str  # the runner process that has taken it
@@ -47,8 +37,8 @@ class Take(TypedDict):
     folder: str
 
 
-class Call(TypedDict):
-    id: int
+class OperationRequest(TypedDict):
+    id: Id
     workspace: str
     operation: str
     arguments: Json
@@ -83,22 +73,17 @@ class Inbox:
             raise Malformed("a message is not JSON") from None
 
 
-hints = cache(get_type_hints)
+_adapter = cache(TypeAdapter)
+
+
+@cache
+def annotations_of(function: object) -> dict[str, Any]:
+    return get_type_hints(function, include_extras=True)
 
 
 def checked(value: Any, shape: Any) -> Any:
-    """`value`, less any keys that its shape lacks. Before Python 3.12, pydantic refuses a TypedDict."""
-    kind, inner = get_origin(shape) or shape, get_args(shape)
-    if shape is Any or (kind is Literal and value in inner):
-        return value
-    if kind is UnionType:  # X | None
-        return None if value is None else checked(value, inner[0])
-    if is_typeddict(shape) and type(value) is dict:
-        return {name: checked(value.get(name), part) for name, part in hints(shape).items()}
-    if type(value) is not kind or (kind is int and not 0 <= value < 2**63):
-        raise Malformed(f"a value is not a valid {kind.__name__ if isinstance(kind, type) else 'choice'}")
-    if kind is list:
-        return [checked(item, inner[0]) for item in value]
-    if kind is dict:
-        return {name: checked(item, inner[1]) for name, item in value.items()}
-    return value
+    """Return `value`, less any keys that its shape lacks, or raise Malformed."""
+    try:
+        return _adapter(shape).validate_python(value, strict=True)
+    except ValidationError as error:
+        raise Malformed(f"a value is not valid ({describe(error.errors())})") from None

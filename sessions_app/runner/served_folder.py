@@ -6,11 +6,13 @@ from pathlib import Path
 
 from sessions_app.common.strings import Json, to_json
 from sessions_app.workspace.files.folder import within
+from sessions_app.workspace.operations.table import operations
+from sessions_app.workspace.operations.tool_calls import workspace_tools
+from sessions_app.workspace.tracking.workspace import Workspace
 from sessions_app.workspace.types import WorkspaceError
-from sessions_app.workspace.workspace import Workspace
 
-from .protocol import LARGEST_MESSAGE, OPERATIONS, Call, Malformed, checked, hints
-from .terminal import say
+from .protocol import LARGEST_MESSAGE, Malformed, OperationRequest, annotations_of, checked
+from .reporting import say
 
 FULL_REFUSED = (
     "This session has FULL permission, which the user's runner does not allow. Tell the user to restart "
@@ -18,7 +20,7 @@ FULL_REFUSED = (
 )
 
 
-class Territory:
+class ServedFolder:
     def __init__(self, top: str, home: Path, allow_full: bool) -> None:
         self.top, self.home, self.allow_full = top, home, allow_full
         self._open = lru_cache(64)(lambda folder: Workspace(Path(folder), home / "tracking", hidden=[home]))
@@ -34,7 +36,7 @@ class Territory:
         # With its root in there, a workspace would not know git's hooks for what they are.
         return None if ".git" in folder[len(self.top) :].lower().split("/") else folder
 
-    async def perform(self, call: Call) -> Json:
+    async def perform(self, call: OperationRequest) -> Json:
         try:
             reply = {"result": await self._perform(call)}
         except (WorkspaceError, Malformed) as error:
@@ -47,13 +49,13 @@ class Territory:
             return {"error": f"The result is over the {LARGEST_MESSAGE >> 20} MiB that a runner can send."}
         return reply
 
-    async def _perform(self, call: Call) -> object:
+    async def _perform(self, call: OperationRequest) -> object:
         operation = call["operation"]
-        if operation not in OPERATIONS:
+        if not (function := operations().get(operation)):
             raise WorkspaceError(f"This runner has no operation {operation[:40]!r}.")
         if not (folder := self.folder_for(call["workspace"])):
             raise WorkspaceError(f"This runner does not serve {call['workspace']}.")
-        shapes = hints(getattr(Workspace, operation))
+        shapes = annotations_of(function)
         arguments = {name: checked(value, shapes.get(name)) for name, value in call["arguments"].items()}
         if arguments.get("access") == "FULL" and not self.allow_full:
             raise WorkspaceError(FULL_REFUSED)
@@ -61,9 +63,10 @@ class Territory:
             say(_describe(arguments["tool"], arguments["arguments"]))
         elif operation in ("merge", "undo"):
             say(f"{operation} in {folder}")
-        return await getattr(self._open(folder), operation)(**arguments)
+        return await function(self._open(folder), **arguments)
 
 
 def _describe(tool: str, arguments: Json) -> str:
-    subject = arguments.get("command") or arguments.get("pattern") or arguments.get("path")
+    known = workspace_tools().get(tool)
+    subject = arguments.get(known.label.subject) if known else ""
     return f"{tool}{' (with network)' if arguments.get('network') else ''}: {subject}"

@@ -8,20 +8,20 @@ from contextlib import suppress
 import aiohttp
 
 from sessions_app.common.strings import Json
+from sessions_app.workspace.operations.surveying import warm_up
 from sessions_app.workspace.sandbox import bubblewrap
-from sessions_app.workspace.workspace import warm_up
 
 from .presence import Presence
-from .protocol import Call, Inbox, Offer, checked, frames
-from .served_folder import Territory
-from .terminal import say
+from .protocol import Inbox, Offer, OperationRequest, checked, frames
+from .reporting import say
+from .served_folder import ServedFolder
 
 Send = Callable[[Json], Awaitable[None]]
 
 
 class Work:
-    def __init__(self, territory: Territory, presence: Presence) -> None:
-        self.territory, self.presence = territory, presence
+    def __init__(self, served: ServedFolder, presence: Presence) -> None:
+        self.served, self.presence = served, presence
         self._calls: dict[int, asyncio.Task[Json]] = {}  # each stays until the server no longer lists it
         self._unfinished: set[asyncio.Task] = set()
         self._passed_over: set[str] = set()
@@ -43,7 +43,7 @@ class Work:
             if frame.type != aiohttp.WSMsgType.BINARY or not (message := inbox.add(frame.data)):
                 continue
             if message.get("type") == "call":
-                self._start(self._answer(checked(message, Call), send))
+                self._start(self._answer(checked(message, OperationRequest), send))
             elif message.get("type") == "open":
                 offers = checked(message.get("calls"), list[Offer])
                 self._drop_withdrawn({offer["id"] for offer in offers})
@@ -64,22 +64,22 @@ class Work:
     def _folder_for(self, offer: Offer) -> str | None:
         if self.presence.is_another(offer["holder"]):
             return None
-        folder = self.territory.folder_for(offer["workspace"])
+        folder = self.served.folder_for(offer["workspace"])
         # A folder that is not here may be on another computer, unless the session has worked here.
         if folder and (offer["computer"] or os.path.isdir(folder)):
             return folder
         if offer["workspace"] not in self._passed_over:
             self._passed_over.add(offer["workspace"])
-            say(f"Not serving {offer['workspace']}, which is no folder under {self.territory.top}.")
+            say(f"Not serving {offer['workspace']}, which is no folder under {self.served.top}.")
         return None
 
     def _drop_withdrawn(self, standing: set[int]) -> None:
         for call_id in self._calls.keys() - standing:
             self._calls.pop(call_id).cancel()
 
-    def _answer(self, call: Call, send: Send) -> Awaitable[None]:
+    def _answer(self, call: OperationRequest, send: Send) -> Awaitable[None]:
         if call["id"] not in self._calls:
-            self._calls[call["id"]] = self._start(self.territory.perform(call))
+            self._calls[call["id"]] = self._start(self.served.perform(call))
         reply = self._calls[call["id"]]
 
         async def answer() -> None:

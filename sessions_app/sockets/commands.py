@@ -1,9 +1,10 @@
 """The frames that a client may send, and the actions that they ask for."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
 
 from django.contrib.auth.models import User
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
 
 from sessions_app.actions import approvals, requests
 from sessions_app.api.schemas import DecisionIn, EventId, SideTaskIn
@@ -15,19 +16,17 @@ from sessions_app.models.session import ACTIVE
 # Pydantic would take `true` for 1.
 Id = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(lambda v: str(v) if isinstance(v, bool) else v)]
 Shape = TypeVar("Shape", bound=BaseModel)
+HANDLED_BY_THE_SOCKET = ("ping", "subscribe", "unsubscribe")
+
+
+def _known_type(name: str) -> str:
+    if name not in (known := [*HANDLED_BY_THE_SOCKET, *COMMANDS]):
+        raise ValueError(f"it must be one of {', '.join(known)}")
+    return name
 
 
 class ClientFrame(BaseModel):
-    type: Literal[
-        "ping",
-        "subscribe",
-        "unsubscribe",
-        "send_message",
-        "cancel",
-        "create_side_task",
-        "cancel_side_task",
-        "tool_approval",
-    ]
+    type: Annotated[str, AfterValidator(_known_type)]
     sessionId: Id | None = None
     data: dict[str, Any] | None = None
 
@@ -62,23 +61,33 @@ def checked(shape: type[Shape], value: Any) -> Shape:
         raise Rejected(f"Bad frame. {describe(error.errors())}.") from None
 
 
-def carry_out(user_id: int, frame: ClientFrame) -> None:
-    data = frame.data or {}
-    if frame.type == "tool_approval":
-        decision, user = checked(ToolApproval, data), User.objects.get(pk=user_id)
-        approvals.decide(approvals.find(user, decision.approvalId), user, decision.approve)
-        return
+def _decide(user_id: int, frame: ClientFrame) -> None:
+    decision, user = checked(ToolApproval, frame.data or {}), User.objects.get(pk=user_id)
+    approvals.decide(approvals.find(user, decision.approvalId), user, decision.approve)
+
+
+def _send_message(user_id: int, frame: ClientFrame) -> None:
     session = requests.find_session(user_id, frame.session_id)
-    if frame.type == "send_message":
-        message = checked(SendMessage, data)
-        requests.send_message(session, message.content, message.eventId)
-    elif frame.type == "create_side_task":
-        requests.create_side_task(session, **checked(SideTaskIn, data).model_dump())
-    elif frame.type == "cancel_side_task" and session.type != SessionType.SIDE_TASK:
-        for side_task in _side_tasks(session, checked(CancelSideTask, data).childSessionId):
-            requests.cancel(side_task)
-    else:
+    message = checked(SendMessage, frame.data or {})
+    requests.send_message(session, message.content, message.eventId)
+
+
+def _cancel(user_id: int, frame: ClientFrame) -> None:
+    requests.cancel(requests.find_session(user_id, frame.session_id))
+
+
+def _create_side_task(user_id: int, frame: ClientFrame) -> None:
+    session = requests.find_session(user_id, frame.session_id)
+    requests.create_side_task(session, **checked(SideTaskIn, frame.data or {}).model_dump())
+
+
+def _cancel_side_task(user_id: int, frame: ClientFrame) -> None:
+    session = requests.find_session(user_id, frame.session_id)
+    if session.type == SessionType.SIDE_TASK:
         requests.cancel(session)
+        return
+    for side_task in _side_tasks(session, checked(CancelSideTask, frame.data or {}).childSessionId):
+        requests.cancel(side_task)
 
 
 def _side_tasks(main: Session, named: int | None) -> list[Session]:
@@ -91,3 +100,13 @@ def _side_tasks(main: Session, named: int | None) -> list[Session]:
     if found := list(side_tasks.filter(pk=named)):
         return found
     raise NotFound("This session has no such side task.")
+
+
+# What each type of frame asks for. Each function takes the user's id, and runs on a thread.
+COMMANDS: dict[str, Callable[[int, ClientFrame], None]] = {
+    "send_message": _send_message,
+    "cancel": _cancel,
+    "create_side_task": _create_side_task,
+    "cancel_side_task": _cancel_side_task,
+    "tool_approval": _decide,
+}

@@ -12,7 +12,7 @@ from sessions_app.store.database import explain_outage, is_outage
 from sessions_app.store.frames import error_text, frame_text
 
 from .backlog import Backlog
-from .commands import ClientFrame, Subscribe, carry_out, checked
+from .commands import COMMANDS, ClientFrame, Subscribe, checked
 from .subscriptions import Subscriber
 
 logger = logging.getLogger(__name__)
@@ -77,4 +77,6 @@ class SessionSocket(Subscriber):
             async with self.turn:
                 await self.unsubscribe(frame.session_id)
         else:
-            await database_sync_to_async(carry_out, thread_sensitive=False)(self.credential.user_id, frame)
+            await database_sync_to_async(COMMANDS[frame.type], thread_sensitive=False)(
+                self.credential.user_id, frame
+            )

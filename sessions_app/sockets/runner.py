@@ -10,15 +10,16 @@ from sessions_app.actions.requests import MAX_PATH_CHARACTERS
 from sessions_app.common.errors import NotFound
 from sessions_app.common.strings import Json, storable_json, to_json
 from sessions_app.runner.presence import NAME
-from sessions_app.runner.protocol import OPERATIONS, Inbox, Malformed, Offer, Take, checked, frames, hints
+from sessions_app.runner.protocol import Id, Inbox, Malformed, Offer, Take, annotations_of, checked, frames
 from sessions_app.store.database import Database
 from sessions_app.store.layer import runner_group
+from sessions_app.workspace.operations.table import operations
 
 from .base import UserSocket
 
 POLL_SECONDS = 2
 POLICY_VIOLATION = 4400
-LONGEST_ERROR, LONGEST_TEXT, LARGEST_SURVEY, MOST_LINES = 10_000, 1_000_000, 16 << 20, 2**31 - 1
+LONGEST_ERROR, LARGEST_SURVEY = 10_000, 16 << 20
 database = Database("runner socket")
 
 
@@ -56,7 +57,7 @@ class RunnerSocket(UserSocket):
                 if message.get("type") == "take":
                     await self._hand_over(checked(message, Take))
                 else:
-                    await database.run(self._save, checked(message.get("id"), int), message.get("reply"))
+                    await database.run(self._save, checked(message.get("id"), Id), message.get("reply"))
         except Malformed:
             await self.close(POLICY_VIOLATION)
 
@@ -73,7 +74,7 @@ class RunnerSocket(UserSocket):
                 await asyncio.wait_for(self.changed.wait(), POLL_SECONDS)
 
     def _offers(self) -> list[Any]:
-        return list(self.calls.order_by("id").values(*hints(Offer)))
+        return list(self.calls.order_by("id").values(*annotations_of(Offer)))
 
     async def _hand_over(self, take: Take) -> None:
         offer, folder = storable_json(take["offer"]), storable_json(take["folder"])
@@ -89,31 +90,20 @@ class RunnerSocket(UserSocket):
     def _save(self, call_id: int, reply: Any) -> None:
         held = self.calls.filter(pk=call_id, holder=self.name)
         if operation := held.values_list("operation", flat=True).first():
-            runner.answer(held, _vetted(operation, reply))
+            runner.answer(held, _validated_answer(operation, reply))
 
     async def _send(self, message: Json) -> None:
         for frame in frames(message):
             await self.send(bytes_data=frame)
 
 
-def _vetted(operation: str, reply: Any) -> Json:
+def _validated_answer(operation: str, reply: Any) -> Json:
     try:
         if "error" in checked(reply, Json):
             return storable_json({"error": checked(reply["error"], str)[:LONGEST_ERROR]})
-        result = checked(reply.get("result"), OPERATIONS[operation])
-        if _is_oversized(operation, result):
+        result = checked(reply.get("result"), annotations_of(operations()[operation])["return"])
+        if operation == "survey" and len(to_json(result)) > LARGEST_SURVEY:
             raise Malformed("it is too large")
     except Malformed as error:
         return {"error": f"The runner's answer cannot be used, as {error}. Is it the server's version?"}
     return storable_json({"result": result})
-
-
-def _is_oversized(operation: str, result: Any) -> bool:
-    if operation == "survey":
-        return len(to_json(result)) > LARGEST_SURVEY
-    changes = result if operation == "undo" else []
-    if operation in ("call", "settle"):
-        changes = result["changes"]
-        if len(result["text"]) > LONGEST_TEXT:
-            return True
-    return any(max(change["lines_added"], change["lines_deleted"]) > MOST_LINES for change in changes)

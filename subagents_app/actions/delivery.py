@@ -4,7 +4,7 @@ import logging
 
 from sessions_app.actions import ending
 from sessions_app.actions.messages import new_message, receive
-from sessions_app.actions.scheduling import summon, wake
+from sessions_app.actions.scheduling import request_worker, wake
 from sessions_app.models import Phase, Role, Session
 from sessions_app.store.tx import Tx
 from subagents_app.models import Awaited, Delivery, SubagentExecution
@@ -36,7 +36,7 @@ def child_ended(tx: Tx, child: Session, answer: str) -> None:
         if parent.waiting_for_subagents:
             wake(tx, parent)
         elif parent.worker:
-            summon(tx, parent)
+            request_worker(tx, parent)
 
 
 def set_awaited(parent: Session, execution: SubagentExecution, awaited: str) -> None:
@@ -84,7 +84,11 @@ def _fate_of_copy(child: Session) -> str:
 
 
 def _cause(child: Session, execution: SubagentExecution) -> str:
-    cause = f"It failed: {child.error}" if child.phase == Phase.FAILED else "It was cancelled by the user."
+    cause = (
+        f"It failed: {child.error}"
+        if child.phase == Phase.FAILED
+        else child.error or "It was cancelled by the user."
+    )
     return f"{cause}\n\nIts last output:\n{execution.latest_output}" if execution.latest_output else cause
 
 

@@ -15,8 +15,8 @@ from subagents_app.models import Awaited, Invocation, SubagentExecution
 from .executions import Executions
 
 
-class Casting(NamedTuple):
-    """What a role makes of a child."""
+class ChildSetup(NamedTuple):
+    """All that a new child starts with, apart from its task."""
 
     agent_type: str
     briefing: Briefing
@@ -31,18 +31,20 @@ FRESH_COPY = (
 )
 
 
-class Order(NamedTuple):
+class NewTask(NamedTuple):
     call_id: str
     task: str
     title: str
-    casting: Casting
+    setup: ChildSetup
 
 
 def title_for(agent_type: str, task: str, title: str) -> str:
     return clean_title(title) or f"Subagent ({agent_type}): {clean_title(task)}"
 
 
-def start_children(tx: Tx, parent: Session, orders: list[Order], background: bool) -> list[SubagentExecution]:
+def start_children(
+    tx: Tx, parent: Session, tasks: list[NewTask], background: bool
+) -> list[SubagentExecution]:
     inherited = {name: getattr(parent, name) for name in INHERITED}
     inherited |= {
         "parent_id": parent.pk,
@@ -51,20 +53,18 @@ def start_children(tx: Tx, parent: Session, orders: list[Order], background: boo
         "active_at": tx.now,
     }
     children = []
-    for _, task, title, casting in orders:
-        child = Session(title=title_for(casting.agent_type, task, title), **inherited)
-        child.permission_level, child.model = casting.permission_level, casting.model
-        child.copy = child.uid if casting.isolated else ""
-        child.round_limit = casting.briefing.facts["max_turns"]
-        brief(tx, child, casting.briefing)
+    for _, task, title, setup in tasks:
+        child = Session(title=title_for(setup.agent_type, task, title), **inherited)
+        child.permission_level, child.model = setup.permission_level, setup.model
+        child.copy = child.uid if setup.isolated else ""
+        child.round_limit = setup.briefing.facts["max_turns"]
+        brief(tx, child, setup.briefing)
         children.append(child)
     tx.insert(children)
     invocation = Invocation.BACKGROUND if background else Invocation.DELEGATE
     executions = [
-        _assign(
-            tx, parent, child, order.call_id, order.casting.agent_type, order.task, invocation, background
-        )
-        for child, order in zip(children, orders, strict=True)
+        _assign(tx, parent, child, new.call_id, new.setup.agent_type, new.task, invocation, background)
+        for child, new in zip(children, tasks, strict=True)
     ]
     _record(tx, parent, executions)
     return executions

@@ -5,8 +5,11 @@ from typing import Any
 
 from django.core.paginator import Paginator
 from django.db.models import Count, Max, Min, Q, QuerySet, Sum
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
 
 from sessions_app.models import FileChange, Session
+from sessions_app.pages.common import number, own_session, plain_text, signed_in, user_of
 
 FILES_A_PAGE = 50
 AUTHORS_NAMED = 3
@@ -19,8 +22,8 @@ class ChangedFile:
     added: int
     deleted: int
     author_count: int
-    doubts: int
-    strays: int  # changes that are not in the workspace
+    uncertain_count: int
+    unmerged_count: int  # changes that are not in the workspace
     first: int  # the ids of its first and last change
     last: int
     kind: str = FileChange.Type.MODIFIED
@@ -36,8 +39,8 @@ def changed_files(session: Session, page_number: int) -> dict[str, Any]:
     sums = {"added": Sum("lines_added"), "deleted": Sum("lines_deleted")}
     by_path = changes.values("path").annotate(
         author_count=Count("id"),
-        doubts=Count("id", filter=Q(uncertain=True)),
-        strays=Count("id", filter=Q(unmerged=True)),
+        uncertain_count=Count("id", filter=Q(uncertain=True)),
+        unmerged_count=Count("id", filter=Q(unmerged=True)),
         first=Min("id"),
         last=Max("id"),
         **sums,
@@ -55,3 +58,18 @@ def changed_files(session: Session, page_number: int) -> dict[str, Any]:
 
 def changes_to(session: Session, path: str) -> QuerySet[FileChange]:
     return FileChange.objects.of_family(session).filter(path=path).select_related("session")
+
+
+@signed_in
+def file_diffs(request: HttpRequest, session_id: int) -> HttpResponse:
+    session = own_session(request, session_id)
+    start, path = number(request, "from"), request.GET.get("path", "")
+    changes = list(changes_to(session, path)[start : start + DIFFS_A_FILE + 1])
+    more = start + DIFFS_A_FILE if len(changes) > DIFFS_A_FILE else 0
+    context = {"session": session, "changes": changes[:DIFFS_A_FILE], "path": path, "more": more}
+    return render(request, "session/file_diffs.html", context)
+
+
+@signed_in
+def whole_diff(request: HttpRequest, change_id: int) -> HttpResponse:
+    return plain_text(get_object_or_404(FileChange, pk=change_id, session__user=user_of(request)).diff)

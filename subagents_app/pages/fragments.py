@@ -5,14 +5,15 @@ import re
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
+from sessions_app.agent.registry import built_in_tools
 from sessions_app.common.strings import Json
-from sessions_app.models import Approval, FileChange, Message, Role, Session
-from sessions_app.pages.common import LARGEST_NUMBER, number, own_session, signed_in, user_of
+from sessions_app.models import Approval, Message, Role, Session
+from sessions_app.pages.common import LARGEST_NUMBER, number, own_session, plain_text, signed_in, user_of
 from sessions_app.pages.markdown import LONGEST
+from sessions_app.tooling.tool import Kind
 from sessions_app.workspace.files.diffs import unified
 
 from . import transcript
-from .changes import DIFFS_A_FILE, changes_to
 from .steps import Step, as_text, json_object
 
 TERMINAL_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -40,14 +41,14 @@ def step(request: HttpRequest, session_id: int, message_id: int, index: int) -> 
         raise Http404
     shown = Step(reply, index)
     if "whole" in request.GET:
-        return _plain(shown.call["arguments"])
+        return plain_text(shown.call["arguments"])
     results = session.messages.filter(seq__gt=reply.seq, role=Role.TOOL, round=reply.round)
     result = results.filter(tool_call_id=shown.call["id"]).first()
     arguments = {name: as_text(value) for name, value in shown.arguments.items()}
     context: Json = {"session": session, "result": result, "longest": LONGEST}
     context["whole_at"] = f"{request.path}?whole"
-    if shown.call["name"] == "edit_file" and arguments.keys() >= {"old_string", "new_string"}:
-        old, new = (f"{arguments.pop(name)[:LONGEST]}\n".encode() for name in ("old_string", "new_string"))
+    if shown.label and (pair := shown.label.compared) and arguments.keys() >= set(pair):
+        old, new = (f"{arguments.pop(name)[:LONGEST]}\n".encode() for name in pair)
         context["edit"] = b"".join(unified(old, new)).decode()
     if not shown.arguments and shown.call["arguments"].strip() not in ("", "{}"):
         arguments = {"arguments": shown.call["arguments"]}
@@ -61,34 +62,19 @@ def step(request: HttpRequest, session_id: int, message_id: int, index: int) -> 
 def reasoning(request: HttpRequest, session_id: int, message_id: int) -> HttpResponse:
     text = _message(own_session(request, session_id), message_id).reasoning
     if "whole" in request.GET:
-        return _plain(text)
+        return plain_text(text)
     whole_at = f"{request.path}?whole" if len(text) > LONGEST else ""
     return render(request, "session/prose.html", {"text": text[:LONGEST], "whole_at": whole_at})
 
 
 @signed_in
 def whole_message(request: HttpRequest, session_id: int, message_id: int) -> HttpResponse:
-    return _plain(_message(own_session(request, session_id), message_id).content)
-
-
-@signed_in
-def file_diffs(request: HttpRequest, session_id: int) -> HttpResponse:
-    session = own_session(request, session_id)
-    start, path = number(request, "from"), request.GET.get("path", "")
-    changes = list(changes_to(session, path)[start : start + DIFFS_A_FILE + 1])
-    more = start + DIFFS_A_FILE if len(changes) > DIFFS_A_FILE else 0
-    context = {"session": session, "changes": changes[:DIFFS_A_FILE], "path": path, "more": more}
-    return render(request, "session/file_diffs.html", context)
-
-
-@signed_in
-def whole_diff(request: HttpRequest, change_id: int) -> HttpResponse:
-    return _plain(get_object_or_404(FileChange, pk=change_id, session__user=user_of(request)).diff)
+    return plain_text(_message(own_session(request, session_id), message_id).content)
 
 
 @signed_in
 def whole_preview(request: HttpRequest, approval_id: int) -> HttpResponse:
-    return _plain(get_object_or_404(Approval, pk=approval_id, session__user=user_of(request)).preview)
+    return plain_text(get_object_or_404(Approval, pk=approval_id, session__user=user_of(request)).preview)
 
 
 def _message(session: Session, message_id: int) -> Message:
@@ -96,12 +82,9 @@ def _message(session: Session, message_id: int) -> Message:
 
 
 def _readable(result: Message) -> str:
-    """A file that holds JSON is shown as it is."""
+    """A result as the page shows it. Retinue's own JSON is laid out, but a file's is left as it is."""
     if result.metadata.get("failed"):
         return as_text(json_object(result.content).get("error", result.content))
-    is_report = "subagent" in result.metadata["tool"] or "delegate" in result.metadata["tool"]
+    tool = built_in_tools().get(result.metadata["tool"])
+    is_report = tool is not None and tool.kind is Kind.STATE
     return as_text((is_report and json_object(result.content)) or result.content)
-
-
-def _plain(text: str) -> HttpResponse:
-    return HttpResponse(text, "text/plain; charset=utf-8")

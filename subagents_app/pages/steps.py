@@ -6,30 +6,17 @@ from functools import cached_property
 from typing import Any
 
 import orjson
-from django.utils.translation import gettext, gettext_noop
+from django.utils.translation import gettext
 
+from sessions_app.agent.registry import built_in_tools
 from sessions_app.common.strings import Json
 from sessions_app.common.titles import clean_title
+from sessions_app.llm.types import ToolCall
 from sessions_app.models import Message, Role, Session
+from sessions_app.tooling.labels import Label
 from subagents_app.models import SubagentExecution
 
 SUMMARY_LENGTH = 160
-# Each tool's verb, its icon, and the argument that says most about a call.
-LOOKS = {
-    "read_file": (gettext_noop("Read"), "file", "path"),
-    "write_file": (gettext_noop("Write"), "pencil", "path"),
-    "edit_file": (gettext_noop("Edit"), "pencil", "path"),
-    "glob": (gettext_noop("Find files"), "search", "pattern"),
-    "grep": (gettext_noop("Search"), "search", "pattern"),
-    "shell": (gettext_noop("Run"), "terminal", "command"),
-    "spawn_subagent": (gettext_noop("Spawn"), "agent", "task"),
-    "delegate": (gettext_noop("Delegate"), "agent", "task"),
-    "subagent_followup": (gettext_noop("Follow up"), "agent", "task"),
-    "delegate_followup": (gettext_noop("Follow up"), "agent", "task"),
-    "check_subagent": (gettext_noop("Check on subagents"), "agent", "task_id"),
-    "cancel_subagent": (gettext_noop("Stop a subagent"), "agent", "task_id"),
-    "wait_subagents": (gettext_noop("Wait for subagents"), "clock", "task_ids"),
-}
 
 
 @dataclass
@@ -40,7 +27,7 @@ class Step:
     execution: SubagentExecution | None = None
 
     @property
-    def call(self) -> Json:
+    def call(self) -> ToolCall:
         return self.reply.tool_calls[self.index]
 
     @property
@@ -51,19 +38,23 @@ class Step:
     def arguments(self) -> Json:
         return json_object(self.call["arguments"])
 
+    @cached_property
+    def label(self) -> Label | None:
+        """None for an MCP server's tool, or one that the model made up."""
+        tool = built_in_tools().get(self.call["name"])
+        return tool.label if tool else None
+
     @property
     def verb(self) -> str:
-        name = self.call["name"]
-        return gettext(LOOKS[name][0]) if name in LOOKS else name[:SUMMARY_LENGTH]
+        return gettext(self.label.verb) if self.label else self.call["name"][:SUMMARY_LENGTH]
 
     @property
     def icon(self) -> str:
-        return LOOKS[self.call["name"]][1] if self.call["name"] in LOOKS else "plug"
+        return self.label.icon if self.label else "plug"
 
     @property
     def subject(self) -> str:
-        name = self.call["name"]
-        value = self.arguments.get(LOOKS[name][2]) if name in LOOKS else self.arguments
+        value = self.arguments.get(self.label.subject) if self.label else self.arguments
         return clean_title(as_text(value or "")[: 4 * SUMMARY_LENGTH], SUMMARY_LENGTH)
 
     @property

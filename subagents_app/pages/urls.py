@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from . import fragments
+from . import changes, fragments
 from .session import session_page
 
 of_session = [
@@ -8,7 +8,7 @@ of_session = [
     path("changes/", session_page, {"view": "changes"}, name="changes"),
     path("timeline/", session_page, {"view": "timeline"}, name="timeline"),
     path("earlier/", fragments.earlier),
-    path("diffs/", fragments.file_diffs),
+    path("diffs/", changes.file_diffs),
     path("messages/<int:message_id>/", fragments.whole_message),
     path("messages/<int:message_id>/reasoning/", fragments.reasoning),
     path("messages/<int:message_id>/steps/", fragments.more_steps),
@@ -16,6 +16,6 @@ of_session = [
 ]
 urlpatterns = [
     path("sessions/<int:session_id>/", include(of_session)),
-    path("diffs/<int:change_id>/", fragments.whole_diff, name="whole_diff"),
+    path("diffs/<int:change_id>/", changes.whole_diff, name="whole_diff"),
     path("previews/<int:approval_id>/", fragments.whole_preview, name="whole_preview"),
 ]

@@ -2,10 +2,13 @@
 
 from functools import lru_cache
 
+from django.conf import settings
+
+from sessions_app.agent.registry import own_tools
+from sessions_app.workspace.conventions.gathering import read_role_files
+from sessions_app.workspace.types.survey import Survey
 from subagents_app.roles.parsing import Role, parse_role
 from subagents_app.roles.tool_rules import matches
-
-__all__ = ["BUILT_IN", "Role", "allows", "find_role", "load_roles"]
 
 
 def _built_in(name: str, description: str, prompt: str, read_only: bool = False) -> Role:
@@ -65,6 +68,13 @@ BUILT_IN: dict[str, Role] = {
 _parse = lru_cache(maxsize=2048)(parse_role)
 
 
+def roles_for(survey: Survey) -> tuple[dict[str, Role], list[str]]:
+    """The built-in roles, the server's and the workspace's, by name, and what is wrong with any file."""
+    shared, unreadable = read_role_files(settings.HOME / "agents")
+    roles, problems = load_roles(shared, survey["conventions"]["role_files"])
+    return roles, [*unreadable, *problems]
+
+
 def load_roles(*sources: dict[str, str]) -> tuple[dict[str, Role], list[str]]:
     """Roles by name, and problems. Each source holds texts by path, and overrides those before it.
 
@@ -98,6 +108,8 @@ def find_role(roles: dict[str, Role], name: str) -> Role | None:
 
 def allows(role: Role, tool_name: str) -> bool:
     """Whether the role's lists admit a tool. `read_only` is enforced by the permission level."""
+    if tool := own_tools().get(tool_name):
+        tool_name = tool.granted_with or tool_name
     if role["disallowed_tools"] and matches(role["disallowed_tools"], tool_name):
         return False
     return role["tools"] is None or matches(role["tools"], tool_name)

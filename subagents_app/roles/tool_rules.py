@@ -9,16 +9,25 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
+from sessions_app.agent.registry import own_tools
 from sessions_app.mcp_client.names import fitted, without_digest
+from sessions_app.tooling.tool import Audience, Kind
 from sessions_app.workspace.conventions.frontmatter import FrontMatterError
 
 # "partly": only for some commands or paths, or only after asking.
 Effect = Literal["allow", "deny", "partly"]
 Rule = tuple[str, Effect]
 
-WORKSPACE_TOOLS = ("read_file", "write_file", "edit_file", "shell", "glob", "grep")
-_WRITERS = ("write_file", "edit_file")
-_NAMES = {"read": "read_file", "write": "write_file", "edit": "edit_file", "bash": "shell"}
+# The built-in tools that a role may be given or denied by name.
+_TOOLS = [
+    tool
+    for tool in own_tools().values()
+    if tool.offered(Audience(is_main=False, may_write=True)) and not tool.granted_with
+]
+ROLE_TOOLS = tuple(tool.name for tool in _TOOLS)
+_WRITERS = tuple(tool.name for tool in _TOOLS if tool.kind is Kind.WRITE)
+_NAMES = {name: tool.name for tool in _TOOLS for name in tool.role_names}
+# Other agents' tools that one of ours can stand in for. Granting one grants ours, but denying one does not.
 _LESSER_NAMES = {"ls": "glob", "list": "glob"} | dict.fromkeys(
     ("multiedit", "patch", "apply_patch"), "edit_file"
 )
@@ -59,9 +68,9 @@ def grant(fields: dict[str, Any]) -> Grant:
     permitted = [rule for key in ("permission", "permissions") for rule in _permissions(fields.get(key, {}))]
     lists: list[list[Any]] = [allowed, denied, permitted]
 
-    effects = {tool: {_effect(rules, tool) for rules in lists} for tool in WORKSPACE_TOOLS}
-    granted = [tool for tool in WORKSPACE_TOOLS if effects[tool] == {"allow"}]
-    withheld = [tool for tool in WORKSPACE_TOOLS if tool not in granted and "deny" not in effects[tool]]
+    effects = {tool: {_effect(rules, tool) for rules in lists} for tool in ROLE_TOOLS}
+    granted = [tool for tool in ROLE_TOOLS if effects[tool] == {"allow"}]
+    withheld = [tool for tool in ROLE_TOOLS if tool not in granted and "deny" not in effects[tool]]
     # A shell would undo the denial of both writing tools. Leaving them off a list is no denial.
     denying = lists[1:] if listed else lists
     read_only = all(any(_denies_by_name(rules, tool) for rules in denying) for tool in _WRITERS)
@@ -73,7 +82,7 @@ def grant(fields: dict[str, Any]) -> Grant:
 
     allow_list, disallowed = _other_tools(lists)
     if allow_list is None:
-        lost = [tool for tool in WORKSPACE_TOOLS if tool not in granted]
+        lost = [tool for tool in ROLE_TOOLS if tool not in granted]
         return Grant(None, lost + disallowed, read_only, withheld)
     return Grant(granted + allow_list, disallowed, read_only, withheld)
 
@@ -96,7 +105,7 @@ def _other_tools(lists: list[list[Rule]]) -> tuple[list[str] | None, list[str]]:
         others = {
             pattern: effect
             for pattern, effect in rules[start:]
-            if pattern not in ("*", *WORKSPACE_TOOLS) and re.search(r"[_*?\[]", pattern)
+            if pattern not in ("*", *ROLE_TOOLS) and re.search(r"[_*?\[]", pattern)
         }
         disallowed += [pattern for pattern, effect in others.items() if effect != "allow"]
         if rules and rules[start][0] == "*" and rules[start][1] != "allow":
@@ -111,7 +120,7 @@ def _our_name(name: str) -> str:
         return known
     if re.search(r"[*?\[]", name):
         return re.sub(r"[^\w*?\[\]!-]", "_", name, flags=re.ASCII)
-    if lower in WORKSPACE_TOOLS or "_" not in name:
+    if lower in ROLE_TOOLS or "_" not in name:
         return lower
     return fitted(name)
 

@@ -87,7 +87,8 @@ async def test_a_frozen_web_process_and_a_frozen_redis_are_replaced(fresh, admin
 
 STUCK_WORKER = """
 import time
-from config import cli, startup
+from config.command_line import main as cli
+from config.processes import startup
 startup.load_django()
 from config.processes import stalls
 from sessions_app.jobs.upkeep import Upkeep

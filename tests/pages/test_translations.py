@@ -5,9 +5,6 @@ from pathlib import Path
 
 from django.utils.translation.template import templatize
 
-from sessions_app.agent import effects
-from sessions_app.pages.states import APPROVAL_REASONS
-
 ROOT = Path(__file__).parents[2]
 CATALOG = ROOT / "sessions_app/locale/zh_Hans/LC_MESSAGES/django.po"
 STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
@@ -21,7 +18,7 @@ def marked_strings():
     ]
     sources = [templatize(path.read_text()) for path in templates]
     sources += [
-        path.read_text() for kind in ("pages", "templatetags") for path in ROOT.glob(f"*_app/{kind}/*.py")
+        path.read_text() for path in ROOT.glob("*_app/**/*.py") if "admin" not in path.relative_to(ROOT).parts
     ]
     return {ast.literal_eval(text) for source in sources for text in MARKED.findall(source)}
 
@@ -42,8 +39,3 @@ def test_the_compiled_catalog_is_current():
     with CATALOG.with_suffix(".mo").open("rb") as file:
         compiled = gettext.GNUTranslations(file)
     assert {key: compiled.gettext(key) for key in translations()} == translations()
-
-
-def test_the_listed_reasons_for_approval_are_those_that_the_agent_gives():
-    source = Path(effects.__file__).read_text()
-    assert [reason for reason in APPROVAL_REASONS if reason not in source] == []

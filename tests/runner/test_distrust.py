@@ -55,7 +55,7 @@ async def test_a_runner_keeps_to_its_folder_whatever_it_is_asked(ask, workspace,
     data = "home/.local/share/retinue"
     for folder in (str(tmp_path), "..", "link", ".git/hooks", data, "a\0b"):
         assert "does not serve" in (await ask("call", folder, **command("touch planted")))["error"]
-    for operation in ("discard", "__init__", "premises"):
+    for operation in ("discard", "__init__", "working_folder"):
         assert "no operation" in (await ask(operation))["error"]
     for more in ({"access": "FULL"}, {"access": ["FULL"]}, {"root": str(tmp_path)}, {"seen": None}):
         assert "error" in await ask("call", **command("touch planted", **more))

@@ -13,8 +13,9 @@ from yarl import URL
 
 from sessions_app.runner import link, protocol
 from sessions_app.runner.presence import Presence
-from sessions_app.runner.served_folder import Territory
+from sessions_app.runner.served_folder import ServedFolder
 from sessions_app.runner.work import Work
+from sessions_app.workspace.operations.table import operations
 from tests.runner.support import Cable, local
 from tests.support.scripts import last
 from tests.workspace_flows.support import shell
@@ -23,7 +24,7 @@ from tests.workspace_flows.support import shell
 @pytest.fixture
 def work(workspace, tmp_path):
     (home := tmp_path / "home").mkdir()
-    return Work(Territory(str(workspace), home, allow_full=False), Presence(home))
+    return Work(ServedFolder(str(workspace), home, allow_full=False), Presence(home))
 
 
 async def test_what_cannot_work_ends_with_one_sentence(launch, member, server, workspace):
@@ -63,10 +64,14 @@ async def test_a_link_that_goes_silent_is_replaced(member, model, work, monkeypa
 
 
 def test_the_runner_loads_no_django():
-    probe = "import sys, config.cli, sessions_app.runner.cli; print({'django', 'redis'} & set(sys.modules))"
+    probe = (
+        "import sys, config.command_line.main, sessions_app.runner.cli; "
+        "print({'django', 'redis'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "set()\n"
 
 
+RESULTS = [protocol.annotations_of(function)["return"] for function in operations().values()]
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.text(),
     lambda inner: (
@@ -76,7 +81,7 @@ VALUES = st.recursive(
 
 
 @settings(derandomize=True, deadline=None, database=None)
-@given(VALUES, st.integers(0, 3 * protocol.PIECE), st.sampled_from(list(protocol.OPERATIONS.values())))
+@given(VALUES, st.integers(0, 3 * protocol.PIECE), st.sampled_from(RESULTS))
 def test_any_message_arrives_whole_and_fits_a_shape_or_is_malformed(value, padding, shape):
     message, inbox = {"value": value, "padding": "x" * padding}, protocol.Inbox()
     *early, arrived = map(inbox.add, protocol.frames(message))

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from sessions_app.mcp_client.names import fitted, with_digest
 from subagents_app.roles.loading import BUILT_IN, allows, find_role, load_roles
-from subagents_app.roles.tool_rules import WORKSPACE_TOOLS
 
 seeded = settings(derandomize=True, deadline=None, database=None)
+WORKSPACE_TOOLS = ("read_file", "write_file", "edit_file", "shell", "glob", "grep")
 ALL = " ".join(WORKSPACE_TOOLS)
 CLEAN = """---
 name: auditor
@@ -30,7 +30,7 @@ AUDITOR = {
     "name": "auditor",
     "description": "Audits code. Triggers on: 'audit', issue #12",
     "prompt": "Look closely.\n\n---\nThen report.",
-    "tools": ["read_file", "shell", "grep"],
+    "tools": ["grep", "read_file", "shell"],
     "disallowed_tools": ["mcp__db"],
     "model": "sonnet",
     "max_turns": 7,

@@ -1,4 +1,4 @@
-"""Any order of the actions keeps the promises. Workers here are only their claims and writes."""
+"""Any order of the actions loses and doubles no result. Workers here are only their claims and writes."""
 
 import json
 from dataclasses import dataclass, field
@@ -20,19 +20,22 @@ from hypothesis.stateful import (
 from sessions_app.actions import claims, ending, requests, rounds
 from sessions_app.actions.briefings import new_briefing
 from sessions_app.actions.scheduling import park
-from sessions_app.agent.tools import Call, apply, validate
+from sessions_app.agent.registry import built_in_tools
+from sessions_app.agent.tool_use import ToolUse, answer_state_calls
 from sessions_app.common.errors import Conflict, Superseded
 from sessions_app.llm.types import Reply, Usage
 from sessions_app.models import ENDED, Event, Message, Session, Wait
 from sessions_app.store.outbox import QUEUES, queue
 from sessions_app.store.tx import transact
-from subagents_app.actions.starting import Casting
+from subagents_app.actions.starting import ChildSetup
+from subagents_app.child_setup import ChildOptions
 from subagents_app.models import SubagentExecution
-from subagents_app.tools import TOOLS
 from tests.support.scripted_model import history_fault
 
-CASTINGS = {
-    ("worker", None): Casting("worker", new_briefing("", [], {"max_turns": None}), "READ_WRITE", "m", False)
+SETUPS = {
+    ChildOptions("worker"): ChildSetup(
+        "worker", new_briefing("", [], {"max_turns": None}), "READ_WRITE", "m", False
+    )
 }
 PICK = st.integers(0, 99)
 MOVES = ["spawn"] * 4 + ["delegate", "answer", "answer", "wait", "any", "steer", "again", "cancel"]
@@ -63,7 +66,7 @@ def pick(options, n):
 class Family(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        user = User.objects.create(username=f"user{next(numbers)}")
+        user = User.objects.create(username=f"user{next(numbers)}", is_staff=True)
         self.main = requests.create_session(user, prompt="Go.", execution_mode="LOCAL", model="openai:m")
         self.jobs, self.held, self.ended, self.sent = {}, [], {}, []
 
@@ -166,8 +169,9 @@ class Family(RuleBasedStateMachine):
 
     def make_calls(self, held):
         call = held.calls[0]
-        tool = TOOLS[call["name"]]
-        if not held.write(apply, tool, [Call(call["id"], validate(call, tool.arguments))], CASTINGS):
+        tool = built_in_tools()[call["name"]]
+        use = ToolUse(call["id"], "", tool, tool.arguments.model_validate_json(call["arguments"]), {})
+        if not held.write(answer_state_calls, [use], SETUPS):
             return not held.write(park, Wait.SUBAGENTS)
         del held.calls[0]
         return True

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import uvloop
 
-from sessions_app.workspace.workspace import Workspace, warm_up
+from sessions_app.workspace.operations.surveying import warm_up
+from tests.workspace.support import Operations
 
 
 def make_repository(root, files):
@@ -34,7 +35,7 @@ async def measure(name, action, times):
 
 async def main(base):
     make_repository(base / "large", 10_000)
-    workspace = Workspace(base / "large", base / "state")
+    workspace = Operations(base / "large", base / "state")
     warm_up()
 
     def call(tool, access="READ_WRITE", **arguments):

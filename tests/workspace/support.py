@@ -8,11 +8,14 @@ import stat
 import subprocess
 import sys
 import uuid
+from functools import partial
 from pathlib import Path
 
 from hypothesis import HealthCheck, settings
 
-from sessions_app.workspace.workspace import Workspace
+from sessions_app.workspace.operations.changes import discard
+from sessions_app.workspace.operations.table import operations
+from sessions_app.workspace.tracking.workspace import Workspace
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -24,6 +27,16 @@ def seeded(examples):
     )
 
 
+class Operations:
+    """The operations on one workspace, as methods."""
+
+    def __init__(self, *arguments):
+        self.opened = Workspace(*arguments)
+
+    def __getattr__(self, name):
+        return partial((operations() | {"discard": discard})[name], self.opened)
+
+
 class Team:
     """A workspace, with the data folder beside it."""
 
@@ -31,7 +44,7 @@ class Team:
         self.base, self.root, self.data = base, root or base / "project", base / "data"
         self.root.mkdir(parents=True, exist_ok=True)
         self.data.mkdir(exist_ok=True)
-        self.workspace = Workspace(self.root, self.data / "state", [self.data])
+        self.workspace = Operations(self.root, self.data / "state", [self.data])
 
     def agent(self, name="a", **options):
         return Agent(self.workspace, name, **options)

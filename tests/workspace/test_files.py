@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from sessions_app.workspace.files import editing
 from sessions_app.workspace.types import WorkspaceError
-from sessions_app.workspace.workspace import Workspace
-from tests.workspace.support import Agent, Team, seeded
+from tests.workspace.support import Agent, Operations, Team, seeded
 
 SAVED_AS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
@@ -213,7 +212,7 @@ async def test_a_data_folder_under_the_root_is_hidden(tmp_path):
     data.mkdir(parents=True)
     (data / "key").write_text("private")
     (tmp_path / "link").symlink_to(data)
-    agent = Agent(Workspace(tmp_path, data / "state", [data]), "a")
+    agent = Agent(Operations(tmp_path, data / "state", [data]), "a")
     for path in ("share/data/key", "link/key"):
         await agent.fails("read_file", path=path)
     assert await agent.does("grep", pattern="private") == "No matches."
@@ -253,4 +252,4 @@ async def test_survey(team):
     survey = await team.workspace.survey()
     assert (survey["root"], survey["is_git"], survey["has_sandbox"]) == (str(team.root), True, True)
     with pytest.raises(WorkspaceError, match="not a folder"):
-        await Workspace(team.root / "missing", team.data).survey()
+        await Operations(team.root / "missing", team.data).survey()

@@ -7,14 +7,13 @@ from datetime import datetime
 import orjson
 from django.utils import timezone
 
+from sessions_app.agent.registry import built_in_tools
 from sessions_app.common.strings import counted
 from sessions_app.common.terminal_text import one_line
 from sessions_app.models import Message, Session
 from subagents_app.models import SubagentExecution
 
 from .task_state import Snapshot
-
-TELLING_ARGUMENTS = ("command", "pattern", "path", "title", "task")
 
 
 def elapsed(start: datetime, end: datetime | None = None) -> str:
@@ -73,5 +72,6 @@ def _steps(reply: Message) -> Iterator[str]:
             arguments = dict(orjson.loads(call["arguments"]))
         except (ValueError, TypeError):  # the model is told of its mistake
             arguments = {}
-        detail = next((arguments[name] for name in TELLING_ARGUMENTS if arguments.get(name)), "")
+        tool = built_in_tools().get(call["name"])
+        detail = arguments.get("title") or (arguments.get(tool.label.subject) if tool else "") or ""
         yield one_line(f"> {call['name']} {detail}", 100)

@@ -27,7 +27,7 @@ from sessions_app.resources import catalog
 from sessions_app.store.database import Database
 from sessions_app.store.layer import redis
 from sessions_app.store.outbox import QUEUES, queue
-from sessions_app.workspace.workspace import warm_up
+from sessions_app.workspace.operations.surveying import warm_up
 
 from . import task_state
 from .progress import Progress

@@ -8,7 +8,7 @@ from pathlib import Path
 from sessions_app.common.strings import storable
 from sessions_app.workspace.conventions import frontmatter
 from sessions_app.workspace.conventions.bounded_files import ConventionFiles
-from sessions_app.workspace.types import Conventions, Skill
+from sessions_app.workspace.types.survey import Conventions, Skill
 
 MAX_INSTRUCTION_CHARS = 100_000
 MAX_IMPORTS = 200

@@ -14,13 +14,13 @@ from pathlib import Path
 
 from sessions_app.workspace.files.folder import Folder, parents, shown
 from sessions_app.workspace.files.versions import ABSENT, as_file, is_folder, mode_of
-from sessions_app.workspace.git import plumbing
+from sessions_app.workspace.git import mounts, plumbing
 from sessions_app.workspace.git.repositories import Repository
 from sessions_app.workspace.tracking import edit_log, plans, scans
 from sessions_app.workspace.tracking.edit_log import Step
 from sessions_app.workspace.tracking.snapshot import Snapshot, stored_versions
 from sessions_app.workspace.tracking.store import Store
-from sessions_app.workspace.types import Merge
+from sessions_app.workspace.types.merges import Merge
 
 from . import branches
 
@@ -98,7 +98,7 @@ def _copy_entry(store: Store, source: Folder, path: str, version: str, target: s
 
 def _make_repository(copy: Folder, repository: Repository, head: str) -> None:
     common = Folder(repository.common, repository.common)
-    own, objects = Path(copy.path, ".git"), plumbing.borrowed_objects(copy)
+    own, objects = Path(copy.path, ".git"), mounts.borrowed_objects(copy)
     objects.unlink(missing_ok=True)
     objects.symlink_to(f"{common.path}/objects")
     object_format = "sha256" if len(head) == 64 else "sha1"

@@ -4,16 +4,15 @@ import functools
 import os
 import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 from typing import IO, Any
 
-from sessions_app.workspace.files.folder import Folder, within
+from sessions_app.workspace.files.folder import Folder
 from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.sandbox.programs import find_program
 from sessions_app.workspace.types import WorkspaceError
 
 from .config_text import parse_listing
-from .repositories import common_folder
+from .mounts import protect_settings, show_history
 
 TIMEOUT = 300
 SETTINGS = (
@@ -36,21 +35,6 @@ def program() -> str:
     return find_program("git", package="git")
 
 
-def borrowed_objects(copy: Folder) -> Path:
-    """A symlink to the workspace's objects, whose own path a copy covers in the sandbox."""
-    return Path(copy.path).parents[1] / "objects"
-
-
-def show_history(box: bubblewrap.Sandbox, folder: Folder, *, writable: bool = False) -> None:
-    """Mount what git needs from outside the folder."""
-    if not (common := common_folder(folder.root)):
-        return
-    if folder.copy:
-        box.show_if_there(f"{common}/objects", str(borrowed_objects(folder)))
-    elif not within(common, folder.root):
-        box.show_if_there(common, writable=writable)
-
-
 def run(folder: Folder, *arguments: str, stdin: IO[bytes] | None = None, writes: bool = False) -> bytes:
     """Only for plumbing that reads no working file, so that no filter or driver applies."""
     command = [program(), *(f for setting in SETTINGS for f in ("-c", setting)), "--git-dir=.git", *arguments]
@@ -60,6 +44,8 @@ def run(folder: Folder, *arguments: str, stdin: IO[bytes] | None = None, writes:
             box = stack.enter_context(bubblewrap.Sandbox())
             box.show_folder(folder, writable=writes)
             box.show_program(program(), folder)
+            if writes:
+                protect_settings(box, folder)
             show_history(box, folder, writable=writes)
             command, descriptors = box.command(*command), box.descriptors
         done = execute(command, cwd=folder.path, stdin=stdin or subprocess.DEVNULL, pass_fds=descriptors)

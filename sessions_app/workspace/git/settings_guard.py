@@ -10,11 +10,11 @@ from contextlib import suppress
 from posixpath import basename, dirname, join
 
 from sessions_app.workspace.files.folder import Folder, shown, within
-from sessions_app.workspace.sandbox.bubblewrap import GIT_SETTINGS
 from sessions_app.workspace.types import WorkspaceError
 
 from . import plumbing
 from .config_text import format_settings
+from .mounts import GIT_SETTINGS
 
 LARGEST = 1 << 20
 HARMLESS = re.compile(

@@ -3,14 +3,12 @@
 import functools
 import glob
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from sessions_app.workspace.files.folder import Folder, parents, within
-from sessions_app.workspace.git.config_text import format_settings, parse_listing
 
 from .programs import MissingProgram, fetch_program, find_program
 from .toolchains import SYSTEM, installation_of, toolchains
@@ -24,7 +22,6 @@ VARIABLES = """PATH LANG LC_ALL TZ USER LOGNAME JAVA_HOME GOROOT GOPATH PYENV_RO
 TEMPORARY_BYTES = 2 << 30
 # Were bubblewrap itself the first process, /proc/1/exe would lead to its file, which the user may own.
 FIRST_PROCESS = ("--as-pid-1", "--", "/bin/sh", "-c", 'exec 3>&2 2>&-; (exec "$@" 2>&3 3>&-); exit $?', "sh")
-GIT_SETTINGS = ("config", "config.worktree", "hooks", "modules", "worktrees")
 
 
 def is_available() -> bool:
@@ -87,16 +84,6 @@ def _system() -> list[tuple[str, list[str]]]:
     return mounts
 
 
-@functools.cache
-def _git_settings() -> bytes:
-    """The user's name for commits, and nothing else of settings that may hold tokens."""
-    settings = [(b"safe.directory", b"*"), (b"user.name", b"Retinue"), (b"user.email", b"retinue@localhost")]
-    if git := shutil.which("git"):
-        query = [git, "config", "--global", "--null", "--get-regexp", r"^user\.(name|email)$"]
-        settings += parse_listing(subprocess.run(query, capture_output=True, cwd="/").stdout)
-    return format_settings(settings)
-
-
 class Sandbox(ExitStack):
     """Start `command(...)` with `descriptors` passed to it, before leaving the `with` block."""
 
@@ -144,17 +131,16 @@ class Sandbox(ExitStack):
         for path in above_hidden:
             if not folder.hides(path):
                 self.show_if_there(f"{folder.path}/{path}", writable=True)
-        self.show_if_there(f"{folder.path}/.git", writable=os.path.isdir(f"{folder.path}/.git"))
-        for name in GIT_SETTINGS:
-            self.show_if_there(f"{folder.path}/.git/{name}")
 
     def show_toolchains(self, folder: Folder, *, network: bool) -> None:
         self._show_installed(toolchains(_home(), os.environ.get("PATH", ""), network), folder)
-        reader, writer = os.pipe()
-        os.write(writer, _git_settings())
-        os.close(writer)
-        self.descriptors.append(self._hold(reader))
-        self.mounts.append(("/etc/gitconfig", ["--file", str(reader), "/etc/gitconfig"]))
+
+    def add_file(self, at: str, content: bytes) -> None:
+        """Put a file into the sandbox that exists nowhere else."""
+        descriptor = self._hold(os.memfd_create("sandbox"))
+        os.pwrite(descriptor, content, 0)
+        self.descriptors.append(descriptor)
+        self.mounts.append((at, ["--file", str(descriptor), at]))
 
     def show_program(self, program: str, folder: Folder) -> None:
         self._show_installed(installation_of(program, _home()), folder, even_hidden=True)

@@ -16,6 +16,8 @@ REAPER = os.path.join(os.path.dirname(__file__), "reaper.py")
 TICK = 0.25
 PAGE = os.sysconf("SC_PAGE_SIZE")
 
+Spawn = Callable[..., subprocess.Popen[bytes]]  # takes the arguments of Popen
+
 
 def most_processes() -> int:
     return int(os.environ.get("RETINUE_SANDBOX_PROCESSES") or 2048)
@@ -39,6 +41,7 @@ class Process:
         on_output: Callable[[bytes], str | None],
         stdin: IO[bytes] | int = subprocess.DEVNULL,
         network: bool = False,
+        spawn: Spawn = subprocess.Popen,
     ) -> None:
         self.on_output = on_output
         self.stopped = ""  # why, if it did not end by itself
@@ -56,7 +59,7 @@ class Process:
                 arguments, passed = [sys.executable, "-I", "-S", REAPER, str(reader), *arguments], [reader]
             # Popen uses vfork where uvloop would fork, which is slow in a large worker. It must run on
             # the loop's thread, as bubblewrap dies with the thread that started it.
-            self.child = subprocess.Popen(
+            self.child = spawn(
                 arguments,
                 stdin=stdin,
                 stdout=writer,

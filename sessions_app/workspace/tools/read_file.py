@@ -6,13 +6,19 @@ import os
 import stat
 from typing import TextIO
 
+from pydantic import Field
+
+from sessions_app.tooling import approval
+from sessions_app.tooling.arguments import PATH, Arguments
+from sessions_app.tooling.labels import Label, gettext_noop
+from sessions_app.tooling.tool import Kind, Tool, to_all
 from sessions_app.workspace.files.editing import Encoding, as_read, encoding_of, printable
 from sessions_app.workspace.files.folder import Folder, shown
 from sessions_app.workspace.files.versions import LARGEST_KEPT, digest
-from sessions_app.workspace.tracking.call_records import outcome
-from sessions_app.workspace.types import Outcome, WorkspaceError
+from sessions_app.workspace.types import WorkspaceError
+from sessions_app.workspace.types.outcomes import Outcome, outcome
 
-from .arguments import ReadFile
+from .handling import WorkspaceCall, WorkspaceHandler
 
 MOST_CHARACTERS = 50_000
 LARGEST_INLINE = 128 * 1024
@@ -20,7 +26,17 @@ LARGEST_SEARCHED = 4 << 30
 CHUNK = 1 << 20
 
 
-async def read_file(folder: Folder, wanted: ReadFile) -> Outcome:
+class ReadFile(Arguments):
+    """Read a text file, or list a folder. A long file comes in parts, each saying how to read on."""
+
+    path: str = Field(description=PATH)
+    offset: int = Field(1, description="First line to read, from 1. Negative counts from the end.")
+    limit: int = Field(2000, ge=1, description="Most lines to read.")
+    column: int = Field(0, ge=0, description="Characters to skip, to read on in a huge line.")
+
+
+async def read_file(call: WorkspaceCall, wanted: ReadFile) -> Outcome:
+    folder = call.folder
     path, descriptor = folder.open_named(wanted.path)
     try:
         status = os.fstat(descriptor)
@@ -103,3 +119,15 @@ def _skip(stream: TextIO, lines: int, characters: int) -> str:
         if not (chunk := stream.read(CHUNK)):
             break
     return chunk[characters:]
+
+
+TOOL = Tool(
+    name="read_file",
+    arguments=ReadFile,
+    kind=Kind.READ,
+    offered=to_all,
+    approval=approval.never,
+    label=Label(gettext_noop("Read"), "file", "path"),
+    handler=WorkspaceHandler(read_file),
+    role_names=("read",),
+)

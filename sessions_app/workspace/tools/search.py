@@ -5,7 +5,6 @@ import fnmatch
 import functools
 import os
 import re
-import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -18,14 +17,11 @@ from sessions_app.workspace.sandbox.processes import Process
 from sessions_app.workspace.sandbox.programs import find_program
 from sessions_app.workspace.types import WorkspaceError
 
-from .arguments import Glob, Grep
-
 MOST_LINES, MOST_CHARACTERS = 1000, 30_000
 MOST_ALTERNATIVES = 100
 TIMEOUT = 60
 OPTIONS = """--no-config --hidden --no-require-git --no-ignore-dot --no-ignore-global --no-messages
     --no-ignore-messages --no-ignore-parent --ignore-file=/dev/stdin --null"""
-GREP_OPTIONS = "--line-number --with-filename --no-heading --crlf --max-columns=400 --max-columns-preview"
 BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 
@@ -34,28 +30,7 @@ def ripgrep() -> str:
     return os.path.realpath(find_program("rg", package="ripgrep"))
 
 
-async def glob(folder: Folder, wanted: Glob) -> str:
-    results = _Results(_matcher(folder, wanted.pattern), b"\0")
-    await _run(folder, ["--files"], "", results)
-    return results.text("No files match.")
-
-
-async def grep(folder: Folder, wanted: Grep) -> str:
-    path = folder.resolve(wanted.path)
-    status = folder.stat(path)
-    if not status or not (stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)):
-        raise WorkspaceError(f"{wanted.path} is not a file or folder in the workspace.")
-    matches = _matcher(folder, wanted.glob or "*")
-    results = _Results(lambda found: matches(found) or matches(found.removeprefix(f"{path}/")), b"\n")
-    options = [*GREP_OPTIONS.split(), "--engine=auto", f"--regexp={wanted.pattern}"]
-    options.append(f"--max-count={MOST_LINES + 1}")  # or a log that the glob leaves out floods the worker
-    if re.search(r"\n|(?<!\\)\\n", wanted.pattern):
-        options.append("--multiline")
-    await _run(folder, options, path, results)
-    return results.text("No matches.")
-
-
-class _Results:
+class SearchResults:
     def __init__(self, wanted: Callable[[str], bool], separator: bytes) -> None:
         self.wanted, self.separator = functools.lru_cache(1)(wanted), separator
         self.found: list[tuple[str, str]] = []
@@ -89,7 +64,7 @@ class _Results:
         return printable((self.other + self.unfinished).decode(errors="replace")).strip()
 
 
-async def _run(folder: Folder, options: list[str], path: str, results: _Results) -> None:
+async def run_ripgrep(folder: Folder, options: list[str], path: str, results: SearchResults) -> None:
     program = ripgrep() if ripgrep.cache_info().currsize else await asyncio.to_thread(ripgrep)
     excluded = [".git", *(f"/{re.escape(hidden[len(folder.path) + 1 :])}" for hidden in folder.hidden_inside)]
     options = [*OPTIONS.split(), *options, *(f"--glob=!{name}" for name in excluded)]
@@ -119,10 +94,10 @@ def _rules_from_above(folder: Folder, path: str) -> Iterator[str]:
         yield f"{sign}/{re.escape(prefix)}{pattern.removeprefix('/')}" if is_anchored(pattern) else rule
 
 
-def _matcher(folder: Folder, pattern: str) -> Callable[[str], bool]:
+def path_matcher(folder: Folder, pattern: str) -> Callable[[str], bool]:
     """Matched here because ripgrep's own globs override .gitignore."""
     if pattern.startswith("!"):
-        excluded = _matcher(folder, pattern[1:])
+        excluded = path_matcher(folder, pattern[1:])
         return lambda path: not excluded(path)
     if pattern.startswith(f"{folder.root}/"):
         pattern = f".{pattern[len(folder.root) :]}"

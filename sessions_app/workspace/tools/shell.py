@@ -5,16 +5,24 @@ import re
 import shutil
 import tempfile
 from contextlib import ExitStack
+from functools import partial
 
+from pydantic import Field
+
+from sessions_app.tooling import approval
+from sessions_app.tooling.approval import ApprovalReason, Rights
+from sessions_app.tooling.arguments import Arguments
+from sessions_app.tooling.labels import Label, gettext_noop
+from sessions_app.tooling.tool import Kind, Tool, to_all
 from sessions_app.workspace.files.editing import printable
-from sessions_app.workspace.files.folder import Folder
-from sessions_app.workspace.git import plumbing
+from sessions_app.workspace.git import mounts
 from sessions_app.workspace.sandbox import bubblewrap
-from sessions_app.workspace.sandbox.processes import Process, most_processes
-from sessions_app.workspace.tracking.call_records import Call
-from sessions_app.workspace.types import Access
+from sessions_app.workspace.sandbox.processes import Process, Spawn, most_processes
+from sessions_app.workspace.tracking.commands import TrackedCommand
+from sessions_app.workspace.types import WorkspaceError
+from sessions_app.workspace.types.outcomes import Access, Outcome, outcome
 
-from .arguments import Shell
+from .handling import WorkspaceCall, WorkspaceHandler
 
 HEAD, TAIL = 10_000, 20_000
 MOST_OUTPUT = 2 << 30
@@ -41,6 +49,14 @@ START = 'echo || exit; retinue_command=$(cat); exec </dev/null; eval "$retinue_c
 LIMITS = "{{ ulimit -c 0; ulimit -u {threads}; echo 1000 >/proc/self/oom_score_adj; }} 2>/dev/null; "
 
 
+class Shell(Arguments):
+    """Run a command in a new shell in the workspace, with no stdin or terminal. Gives the exit code, and the head and tail of the output. Background processes and /tmp do not outlast it."""  # noqa: E501
+
+    command: str = Field(min_length=1, description="The command line.")
+    timeout_seconds: float = Field(600, gt=0, le=86_400, description="When to kill it.")
+    network: bool = Field(False, description="Set if it needs the network; the user is asked.")
+
+
 def shell_program() -> str:
     return shutil.which("bash", path=os.defpath) or shutil.which("bash") or "/bin/sh"
 
@@ -64,15 +80,35 @@ class Output:
         return printable(ESCAPES.sub("", text)).removeprefix("\n")
 
 
-async def run(folder: Folder, wanted: Shell, access: Access, call: Call) -> tuple[str, bool]:
-    """The text for the model, and whether the call failed."""
+def needs_approval(wanted: Shell, rights: Rights) -> ApprovalReason | None:
+    if rights.level != "FULL":
+        if not rights.has_sandbox:
+            return ApprovalReason.NO_SANDBOX
+        if wanted.network:
+            return ApprovalReason.NETWORK
+    return approval.at_ask_level(wanted, rights)
+
+
+async def shell(call: WorkspaceCall, wanted: Shell) -> Outcome:
+    sandboxed = call.access != "FULL" and bubblewrap.is_available()
+    if not (sandboxed or call.access == "FULL" or call.unsandboxed):
+        raise WorkspaceError("This machine has no sandbox, so a command needs approval.")
+    may_write = call.access != "READ_ONLY" or not sandboxed
+    command = TrackedCommand(
+        call.workspace, call.record, call.folder, wanted.command, sandboxed=sandboxed, may_write=may_write
+    )
+    return await command.run(partial(_execute, call, wanted, sandboxed))
+
+
+async def _execute(call: WorkspaceCall, wanted: Shell, sandboxed: bool, spawn: Spawn) -> Outcome:
+    folder, access, record = call.folder, call.access, call.record
     output, script, box = Output(), START, None
     with ExitStack() as stack:
-        if access != "FULL" and bubblewrap.is_available():
+        if sandboxed:
             box = stack.enter_context(bubblewrap.Sandbox())
             box.show_folder(folder, writable=access != "READ_ONLY")
             box.show_toolchains(folder, network=wanted.network)
-            plumbing.show_history(box, folder)
+            mounts.prepare_for_command(box, folder, writable=access != "READ_ONLY")
             script = LIMITS.format(threads=4 * most_processes()) + START
         stdin = stack.enter_context(tempfile.TemporaryFile())
         stdin.write(wanted.command.encode())
@@ -85,16 +121,19 @@ async def run(folder: Folder, wanted: Shell, access: Access, call: Call) -> tupl
             on_output=output.add,
             stdin=stdin,
             network=wanted.network,
+            spawn=spawn,
         )
-    call.note_process(process.child.pid, process.stop_signal)
-    code = await process.finish(wanted.timeout_seconds, call.beat)
+    record.note_process(process.child.pid, process.stop_signal)
+    code = await process.finish(wanted.timeout_seconds, record.beat)
     text = output.text()
     text += "\n" if text and not text.endswith("\n") else ""
     if process.stopped:
-        return f"The command was killed, as {process.stopped}. Its output so far:\n{text}", True
+        return outcome(
+            f"The command was killed, as {process.stopped}. Its output so far:\n{text}", failed=True
+        )
     if b"\n" not in output.head or (code and output.head.startswith(b"bwrap: ")):
-        return f"The command could not be started: {text}", True
-    return f"{text}[exit code {code}]", False
+        return outcome(f"The command could not be started: {text}", failed=True)
+    return outcome(f"{text}[exit code {code}]") | {"exit_code": code}
 
 
 def _environment(access: Access, network: bool, *, sandboxed: bool) -> dict[str, str]:
@@ -106,3 +145,15 @@ def _environment(access: Access, network: bool, *, sandboxed: bool) -> dict[str,
     if network or not sandboxed:  # a proxy's address is passed on, but not its password
         variables |= {name: os.environ[name] for name in PROXIES if "@" not in os.environ.get(name, "@")}
     return variables
+
+
+TOOL = Tool(
+    name="shell",
+    arguments=Shell,
+    kind=Kind.COMMAND,
+    offered=to_all,
+    approval=needs_approval,
+    label=Label(gettext_noop("Run"), "terminal", "command"),
+    handler=WorkspaceHandler(shell),
+    role_names=("bash",),
+)

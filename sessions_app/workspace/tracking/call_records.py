@@ -15,23 +15,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sessions_app.workspace.git.settings_guard import Settings
-from sessions_app.workspace.types import Change, Outcome, WorkspaceError
+from sessions_app.workspace.types import WorkspaceError
+from sessions_app.workspace.types.outcomes import Outcome
 
 from .edit_log import changes_of
 from .store import Store
 
 LEASE_NS = 1_500_000_000
 RESULTS_KEPT = 100  # for each author
-
-
-def outcome(
-    text: str,
-    *,
-    failed: bool = False,
-    seen: dict[str, str] | None = None,
-    changes: list[Change] | None = None,
-) -> Outcome:
-    return {"text": text, "failed": failed, "changes": changes or [], "seen": seen or {}}
 
 
 class Command(NamedTuple):
@@ -45,7 +36,7 @@ class Command(NamedTuple):
     git_settings: Settings | None  # as they were before it, if it may not change them
 
 
-class Call(NamedTuple):
+class CallRecord(NamedTuple):
     home: Path
     author: str
     key: str
@@ -64,9 +55,7 @@ class Call(NamedTuple):
             saved = json.loads(self.result_file.read_bytes())
         except (FileNotFoundError, ValueError):  # a crash may cut the file short
             return None
-        return outcome(
-            saved["text"], failed=saved["failed"], seen=saved["seen"], changes=changes_of(store, self.key)
-        )
+        return saved | {"changes": changes_of(store, self.key)}
 
     def conclude(self, store: Store, ending: Outcome) -> Outcome:
         """The first ending stands."""
@@ -151,6 +140,6 @@ def commands(home: Path, copy: str) -> list[Command]:
     for marker in home.glob("running/*"):
         with suppress(FileNotFoundError, ValueError):
             details = json.loads(marker.read_bytes())
-            alive = Call(home, details[0], marker.name).is_alive()
+            alive = CallRecord(home, details[0], marker.name).is_alive()
             found.append(Command(marker.name, marker.stat().st_mtime_ns, alive, *details))
     return [command for command in found if command.copy == copy]

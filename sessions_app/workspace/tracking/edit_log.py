@@ -8,7 +8,7 @@ from sessions_app.workspace.files import diffs
 from sessions_app.workspace.files.editing import encoding_of, printable
 from sessions_app.workspace.files.folder import shown
 from sessions_app.workspace.files.versions import LARGEST_DIFFED, as_file
-from sessions_app.workspace.types import Change
+from sessions_app.workspace.types.changes import Change
 
 from .store import Store
 

@@ -10,7 +10,7 @@ from sessions_app.workspace.files.versions import digest_of
 from sessions_app.workspace.git import settings_guard
 
 from . import call_records, edit_log
-from .call_records import Call, Command
+from .call_records import CallRecord, Command
 from .edit_log import Edit, Step
 from .snapshot import Snapshot, is_older
 from .store import Store
@@ -40,7 +40,7 @@ def scan(store: Store, snapshot: Snapshot) -> None:
         if not command.alive:
             if command.git_settings is not None:
                 settings_guard.disarm(folder, snapshot.repositories(), command.git_settings)
-            Call(store.home, command.author, command.key).close()
+            CallRecord(store.home, command.author, command.key).close()
 
 
 def scan_if_busy(store: Store, snapshot: Snapshot) -> None:

@@ -24,7 +24,7 @@ class Watcher:
         self.libc = ctypes.CDLL(None)
         self.events = open(self.libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), "rb", buffering=0)  # noqa: SIM115
         self.token: str | None = None  # of the snapshot whose folders are watched
-        self.stirs = 0
+        self.event_batches = 0
 
     def cover(self, snapshot: Snapshot) -> bool:
         if self.token != snapshot.token:
@@ -38,9 +38,9 @@ class Watcher:
             self.token = snapshot.token
         return True
 
-    def count_stirs(self) -> int:
-        self.stirs += bool(self.events.readall())
-        return self.stirs
+    def count_event_batches(self) -> int:
+        self.event_batches += bool(self.events.readall())
+        return self.event_batches
 
 
 @functools.lru_cache(4)  # a user may have only so many
@@ -58,5 +58,5 @@ def watch(snapshot: Snapshot) -> Callable[[], bool]:
         return lambda: True
     if not watcher.cover(snapshot):
         return lambda: True
-    stirs = watcher.count_stirs()
-    return lambda: watcher.count_stirs() != stirs
+    event_batches = watcher.count_event_batches()
+    return lambda: watcher.count_event_batches() != event_batches

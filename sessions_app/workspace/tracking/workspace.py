@@ -1,4 +1,4 @@
-"""One process's hold on a workspace: its folders, its lock and its cached snapshots."""
+"""A workspace as one process has it open: its folders, its lock and its cached snapshots."""
 
 import asyncio
 import os
@@ -38,15 +38,22 @@ def checked(name: str) -> str:
     return name
 
 
-class Premises:
-    def __init__(self, root: Path, state: Path, hidden: Sequence[Path]) -> None:
+class Workspace:
+    """`state` is shared by all processes. `hidden` folders are kept from commands and file tools."""
+
+    def __init__(self, root: Path, state: Path, hidden: Sequence[Path] = ()) -> None:
         real_root, real_state = os.path.realpath(root), os.path.realpath(state)
         self.folder = Folder(real_root, real_root, (*map(os.path.realpath, hidden), real_state))
         self.home = Path(real_state, digest(os.fsencode(real_root)))
         self._turn = asyncio.Lock()  # so that one thread, not one an agent, waits for the lock
         self._snapshots: dict[str, Snapshot] = {}
 
-    def place(self, copy: str) -> Folder:
+    @property
+    def premises(self) -> "Workspace":
+        """Only for actions/archives.py, until it reads `folder` directly."""
+        return self
+
+    def folder_of(self, copy: str) -> Folder:
         if not copy:
             return self.folder
         return Folder(f"{self.home}/copies/{checked(copy)}", self.folder.root, self.folder.hidden, copy)
@@ -58,7 +65,7 @@ class Premises:
             with open_store(self.home) as store:
                 if plan := plans.interrupted(store):
                     with suppress(WorkspaceError, OSError):  # then it has been rolled back
-                        plans.resume(store, self.place(plan.copy), plan)
+                        plans.resume(store, self.folder_of(plan.copy), plan)
                 return action(store)
 
         try:
@@ -70,7 +77,7 @@ class Premises:
 
     def snapshot(self, copy: str = "") -> Snapshot:
         """Needs the lock."""
-        snapshot = self._snapshots.pop(copy, None) or Snapshot(self.place(copy))
+        snapshot = self._snapshots.pop(copy, None) or Snapshot(self.folder_of(copy))
         self._snapshots[copy] = snapshot
         if len(self._snapshots) > SNAPSHOTS_CACHED:
             del self._snapshots[next(iter(self._snapshots))]

@@ -2,7 +2,8 @@
 
 from sessions_app.workspace.files.folder import Folder, parents, shown
 from sessions_app.workspace.files.versions import ABSENT, as_file, digest_of, is_folder
-from sessions_app.workspace.types import Change, WorkspaceError
+from sessions_app.workspace.types import WorkspaceError
+from sessions_app.workspace.types.changes import Change
 
 from . import edit_log, plans
 from .edit_log import Edit, Step

@@ -1,0 +1,171 @@
+"""Carries out the calls of one reply: in their order, and side by side where that changes nothing."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable
+from itertools import groupby
+
+from sessions_app.actions.call_progress import save_outcome
+from sessions_app.common.errors import ToolError
+from sessions_app.llm.types import ToolCall
+from sessions_app.models import Wait
+from sessions_app.models.formats import OpenCall
+from sessions_app.tooling.arguments import parse, validate
+from sessions_app.tooling.tool import Kind
+from sessions_app.workspace.types.outcomes import Outcome, outcome
+
+from . import effects
+from .consent import require_consent
+from .effects import EffectGuard
+from .journal import Waiting
+from .offered_tools import find_tool
+from .tool_use import ToolContext, ToolUse, answer_state_calls
+
+CALLS_PER_COMMIT = 100
+SEARCHES_AT_ONCE = 8
+# Of all the reads in one reply. It is more than any model's context holds, and bounds the worker's memory.
+MOST_CHARACTERS_READ = 4_000_000
+READ_TOO_MUCH = (
+    "This call was not run, as the reads before it in this reply fill your context. Read less at a time."
+)
+
+
+class CallRunner:
+    def __init__(self, context: ToolContext, guard: EffectGuard, seen: Callable[[], dict[str, str]]) -> None:
+        """`seen` gives the fingerprints of the files that the model knows, as of the last saved result."""
+        self._context, self._journal, self._guard, self._seen = context, context.journal, guard, seen
+        self._open: dict[str, ToolUse] = {}
+        self._characters_read = 0
+
+    async def finish(self, calls: list[ToolCall], round_number: int, progress: dict[str, OpenCall]) -> None:
+        """Give each call its result. Raises Waiting if some must stay open.
+
+        `progress` says how far earlier runs got with them, and is empty for a new reply.
+        """
+        self._open, self._characters_read = {}, 0
+        for call in calls:
+            try:
+                self._open[call["id"]] = self._prepare(call, round_number, progress.get(call["id"]))
+            except ToolError as error:
+                await self._save(call["id"], outcome(str(error), failed=True))
+        waiting: set[str] = set()
+        for kind, neighbours in [
+            (kind, list(uses)) for (kind, _), uses in groupby(self._open.values(), _group)
+        ]:
+            # A call that stays open holds back those after it. The exception is when one of those may overlap
+            # it, such as a second `delegate`: then the calls in between run too, so that it can start.
+            if waiting and not any(_overlaps(use) for use in self._open.values() if use.id not in waiting):
+                break
+            await RUN_KIND[kind](self, neighbours)
+            waiting.update(use.id for use in neighbours if use.id in self._open)
+        if waiting:
+            raise Waiting(Wait.SUBAGENTS)
+
+    def _prepare(self, call: ToolCall, round_number: int, progress: OpenCall | None) -> ToolUse:
+        tool = find_tool(self._context.briefing, call["name"])
+        progress = progress or OpenCall(tool=tool.name, position=0)
+        underway = bool(progress.keys() - OpenCall.__required_keys__)
+        arguments = validate(tool.name, tool.arguments, parse(call["arguments"]), underway=underway)
+        digest = hashlib.blake2b(call["id"].encode(), digest_size=6).hexdigest()
+        key = f"{self._context.session.uid}-{round_number}-{digest}"
+        return ToolUse(call["id"], key, tool, arguments, progress)
+
+    async def _run_reads(self, uses: list[ToolUse]) -> None:
+        for use in uses:
+            await self._save(use.id, await self._attempt(use, self._read))
+
+    async def _run_searches(self, uses: list[ToolUse]) -> None:
+        if self._context.workspace.is_remote:  # a run waits for one answer from its runner at a time
+            await self._run_reads(uses)
+            return
+        await self._journal.flush()  # they may take a while, so show the reply first
+        for start in range(0, len(uses), SEARCHES_AT_ONCE):
+            batch = uses[start : start + SEARCHES_AT_ONCE]
+            results = await asyncio.gather(*(self._attempt(use, self._read) for use in batch))
+            for use, result in zip(batch, results, strict=True):
+                await self._save(use.id, result)
+
+    async def _read(self, use: ToolUse) -> Outcome:
+        if self._characters_read > MOST_CHARACTERS_READ:
+            raise ToolError(READ_TOO_MUCH)
+        result = await self._context.workspace.call(use.key, use.tool.name, use.arguments, {}, use.progress)
+        self._characters_read += len(result["text"])
+        return result
+
+    async def _run_writes(self, uses: list[ToolUse]) -> None:
+        await self._run_effects(
+            uses, lambda use: effects.in_workspace(self._context, self._guard, use, self._seen)
+        )
+
+    async def _run_commands(self, uses: list[ToolUse]) -> None:
+        await self._run_effects(uses, lambda use: effects.in_workspace(self._context, self._guard, use, dict))
+
+    async def _run_external(self, uses: list[ToolUse]) -> None:
+        await self._run_effects(uses, lambda use: effects.in_worker(self._context, self._guard, use))
+
+    async def _run_effects(self, uses: list[ToolUse], run: Callable[[ToolUse], Awaitable[Outcome]]) -> None:
+        for use in uses:
+            await self._save(use.id, await self._attempt(use, run))
+            if self._open:
+                await self._journal.flush()
+            self._guard.end()
+
+    async def _run_state_calls(self, uses: list[ToolUse]) -> None:
+        handler = uses[0].tool.handler
+        for start in range(0, len(uses), CALLS_PER_COMMIT):
+            batch = [use for use in uses[start : start + CALLS_PER_COMMIT] if await self._is_approved(use)]
+            if not batch:
+                continue
+            prepared = await handler.prepare(self._context, batch) if handler.prepare else None
+            if len(batch) == len(self._open):
+                # These are the last, so they share a commit with `next_round`, which parks if any stays open.
+                self._journal.defer(answer_state_calls, batch, prepared)
+                self._open.clear()
+                return
+            for message in await self._journal.write(answer_state_calls, batch, prepared):
+                del self._open[message.tool_call_id]
+            if not handler.overlaps and any(use.id in self._open for use in batch):
+                raise Waiting(Wait.SUBAGENTS)
+
+    async def _is_approved(self, use: ToolUse) -> bool:
+        """Whether the call may run. If it was denied, that is saved as its result."""
+        try:
+            await require_consent(self._context, use)
+        except ToolError as error:
+            await self._save(use.id, outcome(str(error), failed=True))
+            return False
+        return True
+
+    async def _attempt(self, use: ToolUse, run: Callable[[ToolUse], Awaitable[Outcome]]) -> Outcome:
+        try:
+            if "started" not in use.progress:
+                await require_consent(self._context, use)
+            return await run(use)
+        except ToolError as error:
+            return outcome(str(error), failed=True)
+
+    async def _save(self, call_id: str, result: Outcome) -> None:
+        self._journal.defer(save_outcome, call_id, result)
+        self._open.pop(call_id, None)
+        # The loop looks for repeated failures among the saved results.
+        if result["failed"] or result.get("exit_code") or self._journal.deferred_count >= CALLS_PER_COMMIT:
+            await self._journal.flush()
+
+
+RUN_KIND: dict[Kind, Callable[[CallRunner, list[ToolUse]], Awaitable[None]]] = {
+    Kind.READ: CallRunner._run_reads,
+    Kind.SEARCH: CallRunner._run_searches,
+    Kind.WRITE: CallRunner._run_writes,
+    Kind.COMMAND: CallRunner._run_commands,
+    Kind.EXTERNAL: CallRunner._run_external,
+    Kind.STATE: CallRunner._run_state_calls,
+}
+
+
+def _group(use: ToolUse) -> tuple[Kind, str]:
+    """Neighbours of one kind are run together, but a STATE handler takes only its own tool's calls."""
+    return use.tool.kind, use.tool.name if use.tool.kind is Kind.STATE else ""
+
+
+def _overlaps(use: ToolUse) -> bool:
+    return use.tool.kind is Kind.STATE and use.tool.handler.overlaps

@@ -1,0 +1,30 @@
+"""Finishes the workspace operations that a session still owes, although its run or request has ended."""
+
+from sessions_app.actions.call_progress import finish_loose_end
+from sessions_app.actions.changes import finish_undo
+from sessions_app.models import Session
+from sessions_app.models.formats import OwedUndo
+from sessions_app.workspace.operations import changes
+from sessions_app.workspace.types import WorkspaceError
+
+from .journal import Journal
+from .private_copy import PrivateCopy
+from .workspace_client import WorkspaceClient
+
+
+async def finish_loose_ends(session: Session, journal: Journal, workspace: WorkspaceClient) -> None:
+    for owed in session.loose_ends:
+        if owed["operation"] == "undo":
+            await _undo(owed, journal, workspace)
+        elif owed["operation"] == "shelve":
+            await PrivateCopy(session, journal, workspace).shelve(owed)
+        else:
+            await journal.write(finish_loose_end, owed, (await workspace.settle(owed["key"]))["changes"])
+
+
+async def _undo(owed: OwedUndo, journal: Journal, workspace: WorkspaceClient) -> None:
+    try:
+        undone = await workspace.perform(owed["key"], changes.undo, **owed["arguments"])
+    except WorkspaceError:
+        undone = None
+    await journal.write(finish_undo, owed, undone)

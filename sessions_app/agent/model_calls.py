@@ -1,0 +1,67 @@
+"""One session's calls to its model: within its budget, streamed to whoever watches, and paid for."""
+
+from typing import Any
+
+from sessions_app.actions import rounds
+from sessions_app.common.errors import Superseded
+from sessions_app.llm import prices
+from sessions_app.llm.conversation import Conversation
+from sessions_app.llm.types import Endpoint, Reply, Transient, Usage
+from sessions_app.models import Session
+
+from .journal import Journal
+from .services import Services
+
+
+class ModelCaller:
+    def __init__(self, services: Services, session: Session, journal: Journal, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self._services, self._session, self._journal = services, session, journal
+        self._has_called = session.rounds > 0
+
+    async def window(self) -> int | None:
+        """The model's context window in tokens, where it is known."""
+        return await self._services.models.window(self.endpoint)
+
+    def cost(self, usage: Usage) -> float | None:
+        return prices.cost(self.endpoint, usage)
+
+    async def ask(self, conversation: Conversation) -> Reply:
+        """Get a round's reply. The caller saves it, and with it its cost."""
+        drafts, session_id = self._services.drafts, self._session.pk
+        draft = drafts.begin(session_id, self._journal.seq)
+        try:
+            return await self._complete(
+                conversation, on_text=draft.text.pieces.append, on_reasoning=draft.reasoning.pieces.append
+            )
+        finally:
+            drafts.end(session_id)
+
+    async def ask_aside(self, conversation: Conversation) -> Reply:
+        """Get a reply that is paid for but is no round, such as a summary."""
+        await self.require_budget()
+        reply = await self._complete(conversation)
+        self._pay(reply.usage)
+        return reply
+
+    async def require_budget(self) -> None:
+        """Raise Superseded if a budget is used up, which has then failed the session."""
+        if not await self._journal.write(rounds.may_call_model):
+            raise Superseded
+
+    def _pay(self, usage: Usage) -> None:
+        self._journal.defer(rounds.save_usage, usage, self.cost(usage))
+
+    async def _complete(self, conversation: Conversation, **listeners: Any) -> Reply:
+        urgent = self._session.root_id == self._session.pk
+        if not urgent:
+            await self._services.pacer.turn(first_call=not self._has_called)
+        self._has_called = True
+        try:
+            return await self._services.models.complete(
+                conversation, urgent=urgent, before_send=self.require_budget, **listeners
+            )
+        except Transient as fault:
+            if fault.usage:
+                self._pay(fault.usage)
+            raise

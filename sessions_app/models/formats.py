@@ -1,0 +1,92 @@
+"""The JSON that rows hold for the agent loop. It is a released format, so a change needs a migration."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from sessions_app.common.strings import Json
+from sessions_app.tooling.approval import ApprovalReason
+from sessions_app.workspace.types.survey import Survey
+
+
+class OpenCall(TypedDict):
+    """A call of the last reply that has no result yet, and how far it has got. See `Session.open_calls`."""
+
+    tool: str
+    position: int  # that its result will have in the history
+    asked: NotRequired[ApprovalReason]  # it waits, or has waited, for a person
+    approved: NotRequired[bool]  # their answer
+    started: NotRequired[str]  # its key, from just before it could take effect
+    task_id: NotRequired[int]  # the subagent's task that it waits for
+    deadline: NotRequired[str]  # when to wake it, in ISO 8601
+
+
+class OwedSettling(TypedDict):
+    """Record the changes of a call that was stopped while it ran."""
+
+    operation: Literal["settle"]
+    key: str
+
+
+class OwedShelving(TypedDict):
+    """Keep the work in the private copy of a session that did not complete."""
+
+    operation: Literal["shelve"]
+    key: str
+
+
+class OwedUndo(TypedDict):
+    """Finish an undo whose request did not live to see it done."""
+
+    operation: Literal["undo"]
+    key: str
+    arguments: Json
+
+
+LooseEnd = OwedSettling | OwedShelving | OwedUndo
+
+
+class Retrying(TypedDict):
+    """How long the provider has been failing. See `Session.retrying`."""
+
+    attempt: int
+    waited: float  # seconds
+    error: str
+    at: str  # of the next attempt, in ISO 8601
+
+
+class McpToolSource(TypedDict):
+    server: str
+    tool: str  # the server's own name for it
+    read_only: bool
+
+
+class SandboxFact(TypedDict):
+    has_sandbox: bool
+
+
+class BriefingFacts(TypedDict):
+    """What the loop needs to know of a briefing, beside the text that the model reads."""
+
+    survey: Survey | SandboxFact  # a subagent keeps only the latter
+    mcp: dict[str, McpToolSource]  # by the name that the model sees
+    roles: NotRequired[dict[str, Any]]  # a main session's, each a `subagents_app.roles.parsing.Role`
+    max_turns: NotRequired[int | None]  # a subagent's, for each task
+    asks: NotRequired[bool]  # a subagent's: its parent was at ASK
+
+
+class ResultPlace(TypedDict):
+    """Where a subagent's result lies in the notice that brings it."""
+
+    task_id: int
+    status: str
+    start: int
+    length: int
+
+
+class PrivateFields(TypedDict, total=False):
+    """What a message holds for the agent loop alone. See `Message.private`."""
+
+    tokens: int  # a reply's: the size of the context once it was written
+    opaque: Json  # a reply's: what its provider wants back with it, such as signed reasoning
+    seen: dict[str, str]  # a tool result's: fingerprints, by path, of the files that it showed
+    result: ResultPlace  # a notice's
+    status: str  # a card's: how the subagent ended

@@ -1,0 +1,51 @@
+import re
+import stat
+
+from pydantic import Field
+
+from sessions_app.tooling import approval
+from sessions_app.tooling.arguments import Arguments
+from sessions_app.tooling.labels import Label, gettext_noop
+from sessions_app.tooling.tool import Kind, Tool, to_all
+from sessions_app.workspace.types import WorkspaceError
+from sessions_app.workspace.types.outcomes import Outcome, outcome
+
+from .handling import WorkspaceCall, WorkspaceHandler
+from .search import MOST_LINES, SearchResults, path_matcher, run_ripgrep
+
+GREP_OPTIONS = "--line-number --with-filename --no-heading --crlf --max-columns=400 --max-columns-preview"
+
+
+class Grep(Arguments):
+    """Search files, leaving out what .gitignore does. Gives path:line:text."""
+
+    pattern: str = Field(description="A ripgrep regular expression. Start with (?i) to ignore case.")
+    path: str = Field(".", description="File or folder to search.")
+    glob: str = Field("", description="Only files that match, such as *.py.")
+
+
+async def grep(call: WorkspaceCall, wanted: Grep) -> Outcome:
+    folder = call.folder
+    path = folder.resolve(wanted.path)
+    status = folder.stat(path)
+    if not status or not (stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)):
+        raise WorkspaceError(f"{wanted.path} is not a file or folder in the workspace.")
+    matches = path_matcher(folder, wanted.glob or "*")
+    results = SearchResults(lambda found: matches(found) or matches(found.removeprefix(f"{path}/")), b"\n")
+    options = [*GREP_OPTIONS.split(), "--engine=auto", f"--regexp={wanted.pattern}"]
+    options.append(f"--max-count={MOST_LINES + 1}")  # or a log that the glob leaves out floods the worker
+    if re.search(r"\n|(?<!\\)\\n", wanted.pattern):
+        options.append("--multiline")
+    await run_ripgrep(folder, options, path, results)
+    return outcome(results.text("No matches."))
+
+
+TOOL = Tool(
+    name="grep",
+    arguments=Grep,
+    kind=Kind.SEARCH,
+    offered=to_all,
+    approval=approval.never,
+    label=Label(gettext_noop("Search"), "search", "pattern"),
+    handler=WorkspaceHandler(grep),
+)
