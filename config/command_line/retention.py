@@ -1,5 +1,6 @@
-"""Removes what is old enough to go."""
+"""Deletes old sessions and expired rows, for `retinue prune`."""
 
+import sys
 from datetime import timedelta
 
 from django.contrib.sessions.models import Session as BrowserSession
@@ -11,6 +12,7 @@ from sessions_app.actions import requests
 from sessions_app.common.errors import NotFound
 from sessions_app.models import Briefing, Session, SessionType, SignInLink
 from sessions_app.models.session import ACTIVE
+from sessions_app.workspace.types import WorkspaceError
 
 
 def stale_sessions(days: int) -> QuerySet[Session]:
@@ -29,11 +31,14 @@ def delete_stale_sessions(days: int) -> int:
                 requests.delete(session)
             except NotFound:
                 continue
+            except (OSError, WorkspaceError) as error:  # its rows go first, so only files are left
+                print(f"Some files of session {pk} could not be removed: {str(error)!r}", file=sys.stderr)
             deleted += 1
     return deleted
 
 
 def delete_leftovers() -> None:
+    """Delete expired links and sign-ins, and the prompts that no session uses."""
     now = timezone.now()
     SignInLink.objects.filter(expires_at__lt=now).delete()
     BrowserSession.objects.filter(expire_date__lt=now).delete()

@@ -1,9 +1,10 @@
-"""The entries of a zip or tar that a user sent, in one form, read in bounded memory."""
+"""Reads the entries of a zip or tar in one form, in bounded memory. For uploads and restores."""
 
 import calendar
 import lzma
 import math
 import os
+import re
 import stat
 import struct
 import tarfile
@@ -20,13 +21,14 @@ MOST_GLOBAL_HEADERS = 20
 LONGEST_PATH = 1024
 ZIP_ENCRYPTED, ZIP_UTF8 = 0x1, 0x800
 HARD_LINK = 0  # a kind, beside those of `stat.S_IFMT`
-DAMAGE = (
+COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")  # `git archive` leaves one as the archive's comment
+DAMAGE_ERRORS = (
     *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error),
     *(EOFError, ValueError, IndexError, NotImplementedError, OverflowError, RecursionError),
 )
 
 
-class Entry(NamedTuple):
+class ArchiveEntry(NamedTuple):
     name: str
     kind: int
     mode: int
@@ -34,10 +36,15 @@ class Entry(NamedTuple):
     size: int
     target: str = ""  # of a link
     content: IO[bytes] | None = None  # to be read before the next entry
+    extents: list[tuple[int, int]] | None = None  # the offsets and lengths of a sparse file's data
+    from_git_archive: bool = False
 
 
-class Metered:
-    """The libraries read a whole header or index into memory, however large it claims to be."""
+class LimitedReader:
+    """A file that refuses to give more than `allowance` bytes.
+
+    tarfile and zipfile read a whole header or index into memory, however large it claims to be.
+    """
 
     def __init__(self, file: Any, allowance: float) -> None:
         self.file, self.allowance, self.last = file, allowance, b""
@@ -53,23 +60,26 @@ class Metered:
         return getattr(self.file, name)
 
 
-class MeteredTar(tarfile.TarFile):
+class LimitedTar(tarfile.TarFile):
+    """Applies the limit after decompression."""
+
     fileobj: Any
 
     def __init__(self, name: Any, mode: Any, fileobj: Any, **options: Any) -> None:
-        super().__init__(name, mode, Metered(fileobj, LARGEST_TAR_HEADER), **options)
+        super().__init__(name, mode, LimitedReader(fileobj, LARGEST_TAR_HEADER), **options)
 
 
-def entries(archive: IO[bytes]) -> Iterator[Entry]:
+def entries(archive: IO[bytes]) -> Iterator[ArchiveEntry]:
+    """Raises Rejected or one of DAMAGE_ERRORS for an archive that cannot be read."""
     is_zip = archive.read(4) in (b"PK\3\4", b"PK\5\6")
     archive.seek(0)
-    return _zip_entries(archive) if is_zip else _tar_entries(archive)
+    return _zip_entries(archive) if is_zip else tar_entries(archive)
 
 
-def _tar_entries(archive: IO[bytes]) -> Iterator[Entry]:
+def tar_entries(archive: IO[bytes], largest_header: int = LARGEST_TAR_HEADER) -> Iterator[ArchiveEntry]:
     kinds = {tarfile.DIRTYPE: stat.S_IFDIR, tarfile.SYMTYPE: stat.S_IFLNK, tarfile.LNKTYPE: HARD_LINK}
     try:
-        tar: Any = MeteredTar.open(fileobj=archive)
+        tar: Any = LimitedTar.open(fileobj=archive)
     except tarfile.ReadError:
         raise Rejected("The file is not a zip or tar archive (plain, gzip, bzip2 or xz).") from None
     with tar:
@@ -80,17 +90,20 @@ def _tar_entries(archive: IO[bytes]) -> Iterator[Entry]:
             tar.fileobj.allowance = math.inf
             kind = stat.S_IFREG if member.isreg() else kinds.get(member.type, stat.S_IFCHR)
             content = tar.extractfile(member) if member.isreg() else None
-            yield Entry(member.name, kind, member.mode, member.mtime, member.size, member.linkname, content)
-            tar.fileobj.allowance = LARGEST_TAR_HEADER
+            from_git = bool(COMMIT_ID.fullmatch(tar.pax_headers.get("comment", "")))
+            described = member.name, kind, member.mode, member.mtime, member.size, member.linkname
+            yield ArchiveEntry(*described, content, member.sparse, from_git)
+            tar.fileobj.allowance = largest_header
         if tar.fileobj.last != bytes(tarfile.BLOCKSIZE):  # tarfile takes any bad header for the end
             raise tarfile.ReadError("it ends too early")
         tar.fileobj.file.read(LARGEST_TAR_HEADER)  # a compressor's checksum is checked at its end
 
 
-def _zip_entries(archive: IO[bytes]) -> Iterator[Entry]:
-    metered: Any = Metered(archive, LARGEST_ZIP_INDEX)
-    with zipfile.ZipFile(metered) as zipped:
-        metered.allowance = math.inf
+def _zip_entries(archive: IO[bytes]) -> Iterator[ArchiveEntry]:
+    limited: Any = LimitedReader(archive, LARGEST_ZIP_INDEX)
+    with zipfile.ZipFile(limited) as zipped:
+        limited.allowance = math.inf
+        from_git = bool(COMMIT_ID.fullmatch(zipped.comment.decode("latin-1")))
         for member in zipped.infolist():
             if member.flag_bits & ZIP_ENCRYPTED:
                 raise Rejected("The archive has a password. Pack it without one.")
@@ -104,7 +117,9 @@ def _zip_entries(archive: IO[bytes]) -> Iterator[Entry]:
             modified = calendar.timegm((year, min(max(month, 1), 12), *rest))
             with zipped.open(member) as content:
                 target = os.fsdecode(content.read(LONGEST_PATH + 1)) if kind == stat.S_IFLNK else ""
-                yield Entry(name, kind, mode, modified, member.file_size, target, content)
+                yield ArchiveEntry(
+                    name, kind, mode, modified, member.file_size, target, content, None, from_git
+                )
 
 
 def _zip_name(member: zipfile.ZipInfo) -> str:

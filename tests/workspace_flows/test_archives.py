@@ -94,7 +94,7 @@ async def test_a_large_upload_fits_and_a_slow_download_is_not_buffered(member, s
     folder = Path(session["workspace"])
     assert (folder / "noise").read_bytes() == noise
     for number in range(20):
-        os.link(folder / "noise", folder / f"noise{number}")
+        (folder / f"noise{number}").write_bytes(noise[: 4 << 20])
 
     [web] = children(server, "web")
     before = web.memory_info().rss

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from sessions_app.archives import unpacking
 from sessions_app.common.errors import Rejected, TooLarge
+from tests.support.scenarios import put
 from tests.workspace_flows.support import commit_all, contents, git
 
 LINK, HARD, FOLDER = tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.DIRTYPE
@@ -58,6 +59,8 @@ LAYOUTS = {
     "two folders": (tar("src/a", "doc/b", compression="bz2"), ["doc", "doc/b", "src", "src/a"]),
     "one file": (tar("a"), ["a"]),
     "its own root": (tar(entry(".", FOLDER), "./src/a"), ["src", "src/a"]),
+    "only sources": (tar("src/a"), ["src", "src/a"]),
+    "a repository named src": (tar("src/.git/HEAD"), [".git", ".git/HEAD"]),
     "only git": (tar(".git/HEAD"), [".git", ".git/HEAD"]),
     "finder": (zipped({"app/a": "", "app/.DS_Store": "", "__MACOSX/app/._a": ""}), ["a"]),
     "macOS tar": (tar("._app", "app/._a", "app/a"), ["a"]),
@@ -72,6 +75,25 @@ LAYOUTS = {
 def test_the_layout_is_what_users_expect(unpack, name):
     data, expected = LAYOUTS[name]
     assert sorted(contents(unpack(data), without=())) == expected
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar.gz"])
+@pytest.mark.parametrize(
+    ("files", "prefix"),
+    [
+        (["src/app.py", "src/README.md"], ""),
+        (["shop/app.py"], ""),
+        (["src/app.py"], "project/"),
+        (["app.py"], "project-main/"),
+        (["app.py", "README.md"], "project/"),
+    ],
+)
+def test_a_git_archive_has_the_paths_of_its_repository(unpack, tmp_path, kind, files, prefix):
+    put(tmp_path / "project", dict.fromkeys(files, "text"))
+    commit_all(tmp_path / "project")
+    git(tmp_path / "project", "archive", f"--prefix={prefix}", "-o", f"../packed.{kind}", "HEAD")
+    folder = unpack((tmp_path / f"packed.{kind}").read_bytes())
+    assert all((folder / name).is_file() for name in files)
 
 
 def test_modes_links_and_times_are_kept_but_not_setuid(unpack):
@@ -99,6 +121,10 @@ REFUSED = {
     "link above the top folder": (tar("app/a", entry("app/b", LINK, "../app/a")), "leads out"),
     "links that add up": (tar("a", entry("b", LINK, "."), entry("c", LINK, "b/..")), "leads out"),
     "zip link": (zipped({zip_link("b"): "../c"}), "leads out"),
+    "virtual environment": (
+        tar("app/.venv/pyvenv.cfg", entry("app/.venv/bin/python", LINK, "/usr/bin/python3")),
+        "Leave out '.venv'.*git archive",
+    ),
     "file under a link": (tar(entry("b", LINK, ".."), "b/c"), "clash"),
     "file under a file": (tar("a", "a/b"), "clash"),
     "hard link out": (tar(entry("b", HARD, "../c")), "leads out"),

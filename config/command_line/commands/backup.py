@@ -1,26 +1,29 @@
 """`retinue backup`. It does not load Django or migrate, so it can come before an upgrade."""
 
 import contextlib
-import fcntl
-import io
 import json
 import os
-import shutil
 import sqlite3
-import stat
-import tarfile
+import sys
 import tempfile
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
 from config import environment
 from config.backends import SQLITE_FILE
 from config.environment import SetupError
+from config.processes.locks import try_lock
 from config.processes.supervisor import raise_open_file_limit
+from sessions_app.archives.packing import gzipped_tar, tar_bytes, tar_file, tar_tree
+from sessions_app.workspace.files.trees import temporary_tree
 from sessions_app.workspace.files.versions import digest
 
 MANIFEST = "retinue-backup.json"
 SECRET_KEY_FILE = "secret-key"
+LOCK_WAIT_SECONDS = 3  # for all workspaces together, as those already locked wait meanwhile
+SHOWN_PATH_CHARACTERS = 200
 
 
 def require_sqlite() -> None:
@@ -29,6 +32,7 @@ def require_sqlite() -> None:
 
 
 def tracking_name(workspace: Path | str) -> str:
+    """The name of the folder under `tracking/` that holds this workspace's state."""
     return digest(os.fsencode(workspace))
 
 
@@ -44,8 +48,8 @@ def backup(file: Path) -> None:
     raise_open_file_limit()
     with tempfile.NamedTemporaryFile(dir=target.parent, prefix=f".{target.name}-", delete=False) as draft:
         try:
-            with tarfile.open(fileobj=draft, mode="w:gz", compresslevel=1) as archive:
-                _pack(archive, home)
+            with contextlib.ExitStack() as stack:
+                draft.writelines(gzipped_tar(_members(home, stack)))
             draft.flush()
             os.fsync(draft.fileno())
             os.replace(draft.name, target)
@@ -54,28 +58,53 @@ def backup(file: Path) -> None:
     print(f"Saved {home} in {target}, which holds the secret key: keep it private.")
 
 
-def _pack(archive: tarfile.TarFile, home: Path) -> None:
-    """The result is what a power cut would leave, and Retinue recovers from it in the same way."""
+def _members(home: Path, stack: contextlib.ExitStack) -> Iterator[bytes]:
+    """Pack the data folder as a power cut would leave it. Retinue recovers from both in the same way."""
+
+    def tree(top: Path) -> Iterator[bytes]:
+        return tar_tree(top, str(top.relative_to(home)), on_left_out=_report_left_out, unlock=True)
+
     managed = {tracking_name(folder): folder for folder in home.glob("workspaces/*")}
     manifest = {"home": str(home), "workspaces": [folder.name for folder in managed.values()]}
-    _add_file(archive, MANIFEST, io.BytesIO(json.dumps(manifest).encode()))
-    _add_file(archive, SECRET_KEY_FILE, io.BytesIO(environment.secret_key().encode()))
-    _add_tree(archive, home, home / "agents")
-    with contextlib.ExitStack() as stack, tempfile.TemporaryDirectory(dir=home) as scratch:
-        # No file tool runs in a workspace from the database's snapshot until that workspace is packed.
-        locks = {state: stack.enter_context((state / "lock").open("a")) for state in home.glob("tracking/*/")}
-        for state in sorted(locks):
-            fcntl.flock(locks[state], fcntl.LOCK_EX)
-        _snapshot(home / SQLITE_FILE, Path(scratch, SQLITE_FILE))
-        for state in sorted(locks, key=os.path.getmtime, reverse=True):  # those in use wait least
-            _add_tree(archive, home, state)
-            if folder := managed.pop(state.name, None):
-                _add_tree(archive, home, folder)
-            locks[state].close()
-        for folder in managed.values():
-            _add_tree(archive, home, folder)
-        with open(Path(scratch, SQLITE_FILE), "rb") as database:
-            _add_file(archive, SQLITE_FILE, database)
+    yield tar_bytes(MANIFEST, json.dumps(manifest).encode())
+    yield tar_bytes(SECRET_KEY_FILE, environment.secret_key().encode())
+    yield from tree(home / "agents")
+    # No file tool runs in a workspace from the database's snapshot until that workspace is packed.
+    locks = _lock_workspaces(home.glob("tracking/*/"), stack)
+    snapshot = stack.enter_context(temporary_tree(home)) / SQLITE_FILE
+    _snapshot(home / SQLITE_FILE, snapshot)
+    for state, lock in locks.items():
+        yield from tree(state)
+        if folder := managed.pop(state.name, None):
+            yield from tree(folder)
+        lock.close()
+    for folder in managed.values():
+        yield from tree(folder)
+    snapshot.chmod(0o600)
+    with snapshot.open("rb") as database:
+        yield from tar_file(SQLITE_FILE, database.fileno())
+
+
+def _lock_workspaces(states: Iterable[Path], stack: contextlib.ExitStack) -> dict[Path, IO[str]]:
+    """Lock each workspace's state, and list those used last first, so that they are held up least.
+
+    A workspace that stays locked is packed regardless, or one user could keep everyone from a backup.
+    """
+    found = []
+    for state in states:
+        with contextlib.suppress(FileNotFoundError):  # its session was deleted just now
+            found.append((state.stat().st_mtime, state, stack.enter_context((state / "lock").open("a"))))
+    locks = {state: lock for _, state, lock in sorted(found, reverse=True)}
+    busy, deadline = list(locks), time.monotonic() + LOCK_WAIT_SECONDS
+    while (busy := [state for state in busy if not try_lock(locks[state])]) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    for state in busy:
+        print(f"{state} stayed locked, so its workspace is saved in the middle of a change.", file=sys.stderr)
+    return locks
+
+
+def _report_left_out(name: str, why: str) -> None:
+    print(f"Left out {name[:SHOWN_PATH_CHARACTERS]!r}: {why}.", file=sys.stderr)
 
 
 def _snapshot(database: Path, copy: Path) -> None:
@@ -84,50 +113,3 @@ def _snapshot(database: Path, copy: Path) -> None:
             source.execute("VACUUM INTO ?", [str(copy)])
     except sqlite3.Error as error:
         raise SetupError(f"The database {database} could not be copied ({error}).") from None
-
-
-def _add_tree(archive: tarfile.TarFile, home: Path, top: Path) -> None:
-    """Walks by descriptor, as a running command may swap a folder for a link that leads outside."""
-
-    def unless_gone(error: OSError) -> None:
-        if not isinstance(error, FileNotFoundError):
-            raise error
-
-    with contextlib.suppress(FileNotFoundError):  # there is none, or its session was just deleted
-        for path, folders, files, parent in os.fwalk(top, onerror=unless_gone):
-            inside = os.path.relpath(path, home)
-            archive.addfile(_entry(inside, tarfile.DIRTYPE, os.stat(parent)))
-            for name in (*folders, *files):
-                with contextlib.suppress(FileNotFoundError):
-                    _add_entry(archive, f"{inside}/{name}", name, parent)
-
-
-def _add_entry(archive: tarfile.TarFile, path: str, name: str, parent: int) -> None:
-    status = os.stat(name, dir_fd=parent, follow_symlinks=False)
-    if stat.S_ISLNK(status.st_mode):
-        link = _entry(path, tarfile.SYMTYPE, status)
-        link.linkname = os.readlink(name, dir_fd=parent)
-        archive.addfile(link)
-    elif stat.S_ISREG(status.st_mode):
-        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
-        # Copied first: tar needs the size in advance, and a command may be changing it.
-        with open(descriptor, "rb") as file, tempfile.SpooledTemporaryFile(16 << 20) as copy:
-            shutil.copyfileobj(file, copy)
-            _add_file(archive, path, copy, status)
-
-
-def _add_file(
-    archive: tarfile.TarFile, path: str, file: IO[bytes], status: os.stat_result | None = None
-) -> None:
-    entry = _entry(path, tarfile.REGTYPE, status)
-    entry.size = file.seek(0, os.SEEK_END)
-    file.seek(0)
-    archive.addfile(entry, file)
-
-
-def _entry(path: str, kind: bytes, status: os.stat_result | None) -> tarfile.TarInfo:
-    entry = tarfile.TarInfo(path)
-    entry.type, entry.mode = kind, status.st_mode & 0o777 if status else 0o600
-    if status:
-        entry.mtime = status.st_mtime
-    return entry

@@ -7,8 +7,9 @@ swapped for a symlink leads nowhere. Few folders are open at a time, and nothing
 import logging
 import os
 import stat
+import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -56,7 +57,8 @@ class FolderCursor:
 
     def go_to(self, names: list[str], make: bool = False) -> None:
         """Open the folder that `names` lead to from the top. With `make`, missing folders are made."""
-        while self.names != names[: len(self.names)]:
+        shared = len(os.path.commonprefix([self.names, names]))
+        while len(self.names) > shared:
             self.up()
         for name in names[len(self.names) :]:
             if make:
@@ -157,3 +159,13 @@ def remove_tree(path: str | Path) -> None:
                 os.unlink(entry.name, dir_fd=entry.cursor.descriptor)
     if os.path.lexists(path):
         logger.warning("Some of %s could not be removed.", path)
+
+
+@contextmanager
+def temporary_tree(inside: Path) -> Iterator[Path]:
+    """Make a private folder in `inside`, and remove it afterwards, whatever has been put there."""
+    folder = Path(tempfile.mkdtemp(dir=inside))
+    try:
+        yield folder
+    finally:
+        remove_tree(folder)
