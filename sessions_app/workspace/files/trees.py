@@ -57,7 +57,8 @@ class FolderCursor:
 
     def go_to(self, names: list[str], make: bool = False) -> None:
         """Open the folder that `names` lead to from the top. With `make`, missing folders are made."""
-        shared = len(os.path.commonprefix([self.names, names]))
+        pairs = enumerate(zip(self.names, names, strict=False))
+        shared = next((depth for depth, (here, there) in pairs if here != there), len(names))
         while len(self.names) > shared:
             self.up()
         for name in names[len(self.names) :]:
