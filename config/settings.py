@@ -64,6 +64,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "config.web.outages.OutagePage",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "sessions_app.pages.policy.content_security_policy",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -113,6 +114,7 @@ UNFOLD = {
 }
 
 DATABASES = {"default": backends.database(HOME)}
+REQUESTS_AT_ONCE = min(10, backends.pool_size() * 5 // 8)  # of one user, in one web process
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 

@@ -94,7 +94,7 @@ def _lock_workspaces(states: Iterable[Path], stack: contextlib.ExitStack) -> dic
     for state in states:
         with contextlib.suppress(FileNotFoundError):  # its session was deleted just now
             found.append((state.stat().st_mtime, state, stack.enter_context((state / "lock").open("a"))))
-    locks = {state: lock for _, state, lock in sorted(found, reverse=True)}
+    locks: dict[Path, IO[str]] = {state: lock for _, state, lock in sorted(found, reverse=True)}
     busy, deadline = list(locks), time.monotonic() + LOCK_WAIT_SECONDS
     while (busy := [state for state in busy if not try_lock(locks[state])]) and time.monotonic() < deadline:
         time.sleep(0.01)

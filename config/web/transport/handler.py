@@ -1,4 +1,4 @@
-"""Django's ASGI handler, with one trip to a standing thread for each request.
+"""Django's ASGI handler, with one trip to a pool's thread for each request.
 
 The stock one starts a thread, and so opens a database connection, for each request, and goes to it and
 back for each middleware. That costs several times what the views do.
@@ -6,6 +6,7 @@ back for each middleware. That costs several times what the views do.
 
 import asyncio
 import contextlib
+import operator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
@@ -14,8 +15,12 @@ from django.core import signals
 from django.core.exceptions import RequestAborted
 from django.core.handlers.asgi import ASGIHandler, get_script_prefix
 from django.db import close_old_connections
-from django.http import HttpResponseBase
+from django.http import HttpResponseBase, JsonResponse
 from django.urls import set_script_prefix
+
+from sessions_app.common.errors import TooMany
+
+from .fair_shares import FairShares
 
 THREADS = 64  # some views wait: for a lock, a runner or a provider
 
@@ -24,25 +29,40 @@ class PooledHandler(ASGIHandler):
     def __init__(self) -> None:
         self.load_middleware(is_async=False)
         pool = ThreadPoolExecutor(THREADS, "request")
-        self._respond_in_pool = sync_to_async(self._respond, thread_sensitive=False, executor=pool)
+        self._in_pool = sync_to_async(operator.call, thread_sensitive=False, executor=pool)
+        self._shares = FairShares(self._in_pool)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         try:
             body = await self.read_body(receive)
         except RequestAborted:
             return
-        with body:
-            response = await self._respond_in_pool(scope, body)
-        if response.streaming:
-            await self._stream(response, receive, send)
-        else:
-            await self.send_response(response, send)
+        async with contextlib.AsyncExitStack() as slot:
+            try:
+                user_id = await self._shares.identify(scope["headers"])
+                await slot.enter_async_context(self._shares.slot(user_id, scope["path"]))
+            except TooMany as error:
+                refusal = JsonResponse({"detail": str(error)}, status=429, headers={"Retry-After": "1"})
+                await self.send_response(refusal, send)
+                return
+            response = await self._in_pool(self._respond, scope, body)
+            # A user's place is held until the answer is sent, which bounds the memory of those unread.
+            # Strangers share their places, so one who does not read must not keep one.
+            if user_id is None:
+                await slot.aclose()
+            if response.streaming:
+                await self._stream(response, receive, send)
+            else:
+                await self.send_response(response, send)
 
     def _respond(self, scope: Any, body: IO[bytes]) -> HttpResponseBase:
         set_script_prefix(get_script_prefix(scope))
         signals.request_started.send(sender=type(self), scope=scope)
-        request, refusal = self.create_request(scope, body)
-        response: Any = self.get_response(request) if request else refusal
+        # The body is closed here and not by the caller. daphne cancels the caller some seconds after
+        # a client hangs up, and this thread may by then still be waiting for the database, with it unread.
+        with body:
+            request, refusal = self.create_request(scope, body)
+            response: Any = self.get_response(request) if request else refusal
         if response.streaming:
             close_old_connections()  # a slow download must not hold one of the database's pool
         else:
@@ -50,6 +70,7 @@ class PooledHandler(ASGIHandler):
         return response
 
     async def _stream(self, response: HttpResponseBase, receive: Any, send: Any) -> None:
+        """Send a streaming response until it ends or the client hangs up."""
         async with ThreadSensitiveContext():
             sending = asyncio.create_task(self.send_response(response, send))
             hung_up = asyncio.create_task(receive())

@@ -1,30 +1,38 @@
 """Back-pressure, which daphne lacks: it buffers whatever it is given to send."""
 
 import asyncio
-import time
 from collections.abc import Callable
-from typing import Any
 
 from django.conf import settings
 
-MOST_UNSENT_BYTES = 1 << 20
 
+class SendGate:
+    """A Twisted push producer: it is paused while the connection's buffer is full."""
 
-def unsent(transport: Any) -> int:
-    # Twisted tells a producer only when all is sent, and a slow reader must be told from a stopped one.
-    return len(transport.dataBuffer) - transport.offset + transport._tempDataLen
+    def __init__(self, on_room: Callable[[], None] = lambda: None) -> None:
+        self.has_room, self.is_closed = True, False
+        self._on_room = on_room
+        self._changed = asyncio.Event()
 
+    def pauseProducing(self) -> None:
+        self.has_room = False
 
-async def drained(transport: Any, on_progress: Callable[[], None] = lambda: None) -> bool:
-    """Wait until the client has room for more. False if it has stopped reading."""
-    owed, progress_at = unsent(transport), time.monotonic()
-    while owed > MOST_UNSENT_BYTES and transport.connected:
-        waited = time.monotonic() - progress_at
-        if waited > settings.SLOW_CLIENT_SECONDS:
-            return False
-        await asyncio.sleep(min(0.002 + waited / 4, 0.25))
-        before, owed = owed, unsent(transport)
-        if owed < before:
-            progress_at = time.monotonic()
-            on_progress()
-    return True
+    def resumeProducing(self) -> None:
+        self.has_room = True
+        self._changed.set()
+        self._on_room()
+
+    def stopProducing(self) -> None:
+        self.is_closed = True
+        self._changed.set()
+
+    async def wait(self, is_done: Callable[[], bool]) -> bool:
+        """Wait until `is_done` or the connection closes. False if the client has stopped reading."""
+        while not self.is_closed and not is_done():
+            self._changed.clear()
+            try:
+                async with asyncio.timeout(settings.SLOW_CLIENT_SECONDS):
+                    await self._changed.wait()
+            except TimeoutError:
+                return False
+        return True

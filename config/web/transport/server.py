@@ -6,7 +6,7 @@ from typing import Any
 
 from daphne.server import Server, reactor
 
-from .requests import BoundedRequests
+from .requests import BoundedRequestFactory
 from .websockets import BoundedWebSocket
 
 # How long a client that was closed for not reading has to come back and learn why.
@@ -31,7 +31,7 @@ class BoundedServer(Server):
         self.ws_factory.protocol = BoundedWebSocket
         self.ws_factory.closeHandshakeTimeout = CLOSE_SECONDS
         with socket.socket(fileno=self._listener) as inherited:
-            reactor.adoptStreamPort(self._listener, inherited.family, BoundedRequests(self))
+            reactor.adoptStreamPort(self._listener, inherited.family, BoundedRequestFactory(self))
         self._on_ready()
 
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> Any:

@@ -1,6 +1,7 @@
 """WebSocket connections that hold a bounded amount in each direction."""
 
 import time
+from collections import deque
 from typing import Any
 
 from daphne.ws_protocol import WebSocketProtocol
@@ -9,72 +10,123 @@ from django.conf import settings
 from sessions_app.api.limits import MESSAGE_OVERHEAD, TOO_SLOW, too_large
 from sessions_app.store.frames import error_text
 
-from .pacing import MOST_UNSENT_BYTES, drained, unsent
+from .pacing import SendGate
 
 MOST_UNHANDLED_BYTES = 1 << 20
+# A longer message is encoded and sent in fragments, so the sockets that it goes to share one copy of it.
+FRAGMENT_CHARACTERS = 1 << 16
 
 
 class BoundedWebSocket(WebSocketProtocol):
-    unhandled = 0  # the weight of the frames that the application has yet to take
-    arriving: bytearray | None = None  # None while a frame that is too large is passed over
-    autoPingTimeoutCall: Any
+    def connectionMade(self) -> None:
+        super().connectionMade()
+        self._unhandled_bytes = 0  # of the messages that the application has yet to take
+        self._arriving: bytearray | None = None  # None while a message that is too large is passed over
+        self._arriving_is_binary = False
+        self._outgoing: deque[str] = deque()
+        self._sent_of_first = 0
+        self._note_sign_of_life()
+        self._gate = SendGate(self._on_room)
+        self.transport.unregisterProducer()  # the HTTP channel that this connection began as
+        self.transport.registerProducer(self._gate, True)
 
     def onMessageBegin(self, is_binary: bool) -> None:
         super().onMessageBegin(is_binary)
-        self.arriving = bytearray()
+        self._arriving, self._arriving_is_binary = bytearray(), is_binary
 
     def onMessageFrameBegin(self, length: int) -> None:
         super().onMessageFrameBegin(length)
-        if self.arriving is not None and self.message_data_total_length > settings.MAX_REQUEST_BYTES:
-            self.arriving = None
+        if self._arriving is not None and len(self._arriving) + length > settings.MAX_REQUEST_BYTES:
+            self._arriving = None
             self.serverSend(error_text(None, 413, too_large("frame", settings.MAX_REQUEST_BYTES)))
 
     def onMessageFrameData(self, payload: bytes) -> None:
-        self._count_as_alive()
-        if self.arriving is not None:
-            self.arriving += payload
+        self._note_sign_of_life()
+        if self._arriving is not None:
+            self._arriving += payload
 
     def onMessageEnd(self) -> None:
-        payload, self.arriving = self.arriving, None
+        payload, self._arriving = self._arriving, None
         if payload is None or self.state != self.STATE_OPEN:
             return
-        self.onMessage(bytes(payload), self.message_is_binary)
-        self.unhandled += len(payload) + MESSAGE_OVERHEAD
-        if self.unhandled > MOST_UNHANDLED_BYTES:
+        self.onMessage(bytes(payload), self._arriving_is_binary)
+        self._unhandled_bytes += len(payload) + MESSAGE_OVERHEAD
+        if self._unhandled_bytes > MOST_UNHANDLED_BYTES:
             self.transport.pauseProducing()
 
     async def next_message(self) -> dict[str, Any]:
+        """ASGI's `receive`. Reading resumes once the application has taken all that had arrived."""
         if self.application_queue.empty():
-            if self.unhandled > MOST_UNHANDLED_BYTES:
+            if self._unhandled_bytes > MOST_UNHANDLED_BYTES:
                 self.transport.resumeProducing()
-            self.unhandled = 0
+            self._unhandled_bytes = 0
         return await self.application_queue.get()
 
-    def onPing(self, payload: bytes) -> None:
-        if unsent(self.transport) <= MOST_UNSENT_BYTES:
-            super().onPing(payload)
-
     def serverSend(self, content: Any, binary: bool = False) -> None:
+        """Queue a message. Retinue sends only text."""
         if self.state == self.STATE_OPEN:  # autobahn raises once the connection is closing
-            super().serverSend(content, binary)
+            self._outgoing.append(content)
+            self._send_while_room()
+
+    def _send_while_room(self) -> None:
+        while self._outgoing and self._gate.has_room and self.state == self.STATE_OPEN:
+            text, start = self._outgoing[0], self._sent_of_first
+            if len(text) <= FRAGMENT_CHARACTERS:
+                self.sendMessage(self._outgoing.popleft().encode())
+                continue
+            if not start:
+                self.beginMessage()
+            self._sent_of_first += FRAGMENT_CHARACTERS
+            self.sendMessageFrame(text[start : self._sent_of_first].encode())
+            if self._sent_of_first >= len(text):
+                self.endMessage()
+                self._outgoing.popleft()
+                self._sent_of_first = 0
+
+    def _on_room(self) -> None:
+        self._note_sign_of_life()  # a ping waits behind other data, so a client that reads is not held to it
+        self._send_while_room()
 
     async def pace(self) -> None:
-        if self.state != self.STATE_OPEN or unsent(self.transport) <= MOST_UNSENT_BYTES:
-            return
-        if not await drained(self.transport, self._count_as_alive):
+        """Wait until all that is queued has been handed to Twisted. A client that has stopped is closed."""
+        if self._outgoing and not await self._gate.wait(lambda: not self._outgoing):
             self.serverClose(TOO_SLOW)
 
     def serverClose(self, code: int | None = None) -> None:
-        """The application ends now, though the client may take a while to read as far as the code."""
+        """End the application now, though the client may take a while to read as far as the code."""
         if self.state == self.STATE_OPEN:
             super().serverClose(code)
-            self._count_as_alive()
+            self._stop_sending()
             self.transport.resumeProducing()
             self.application_queue.put_nowait({"type": "websocket.disconnect", "code": code or 1000})
 
-    def _count_as_alive(self) -> None:
-        """A ping and its pong stand behind other data, so a client that is moving it is not held to them."""
-        self.last_ping = time.time()
-        if self.autoPingTimeoutCall:
-            self.autoPingTimeoutCall.cancel()
-            self.autoPingTimeoutCall = None
+    def dropConnection(self, abort: bool = False) -> None:
+        self._stop_sending()
+        super().dropConnection(abort)
+
+    def _stop_sending(self) -> None:
+        self._outgoing.clear()
+        self._gate.stopProducing()
+        self.transport.unregisterProducer()  # Twisted closes no connection whose producer is paused
+
+    def onPing(self, payload: bytes) -> None:
+        if self._gate.has_room:
+            super().onPing(payload)
+
+    def onPong(self, payload: bytes) -> None:
+        self._note_sign_of_life()
+
+    def check_timeouts(self) -> None:
+        """Ping a quiet client, and drop one that stays quiet. daphne calls this every two seconds."""
+        if self.state != self.STATE_OPEN:
+            super().check_timeouts()
+            return
+        quiet = time.monotonic() - self._alive_at
+        if quiet > self.server.ping_interval + self.server.ping_timeout:
+            self.dropConnection(abort=True)
+        elif quiet > self.server.ping_interval and not self._was_pinged:
+            self._was_pinged = True
+            self.sendPing()
+
+    def _note_sign_of_life(self) -> None:
+        self._alive_at, self._was_pinged = time.monotonic(), False
