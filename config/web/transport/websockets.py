@@ -18,6 +18,8 @@ FRAGMENT_CHARACTERS = 1 << 16
 
 
 class BoundedWebSocket(WebSocketProtocol):
+    _was_pinged: bool
+
     def connectionMade(self) -> None:
         super().connectionMade()
         self._unhandled_bytes = 0  # of the messages that the application has yet to take
