@@ -1,6 +1,5 @@
 """Checks each thing that Retinue depends on, and says how to fix it."""
 
-import asyncio
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -13,9 +12,9 @@ from config.environment import SetupError
 from config.processes import startup
 from sessions_app.actions.leases import has_exited, live_workers
 from sessions_app.common.errors import Rejected
-from sessions_app.llm.client import check_endpoint
 from sessions_app.llm.types import ProviderError
 from sessions_app.resources import catalog
+from sessions_app.resources.model_check import check_model
 from sessions_app.workspace.git import plumbing
 from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.sandbox.programs import MissingProgram
@@ -96,7 +95,7 @@ def _workers() -> Finding:
 def _model() -> Finding:
     name = catalog.default_model()
     try:
-        asyncio.run(check_endpoint(catalog.endpoint_for(name)))
+        check_model(catalog.endpoint_for(name))
     except ProviderError as error:
-        return FAILED, f"{name} did not answer: check its name, base URL and key. {error}"
-    return OK, f"{name} answers."
+        return FAILED, f"{name} did not pass the test: check its name, base URL and key. {error}"
+    return OK, f"{name} answers, and calls tools."

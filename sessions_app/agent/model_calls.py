@@ -6,11 +6,15 @@ from sessions_app.actions import rounds
 from sessions_app.common.errors import Superseded
 from sessions_app.llm import prices
 from sessions_app.llm.conversation import Conversation
-from sessions_app.llm.types import Endpoint, Reply, Transient, Usage
+from sessions_app.llm.types import Endpoint, Reply, Usage
 from sessions_app.models import Session
 
 from .journal import Journal
 from .services import Services
+
+# A main agent can park with no warning, for `delegate` or for its user. The long cache costs extra only for
+# each round's new tokens, while a miss costs the whole history. This is about 32,000 tokens.
+SIZE_WORTH_A_LONG_CACHE = 128_000
 
 
 class ModelCaller:
@@ -32,7 +36,10 @@ class ModelCaller:
         draft = drafts.begin(session_id, self._journal.seq)
         try:
             return await self._complete(
-                conversation, on_text=draft.text.pieces.append, on_reasoning=draft.reasoning.pieces.append
+                conversation,
+                on_text=draft.text.pieces.append,
+                on_reasoning=draft.reasoning.pieces.append,
+                may_park=self._may_park(conversation),
             )
         finally:
             drafts.end(session_id)
@@ -52,16 +59,17 @@ class ModelCaller:
     def _pay(self, usage: Usage) -> None:
         self._journal.defer(rounds.save_usage, usage, self.cost(usage))
 
-    async def _complete(self, conversation: Conversation, **listeners: Any) -> Reply:
+    async def _complete(self, conversation: Conversation, **options: Any) -> Reply:
         urgent = self._session.root_id == self._session.pk
         if not urgent:
             await self._services.pacer.turn(first_call=not self._has_called)
         self._has_called = True
-        try:
-            return await self._services.models.complete(
-                conversation, urgent=urgent, before_send=self.require_budget, **listeners
-            )
-        except Transient as fault:
-            if fault.usage:
-                self._pay(fault.usage)
-            raise
+        return await self._services.models.complete(
+            conversation, urgent=urgent, before_send=self.require_budget, on_unfinished=self._pay, **options
+        )
+
+    def _may_park(self, conversation: Conversation) -> bool:
+        """Whether keeping the provider's cache for an hour is likely to pay for itself."""
+        if self._session.root_id != self._session.pk:
+            return False
+        return self._session.running_children > 0 or conversation.size > SIZE_WORTH_A_LONG_CACHE

@@ -1,49 +1,56 @@
-"""One attempt at a model call. Retries are the caller's."""
+"""Calls models. Waiting out a provider's fault and trying again is left to the caller."""
 
 import asyncio
-import math
-import os
+import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass
 
-import aiohttp
-
-from sessions_app.llm import errors, ollama, prices
-from sessions_app.llm.anthropic_stream import AnthropicReader
-from sessions_app.llm.chat_stream import ChatReader
-from sessions_app.llm.conversation import Conversation
+from sessions_app.llm import ollama, prices
+from sessions_app.llm.adjustments import Adjustments, Remedy, remedies_for
+from sessions_app.llm.cache_gate import SMALLEST_CACHED_PREFIX
+from sessions_app.llm.conversation import Conversation, add_reminder
+from sessions_app.llm.formats.table import FORMATS
+from sessions_app.llm.reader import Listener
+from sessions_app.llm.request import Request
 from sessions_app.llm.route import Route
-from sessions_app.llm.stream import Listener, Reader
-from sessions_app.llm.types import Endpoint, ProviderError, Refused, Reply, Transient, Turn, Usage, text_parts
-from sessions_app.llm.watchdog import Watchdog
+from sessions_app.llm.transport import Transport
+from sessions_app.llm.types import EmptyReply, Endpoint, ProviderError, Refused, Reply, Transient, Usage
 
-CHECK_SECONDS = 60.0
-_LONGEST_ERROR = 64 << 10
-_END_OF_BODY_SECONDS = 0.1  # worth waiting after the last event, to keep the connection
+logger = logging.getLogger(__name__)
+
+# The requests of a call whose replies are all empty: whether each adds a reminder to the one before.
+# Claude gives the same empty reply to the same request. With other models it is more often chance.
+CLAUDE_REMINDERS, OTHER_REMINDERS = (False, True, True), (False, False, False, True)
 _WINDOW_SECONDS = 60.0  # how long an answer from Ollama is trusted
-# No `sock_read`: it sets a timer for every chunk.
-_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30)
+
+
+@dataclass(slots=True)
+class _CallOptions:
+    on_text: Listener
+    on_reasoning: Listener
+    on_unfinished: Callable[[Usage], None] | None
+    before_send: Callable[[], Awaitable[None]] | None
+    urgent: bool
+    long_cache: bool
+    on_begun: Callable[[], None] | None = None
 
 
 class Client:
-    """One for each process, made inside its running loop."""
+    """Makes all of a process's model calls. Create it inside the running loop."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._stall_seconds = _stall_seconds()
-        self._pooled = _session(aiohttp.TCPConnector(limit=0, keepalive_timeout=30))
-        self._fresh = _session(aiohttp.TCPConnector(limit=0, force_close=True))
-        self._routes: dict[tuple[str, ...], Route] = {}
-        self._listed: dict[Route, asyncio.Future[int | None]] = {}
-        self._asked: dict[Route, tuple[float, asyncio.Future[int | None]]] = {}
+        self._transport = Transport()
+        self._routes: dict[tuple[object, ...], Route] = {}
+        self._table_windows: dict[Route, asyncio.Future[int | None]] = {}
+        self._ollama_windows: dict[Route, tuple[float, asyncio.Future[int | None]]] = {}
 
     async def close(self) -> None:
         for route in self._routes.values():
             route.limiter.close()
-        for _, asking in self._asked.values():
+        for _, asking in self._ollama_windows.values():
             asking.cancel()
-        await self._pooled.close()
-        await self._fresh.close()
+        await self._transport.close()
 
     async def complete(
         self,
@@ -52,49 +59,30 @@ class Client:
         on_text: Listener = None,
         on_reasoning: Listener = None,
         urgent: bool = False,
-        tool_choice: str = "auto",
+        may_park: bool = False,
         before_send: Callable[[], Awaitable[None]] | None = None,
         on_unfinished: Callable[[Usage], None] | None = None,
     ) -> Reply:
         """Get the next reply, or raise Transient, Overflow or Refused.
 
-        `tool_choice` is "auto", "none" or the name of a tool to force. `before_send` is awaited only if
-        the call had to queue for the rate limit, in which `urgent` calls go first. `on_unfinished` is called
-        once, with what to charge, if the provider accepted the request and no reply comes of it.
+        - An `urgent` call goes first in the rate limit's queue, and waits for no sibling.
+        - `may_park` says that the next call may be many minutes away, so the cache is to be kept for longer.
+        - `before_send` is awaited before a request that had to wait, or that follows an empty reply.
+        - `on_unfinished` gets what to charge for each request that was accepted and gave no reply.
         """
-        route = self._route(conversation.endpoint)
-        limiter = route.limiter
-        if queued := not limiter.try_acquire():
-            await limiter.acquire(urgent)
-        reply = None
+        route, request = self._route(conversation.endpoint), conversation.request
+        options = _CallOptions(on_text, on_reasoning, on_unfinished, before_send, urgent, may_park)
+        waited = False
+        if route.has_prefix_cache and not urgent and request.prefix_size >= SMALLEST_CACHED_PREFIX:
+            options.on_begun, waited = await route.cache_gate.enter(request.prefix_key)
         try:
-            if queued and before_send:
-                await before_send()
-            sent_at = self._loop.time()
-            try:
-                reply = await self._attempt(
-                    route, conversation, tool_choice, on_text, on_reasoning, on_unfinished
-                )
-            except Transient as error:
-                if error.rate_limited:
-                    limiter.refused(conversation.request.fingerprint, sent_at, error.retry_after)
-                raise
-            return reply
+            return await self._until_not_empty(route, request, options, waited)
         finally:
-            limiter.release(succeeded=reply is not None)
-
-    async def check(self, endpoint: Endpoint) -> None:
-        """Ask for a few tokens, past any queue. Raises ProviderError unless the model answers."""
-        conversation = Conversation(replace(endpoint, max_output_tokens=16), "", [])
-        conversation.append(Turn("user", text_parts("Say OK.")))
-        try:
-            async with asyncio.timeout(CHECK_SECONDS):
-                await self._attempt(self._route(endpoint), conversation, "auto", None, None)
-        except TimeoutError:
-            raise Transient(f"The provider did not answer within {CHECK_SECONDS:g} seconds.") from None
+            if options.on_begun:
+                options.on_begun()
 
     async def window(self, endpoint: Endpoint) -> int | None:
-        """The context window in tokens: the endpoint's own, else the table's, else Ollama's word."""
+        """The context window in tokens: the endpoint's own, else the table's, else what Ollama says."""
         if endpoint.context_window:
             return endpoint.context_window
         try:
@@ -102,140 +90,111 @@ class Client:
         except Refused:
             return None
         if route.is_ollama:
-            expires, answer = self._asked.get(route, (0.0, None))
+            expires, answer = self._ollama_windows.get(route, (0.0, None))
             if answer is None or (answer.done() and self._loop.time() > expires):
-                answer = self._loop.create_task(ollama.ask_window(self._pooled, route, endpoint.name))
-                self._asked[route] = (self._loop.time() + _WINDOW_SECONDS, answer)
+                answer = self._loop.create_task(
+                    ollama.ask_window(self._transport.pooled, route, endpoint.name)
+                )
+                self._ollama_windows[route] = (self._loop.time() + _WINDOW_SECONDS, answer)
         elif route.base.scheme != "https":
             return None
-        elif not (answer := self._listed.get(route)):  # loading the table would hold up every stream
-            answer = self._listed[route] = self._loop.run_in_executor(None, prices.context_window, endpoint)
+        elif not (answer := self._table_windows.get(route)):  # loading the table would hold up every stream
+            answer = self._loop.run_in_executor(None, prices.context_window, endpoint)
+            self._table_windows[route] = answer
         return answer.result() if answer.done() else await asyncio.shield(answer)
 
     def _route(self, endpoint: Endpoint) -> Route:
-        key = (endpoint.provider, endpoint.base_url, endpoint.name, endpoint.api_key)
+        key = (endpoint.format, endpoint.base_url, endpoint.name, endpoint.api_key, endpoint.extra_headers)
         if not (route := self._routes.get(key)):
             route = self._routes[key] = Route(endpoint)
         return route
 
-    async def _attempt(
-        self,
-        route: Route,
-        conversation: Conversation,
-        tool_choice: str,
-        on_text: Listener,
-        on_reasoning: Listener,
-        on_unfinished: Callable[[Usage], None] | None = None,
+    async def _until_not_empty(
+        self, route: Route, request: Request, options: _CallOptions, waited: bool
     ) -> Reply:
-        kind = AnthropicReader if conversation.endpoint.provider == "anthropic" else ChatReader
-        reader = kind(conversation, on_text, on_reasoning)
-        try:
-            await self._exchange(route, reader, tool_choice)
-            route.is_ollama |= reader.from_ollama
-            return reader.finish()
-        except BaseException as error:
-            if reader.accepted and on_unfinished:
-                on_unfinished(reader.usage_so_far())
-            if isinstance(error, ProviderError):
-                route.make_fit_to_show(error)
-            raise
+        is_claude = request.is_claude or request.endpoint.format == "messages"
+        plan, reminders = CLAUDE_REMINDERS if is_claude else OTHER_REMINDERS, 0
+        for adds_reminder in plan:
+            if adds_reminder:
+                add_reminder(request := request.copy())
+                reminders += 1
+            try:
+                reply = await self._within_rate_limit(route, request, options, waited)
+            except EmptyReply:
+                waited = True
+                continue
+            reply.opaque |= {"reminders": reminders} if reminders else {}
+            return reply
+        raise Refused(f"The model sent {len(plan)} empty replies in a row. Retry, or send it a message.")
 
-    async def _exchange(self, route: Route, reader: Reader, tool_choice: str) -> None:
-        """Feed the reader. A fault after the stop reason costs at most the usage, so it is let pass."""
-        deadline = asyncio.timeout(None)
-        watchdog = Watchdog(reader, deadline, self._stall_seconds)
+    async def _within_rate_limit(
+        self, route: Route, request: Request, options: _CallOptions, waited: bool
+    ) -> Reply:
+        limiter, reply = route.limiter, None
+        if queued := not limiter.try_acquire():
+            await limiter.acquire(options.urgent)
         try:
-            async with deadline:
-                response = await self._open(route, reader.conversation, tool_choice)
-                reader.accepted = True
-                try:
-                    content = response.content
-                    while not reader.done and (data := await content.readany()):
-                        reader.feed(data)
-                    if not content.is_eof():
-                        deadline.reschedule(self._loop.time() + _END_OF_BODY_SECONDS)
-                        await content.wait_eof()
-                finally:
-                    response.close()  # a connection whose body has ended is already back in the pool
-        except aiohttp.ClientConnectorCertificateError as error:
-            raise Refused(
-                f"The certificate of {route.url.host} is not trusted: {error.certificate_error}"
-            ) from None
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-            if not reader.stop_reason:
-                cause = str(error) or type(error).__name__
-                raise Transient(f"The connection to {route.url.host} failed: {cause}") from None
-        except TimeoutError:
-            if not deadline.expired():
+            if (queued or waited) and options.before_send:
+                await options.before_send()
+            sent_at = self._loop.time()
+            try:
+                return (reply := await self._with_adjustments(route, request, options))
+            except Transient as error:
+                if error.rate_limited:
+                    limiter.refused(request.fingerprint, sent_at, error.retry_after)
                 raise
-            if not (reader.stop_reason or reader.done):
-                raise Transient(f"The provider sent nothing for {self._stall_seconds:g} seconds.") from None
         finally:
-            watchdog.stop()
+            limiter.release(succeeded=reply is not None)
 
-    async def _open(
-        self, route: Route, conversation: Conversation, tool_choice: str
-    ) -> aiohttp.ClientResponse:
-        omit = route.omit
-        if route.is_ollama and tool_choice == "none":  # Ollama ignores `tool_choice`
-            omit |= {"tools"}
+    async def _with_adjustments(self, route: Route, request: Request, options: _CallOptions) -> Reply:
+        """Send the request, and again with each change that a refusal points to. Remember what helped."""
+        adjustments = route.adjustments | request.adjustments
+        applied: list[Remedy] = []
+        before_a_guess: ProviderError | None = None
         while True:
-            response = await self._send(route, conversation.request.body(tool_choice, omit))
-            if response.status < 300:
-                return response
-            said = await _read_error(response)
-            remedy = next((part for part in errors.remedies(response.status, said) if part not in omit), None)
-            if remedy is None:
-                raise errors.from_response(response.status, response.headers, said)
-            omit |= {remedy}
-            if remedy != "all thinking":  # that fault is one conversation's, not the server's
-                route.omit |= {remedy}
-
-    async def _send(self, route: Route, body: bytes) -> aiohttp.ClientResponse:
-        try:
-            return await _post(self._pooled, route, body)
-        except aiohttp.ClientConnectorError:
-            raise
-        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
-            # The server had closed an idle connection, and may have closed the rest of the pool too.
-            return await _post(self._fresh, route, body)
-
-
-async def check_endpoint(endpoint: Endpoint) -> None:
-    """`Client.check`, for a process that keeps no client."""
-    client = Client()
-    try:
-        await client.check(endpoint)
-    finally:
-        await client.close()
-
-
-def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(connector=connector, timeout=_TIMEOUT, cookie_jar=aiohttp.DummyCookieJar())
-
-
-def _post(http: aiohttp.ClientSession, route: Route, body: bytes) -> Awaitable[aiohttp.ClientResponse]:
-    return http.post(
-        route.url, data=body, headers=route.headers, proxy=route.proxy, ssl=route.tls, allow_redirects=False
-    )
+            reader = FORMATS[request.endpoint.format].reader(request, options.on_text, options.on_reasoning)
+            body, reply = request.body(adjustments, options.long_cache), None
+            try:
+                await self._transport.exchange(
+                    route, route.options(adjustments), body, reader, options.on_begun
+                )
+                reply = reader.finish()
+                route.is_ollama |= reader.from_ollama
+                route.has_prefix_cache |= bool(reply.usage.cached_tokens or reply.usage.cache_write_tokens)
+                return reply
+            except ProviderError as error:
+                route.make_fit_to_show(error)
+                remedy = None if reader.accepted else _remedy(route, request, adjustments, options, error)
+                if before_a_guess and (type(error), error.status) == (
+                    type(before_a_guess),
+                    before_a_guess.status,
+                ):
+                    error = before_a_guess  # the guess was wrong, so the first error is the one to report
+                if not remedy:
+                    raise error from None
+                before_a_guess = None if remedy.wording else error
+                logger.info(
+                    "Asking %s again with %s. %s", request.endpoint.name, remedy.adjustment.name, error
+                )
+                adjustments |= {remedy.adjustment}
+                applied.append(remedy)
+            finally:
+                if reader.accepted:
+                    request.adjustments |= {remedy.adjustment for remedy in applied}
+                    route.adjustments |= {r.adjustment for r in applied if r.for_all_conversations}
+                    if reply is None and options.on_unfinished:
+                        options.on_unfinished(reader.usage_so_far())
 
 
-async def _read_error(response: aiohttp.ClientResponse) -> bytes:
-    try:
-        return await response.content.readexactly(_LONGEST_ERROR)
-    except asyncio.IncompleteReadError as shorter:
-        return shorter.partial
-    except aiohttp.ClientError:  # the status is enough to go on
-        return b""
-    finally:
-        response.close()
+def _remedy(
+    route: Route, request: Request, adjustments: Adjustments, options: _CallOptions, error: ProviderError
+) -> Remedy | None:
+    """The first remedy for the error that makes a difference to this request."""
 
+    def as_sent(adjustments: Adjustments) -> tuple[object, bytes]:
+        return route.options(adjustments), request.body(adjustments, options.long_cache)
 
-def _stall_seconds() -> float:
-    setting = os.environ.get("RETINUE_STALL_SECONDS") or "300"
-    try:
-        if 0 < float(setting) < math.inf:
-            return float(setting)
-    except ValueError:
-        pass
-    raise ValueError(f"RETINUE_STALL_SECONDS must be a number of seconds above 0, not {setting!r}.")
+    for remedy in remedies_for(error):
+        if as_sent(adjustments | {remedy.adjustment}) != as_sent(adjustments):
+            return remedy
+    return None

@@ -1,5 +1,6 @@
-"""Which kind of failure a provider's error is."""
+"""Turns a provider's error into Transient, Overflow or Refused."""
 
+import html
 import math
 import re
 import time
@@ -32,18 +33,27 @@ _OVERFLOW = re.compile(
             r"prompt token count of \d+ exceeds",  # GitHub Copilot
             r"exceeds? (the )?(max(imum)? )?context length",  # Ollama, where it does not truncate
             r"ContextWindowExceeded",  # LiteLLM
+            r"maximum context limit|input tokens exceed the configured limit",  # gateways
+            r"`inputs` tokens \+ `max_new_tokens` must be",  # Text Generation Inference
+            r"current length is \d+ while limit is",  # Cerebras
+            r"maximum input length is.{0,40}tokens|input too long:|too many input tokens",
+            r"exceeds the maximum number of tokens allowed|prompt has too many tokens",
+            # OpenAI, of one message. The same words about an id or a name mean no overflow.
+            r"(content|output|text)\W{1,3}: string too long",
         ]
     ),
     re.IGNORECASE,
 )
 _COUNT = r"(\d[\d,]{0,11})"
 _WINDOW = re.compile(
-    r'(?:"n_ctx":|(?:context|prompt|model) length (?:is only|is|of) |context (?:length|size) \('
-    r"|\d (?:tokens )?> |tokens allowed \(?|token limit: |limit of |model with )" + _COUNT
+    r'(?:"n_ctx":|(?:context|prompt|model|input) length (?:is only|is|of) |context (?:length|size) \('
+    r"|\d (?:tokens )?> |tokens allowed \(?|token limit: |limit of |limit is "
+    r"|must be <= |model with )" + _COUNT
 )
 _USED = re.compile(
     r'(?:"n_prompt_tokens":|resulted in |requested:? (?:about )?(?!\d+ output)|too long: |context limit: '
-    r"|(?:request|[Pp]rompt) (?:has|contains) (?:at least )?|passed |token count (?:\(|of ))" + _COUNT
+    r"|(?:request|[Pp]rompt) (?:has|contains) (?:at least )?|passed |[Cc]urrent length is "
+    r"|token count (?:\(|of ))" + _COUNT
 )
 _RETRY_DELAY = re.compile(r'"retryDelay":"([\d.]+)s"')  # Gemini's, in the body
 # The status that an error would have had, had it not come inside a 200.
@@ -58,7 +68,15 @@ _STATUS_OF_TYPE = {
     "rate_limit_exceeded": 429,
     "too_many_requests": 429,
     "overloaded_error": 529,
+    "server_is_overloaded": 529,
+    "invalid_prompt": 400,
+    "data_residency_mismatch": 400,
 }
+_REQUEST_AT_FAULT = re.compile(r"image|policy")  # in the code of a failed response
+_FINAL_CODES = {"insufficient_quota"}  # OpenAI sends it as a 429
+_BAD_SAMPLE_CODES = {"tool_use_failed", "output_parse_failed"}  # Groq sends them as a 400
+_MARKUP = re.compile(r"<(script|style)\b.*?(</\1>|$)|<[^<>]*>", re.IGNORECASE | re.DOTALL)
+_LONGEST_PAGE_TEXT = 300
 
 
 def from_response(status: int, headers: Mapping[str, str], body: bytes) -> ProviderError:
@@ -69,9 +87,9 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Provi
         detail = to_json(error)
     except (ValueError, TypeError, RecursionError):
         detail = body.decode(errors="replace")
-        error = {"message": detail}
+        error = {"message": _page_text(detail) if detail.lstrip().startswith("<") else detail}
     message = f"The provider answered {status}: {_message(error) or 'no reason given'}"
-    return _classify(status, message, detail, retry_after(headers))
+    return _classified(status, message, error, detail, retry_after(headers))
 
 
 def from_event(event: Any) -> ProviderError:
@@ -79,21 +97,9 @@ def from_event(event: Any) -> ProviderError:
     error = _innermost(event)
     labels = [str(error.get(key)) for key in ("code", "status", "status_code", "type")]
     statuses = (int(x) if re.fullmatch("[45][0-9][0-9]", x) else _STATUS_OF_TYPE.get(x) for x in labels)
-    status = next(filter(None, statuses), 500)
-    return _classify(status, f"The provider reported an error: {_message(error)}", to_json(error), None)
-
-
-def remedies(status: int, body: bytes) -> tuple[wire.Omission, ...]:
-    """What to leave out of a refused request, in the order to try it."""
-    # A validation error that quotes the whole request names parts of it without being about them.
-    if status not in (400, 422) or b'"messages":' in body or b"'messages':" in body:
-        return ()
-    if b"stream_options" in body:
-        return ("usage option",)
-    # Newer Claude models refuse a thinking block once the history before it has changed.
-    if b"thinking" in body and (b"signature" in body or b"conversation" in body):
-        return ("stale thinking", "all thinking")
-    return ()
+    status = next(filter(None, statuses), 400 if _REQUEST_AT_FAULT.search(labels[0]) else 500)
+    message = f"The provider reported an error: {_message(error)}"
+    return _classified(status, message, error, to_json(error), None)
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -110,11 +116,25 @@ def _bounded(seconds: float) -> float | None:
     return None if math.isnan(seconds) else min(max(seconds, 0.0), _LONGEST_WAIT)
 
 
-def _classify(status: int, message: str, detail: str, wait: float | None) -> ProviderError:
+def _classified(status: int, message: str, error: Json, detail: str, wait: float | None) -> ProviderError:
     detail = detail[:_LONGEST_SEARCHED]
+    if "v1/responses" in detail:
+        message += " To use that API, name the model openai-responses:NAME, or set a stored model's format."
+    codes = {str(error.get("code")), str(error.get("type"))}
+    made = _of_its_kind(status, message, codes, detail, wait)
+    if not codes & _BAD_SAMPLE_CODES:  # no change to the request is called for
+        made.status, made.detail = status, detail
+    return made
+
+
+def _of_its_kind(
+    status: int, message: str, codes: set[str], detail: str, wait: float | None
+) -> ProviderError:
     if status == 413 or (status != 429 and _OVERFLOW.search(detail)):
         return Overflow(message, _count(_WINDOW, detail), _count(_USED, detail))
-    if status not in (408, 429) and status < 500:
+    if codes & _BAD_SAMPLE_CODES:
+        return Transient(message)
+    if codes & _FINAL_CODES or (status not in (408, 429) and status < 500):
         return Refused(message)
     if wait is None and (delay := _RETRY_DELAY.search(detail)):
         wait = retry_after({"retry-after": delay[1]})
@@ -124,6 +144,11 @@ def _classify(status: int, message: str, detail: str, wait: float | None) -> Pro
 def _count(pattern: re.Pattern[str], detail: str) -> int | None:
     found = pattern.search(detail)
     return int(found[1].replace(",", "")) or None if found else None
+
+
+def _page_text(page: str) -> str:
+    """The start of the text of an HTML page, such as a gateway's for an error."""
+    return " ".join(html.unescape(_MARKUP.sub(" ", page)).split())[:_LONGEST_PAGE_TEXT]
 
 
 def _innermost(body: Any) -> Json:

@@ -1,4 +1,4 @@
-"""Ollama cuts a long history without a word, so its window has to be asked for."""
+"""Asks Ollama for a model's context window. It reports no overflow: it cuts a long history in silence."""
 
 import re
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import aiohttp
 
 from sessions_app.common.strings import Json
+from sessions_app.llm.reader import token_count
 from sessions_app.llm.route import Route
-from sessions_app.llm.stream import token_count
 
 _TIMEOUT = aiohttp.ClientTimeout(total=120)  # loading a large model takes a while
 _OLD_DEFAULT_WINDOW = 4096  # of the versions that do not report one
@@ -20,17 +20,10 @@ async def ask_window(http: aiohttp.ClientSession, route: Route, name: str) -> in
 
     async def ask(what: str, body: Json | None = None) -> Any:
         url = route.base.with_path(f"{root}/api/{what}", keep_query=True)
-        options: Json = {
-            "headers": route.headers,
-            "proxy": route.proxy,
-            "ssl": route.tls,
-            "allow_redirects": False,
-        }
-        async with http.request(
-            "POST" if body else "GET", url, json=body, timeout=_TIMEOUT, **options
-        ) as got:
-            got.raise_for_status()
-            return await got.json()
+        method = "POST" if body else "GET"
+        async with http.request(method, url, json=body, timeout=_TIMEOUT, **route.options()) as response:
+            response.raise_for_status()
+            return await response.json()
 
     async def loaded() -> Json | None:
         names = (name.lower(), f"{name.lower()}:latest")

@@ -1,42 +1,43 @@
 """Prices and context windows, from the table that ships with genai-prices."""
 
 import re
-from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from sessions_app.llm import wire
-from sessions_app.llm.types import Endpoint, Usage
+from sessions_app.llm.types import Endpoint, Prices, Usage
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
+    from genai_prices.types import ModelInfo, Provider
+
+LONG_CACHE_WRITE_FACTOR = 2  # of the price of input
 
 
 def cost(endpoint: Endpoint, usage: Usage) -> float | None:
-    """The cost of one call in USD, or None if the price is unknown."""
+    """The cost of one call in USD: the provider's figure, else by the model's prices, else by the table."""
     if usage.cost is not None:
         return usage.cost
-    model = _find(wire.base_url(endpoint), endpoint.name)
-    if model is None:
+    if endpoint.prices:
+        return _cost_at(endpoint.prices, usage)
+    if not (found := _find(endpoint.base_url, endpoint.name)):
         return None
-    # The library's own arithmetic is in Decimal and validates the table on every call.
-    prices = vars(model.get_prices(datetime.now(UTC)))
-    prompt = usage.prompt_tokens
-    plain = _rate(prices.get("input_mtok"), prompt, 0.0)
-    per_million = (
-        max(0, prompt - usage.cached_tokens - usage.cache_write_tokens) * plain
-        + usage.cached_tokens * _rate(prices.get("cache_read_mtok"), prompt, plain)
-        + usage.cache_write_tokens * _rate(prices.get("cache_write_mtok"), prompt, plain)
-        + usage.completion_tokens * _rate(prices.get("output_mtok"), prompt, 0.0)
+    import genai_prices
+
+    model, provider = found
+    counts = genai_prices.Usage(
+        input_tokens=usage.prompt_tokens,
+        output_tokens=usage.completion_tokens,
+        cache_read_tokens=usage.cached_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        cache_write_1h_tokens=usage.long_cache_write_tokens,
     )
-    return per_million / 1e6 + _rate(prices.get("requests_kcount"), prompt, 0.0) / 1e3
+    return float(model.calc_price(counts, provider).total_price)
 
 
 def context_window(endpoint: Endpoint) -> int | None:
     if endpoint.context_window:
         return endpoint.context_window
-    model = _find(wire.base_url(endpoint), endpoint.name)
-    return model.context_window if model else None
+    found = _find(endpoint.base_url, endpoint.name)
+    return found[0].context_window if found else None
 
 
 @lru_cache(maxsize=1024)
@@ -48,17 +49,21 @@ def namesake_window(name: str) -> int | None:
     return max((model.context_window or 0 for model in models if model), default=0) or None
 
 
-def _rate(price: Any, prompt_tokens: int, otherwise: float) -> float:
-    if price is None:
-        return otherwise
-    if not hasattr(price, "tiers"):
-        return float(price)
-    return float(next((t.price for t in reversed(price.tiers) if prompt_tokens > t.start), price.base))
+def _cost_at(prices: Prices, usage: Usage) -> float:
+    read, write = (prices.input if p is None else p for p in (prices.cache_read, prices.cache_write))
+    per_million = (
+        (usage.prompt_tokens - usage.cached_tokens - usage.cache_write_tokens) * prices.input
+        + usage.cached_tokens * read
+        + (usage.cache_write_tokens - usage.long_cache_write_tokens) * write
+        + usage.long_cache_write_tokens * prices.input * LONG_CACHE_WRITE_FACTOR
+        + usage.completion_tokens * prices.output
+    )
+    return per_million / 1e6
 
 
 @lru_cache(maxsize=1024)
-def _find(url: str, name: str) -> "ModelInfo | None":
-    """The address decides whose prices apply: a name alone says nothing about who is charging."""
+def _find(url: str, name: str) -> "tuple[ModelInfo, Provider] | None":
+    """The table's entry for the model. The address decides: a name says nothing about who is charging."""
     if not url.startswith("https://"):  # which spares local servers the import
         return None
     from genai_prices.data import providers
@@ -68,5 +73,5 @@ def _find(url: str, name: str) -> "ModelInfo | None":
         # Many patterns are open at the end, and would match a longer host name too.
         if found and (found[0][-1] in "/:." or url[found.end() :][:1] in ("", "/", ":", "?")):
             model = provider.find_model(name.removeprefix("models/"), all_providers=providers)
-            return model if model and model.prices != [] else None
+            return (model, provider) if model and model.prices != [] else None
     return None

@@ -1,21 +1,36 @@
 """What the agent loop and a provider say to each other, in no provider's format."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 from sessions_app.common.pictures import Picture
 from sessions_app.common.strings import Json
 
 
+class Prices(NamedTuple):
+    """USD for a million tokens."""
+
+    input: float
+    output: float
+    cache_read: float | None = None  # None for the price of input
+    cache_write: float | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Endpoint:
-    provider: Literal["openai", "anthropic"]
+    """A model, and how to reach and call it."""
+
+    format: str  # a key of formats.table.FORMATS
     name: str
-    base_url: str  # as the provider's own SDK takes it; empty for the provider's own service
+    base_url: str  # as the provider's own SDK takes it
     api_key: str = field(repr=False)
     context_window: int | None = None
     max_output_tokens: int | None = None
     effort: str = ""  # empty for the model's own default
+    sees_pictures: bool = True
+    extra_headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    extra_body: Json = field(default_factory=dict, hash=False)
+    prices: Prices | None = None
 
 
 class ToolSpec(TypedDict):
@@ -63,7 +78,7 @@ class Usage:
     completion_tokens: int = 0
     cached_tokens: int = 0
     cache_write_tokens: int = 0
-    estimated: bool = False
+    long_cache_write_tokens: int = 0  # those of them that are kept for an hour, at a higher price
     cost: float | None = None  # in USD, where the provider itself says
 
 
@@ -79,17 +94,22 @@ class Reply:
 
 
 class ProviderError(Exception):
-    """Its message is fit to show, and never holds the key."""
+    """A failed model call. Its message is fit to show, and never holds the key."""
+
+    status: int | None = None  # the HTTP status that the provider gave, or meant
+    detail = ""  # the provider's whole error, which is never shown
 
 
 class Transient(ProviderError):
     """Worth another attempt."""
 
-    usage: Usage | None = None  # if the attempt was charged for
-
     def __init__(self, message: str, retry_after: float | None = None, rate_limited: bool = False) -> None:
         super().__init__(message)
         self.retry_after, self.rate_limited = retry_after, rate_limited
+
+
+class EmptyReply(ProviderError):
+    """The model finished with neither text nor a call."""
 
 
 class Overflow(ProviderError):

@@ -13,6 +13,7 @@ from django.shortcuts import render
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from sessions_app.common.errors import Rejected
 from sessions_app.llm.types import ProviderError
 from sessions_app.models import ModelConfig
 from sessions_app.resources import catalog
@@ -36,9 +37,9 @@ SERVICES = {
 }
 
 
-class ModelForm(forms.Form):
+class SetupForm(forms.Form):
     service = forms.ChoiceField(choices=[(name, name) for name in SERVICES])
-    name = forms.CharField(max_length=200, error_messages={"required": gettext_lazy("Name the model.")})
+    name = forms.CharField(max_length=200, required=False)
     base_url = forms.CharField(max_length=2000, required=False)
     api_key = forms.CharField(max_length=8000, required=False)
 
@@ -46,43 +47,61 @@ class ModelForm(forms.Form):
         given = self.cleaned_data
         if self.errors:
             return given
+        if not given["name"] and "list" not in self.data:
+            raise ValidationError(_("Name the model."))
         service = SERVICES[given["service"]]
-        if service.needs_key and not given["api_key"]:
-            raise ValidationError(_("This provider needs an API key."))
         if service.needs_key or not given["base_url"]:
             given["base_url"] = service.base_url
         if not service.needs_key and not _is_plain_url(given["base_url"]):
             raise ValidationError(_("The URL must look like http://HOST:PORT/v1, with no password in it."))
+        given["config"] = self._config(service.provider, given["base_url"].rstrip("/"))
+        if service.needs_key and not given["config"].sealed:
+            raise ValidationError(_("This provider needs an API key."))
         return given
 
-    def config(self) -> ModelConfig:
-        """Setting a model up again replaces it, which is how a key is changed."""
-        given = self.cleaned_data
-        config = ModelConfig.objects.filter(alias=given["name"]).first() or ModelConfig(alias=given["name"])
-        config.provider, config.name = SERVICES[given["service"]].provider, given["name"]
-        config.base_url, config.secret, config.is_default = given["base_url"], given["api_key"], True
+    def _config(self, provider: str, base_url: str) -> ModelConfig:
+        """The model to save. A blank key means the one that is stored for the same address, and no other."""
+        name, key = self.cleaned_data["name"], self.cleaned_data["api_key"]
+        same_address = ModelConfig.objects.filter(provider=provider, base_url__in=[base_url, f"{base_url}/"])
+        config = same_address.filter(alias=name).first()
+        if (
+            not config
+        ):  # one of this name at another address is replaced whole, as its secrets are not for here
+            replaced = ModelConfig.objects.filter(alias=name).values_list("pk", flat=True).first()
+            config = ModelConfig(pk=replaced, alias=name, provider=provider, base_url=base_url)
+            config.sealed = same_address.order_by("id").values_list("sealed", flat=True).last() or ""
+        if key:
+            config.secret = key
+        config.name, config.is_default = name, True
         return config
 
 
 @signed_in
 def setup(request: HttpRequest) -> HttpResponse:
+    """Show the form, list a provider's models, test a model, or test and save it."""
     if not user_of(request).is_staff:
         raise PermissionDenied
     if request.method != "POST":
         known = {"models": catalog.model_choices(), "fixed_default": settings.DEFAULT_MODEL}
         return render(request, "account/setup.html", {"services": SERVICES, **known})
-    form = ModelForm(request.POST)
+    # The web process has no other use for these, and they are slow to import.
+    from sessions_app.llm.connection_check import list_models
+    from sessions_app.resources.model_check import check_model
+
+    form = SetupForm(request.POST)
     if not form.is_valid():
         faults = (str(fault) for field in form.errors.values() for fault in field)
         return JsonResponse({"detail": " ".join(faults)}, status=422)
-    config = form.config()
+    config = form.cleaned_data["config"]
+    try:
+        endpoint = catalog.endpoint_of(config)
+        if "list" in request.POST:
+            names = async_to_sync(list_models)(endpoint)
+            return JsonResponse({"detail": _("Models found: %d") % len(names), "choices": names})
+        check_model(endpoint)
+    except (ProviderError, Rejected) as error:
+        return JsonResponse({"detail": str(error)}, status=422)
     if "test" in request.POST:
-        from sessions_app.llm.client import check_endpoint  # the web process has no other use for it
-
-        try:
-            async_to_sync(check_endpoint)(catalog.endpoint_of(config))
-        except ProviderError as error:
-            return JsonResponse({"detail": str(error)}, status=422)
         return JsonResponse({"detail": _("The model answered.")})
     with transaction.atomic():
         ModelConfig.objects.update(is_default=False)

@@ -56,8 +56,17 @@ async function conclude(form, fields, response) {
     form.reset();
   } else if (form.querySelector("[data-outcome]")) {
     report(form, answer.detail, "done");
+    if (answer.choices) offer(form.querySelector("input[list]"), answer.choices);
   }
 }
+
+function offer(input, choices) {
+  input.list.replaceChildren(...choices.map((choice) => new Option(choice, choice)));
+  input.focus();
+}
+
+// A success is about the fields as they were sent.
+on("input", "form[data-send]", (form) => form.querySelector("[data-outcome].done") && report(form, ""));
 
 function report(form, text, tone) {
   const outcome = form.querySelector("[data-outcome]");

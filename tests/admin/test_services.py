@@ -5,7 +5,7 @@ import json
 import pytest
 from django.contrib.admin.models import LogEntry
 
-from sessions_app.models import McpConfig, ModelConfig
+from sessions_app.models import McpConfig, ModelConfig, Session
 from sessions_app.resources import catalog
 from sessions_app.resources.mcp_servers import enabled_servers
 
@@ -68,11 +68,69 @@ def test_credentials_in_an_address_are_hidden_and_kept(operator, edit):
         ({"base_url": "one.example/v1"}, "not a valid address"),
         ({"api_key": "sk-…"}, "no key has"),
         ({"context_window": 0}, "above 0"),
+        ({"format": "messages"}, "needs the provider Anthropic"),
+        ({"headers": "no colon"}, "Name: value"),
+        ({"headers": "A: 1\na: 2"}, "each header once"),
+        ({"headers": "Bad name: 1"}, "Extra header 1"),
+        ({"headers": "Content-Length: 1"}, "set by Retinue"),
+        ({"body_fields": "{"}, "not valid JSON"),
+        ({"body_fields": "[]"}, "JSON object"),
+        ({"body_fields": '{"store": true}'}, "sets store itself"),
+        ({"input_price": 1}, "Give both"),
+        ({"input_price": -1, "output_price": 1}, "0 or more"),
     ],
 )
 def test_bad_models_are_refused(operator, fields, why):
     assert why in operator.post(f"{MODELS}add/", **MODEL | fields).text
     assert not ModelConfig.objects.exists()
+
+
+def test_a_models_own_settings_reach_its_endpoint_and_its_headers_stay_secret(operator, edit):
+    settings = {"format": "responses", "effort": "low", "text_only": "on", "body_fields": '{"top_p": 0.5}'}
+    settings |= {"input_price": 2, "output_price": 10}
+    edit(**settings, headers=f"X-Key: {KEY}\r\n\r\nX-Url: https://a.example\r\n")
+    edit(**settings)
+    endpoint = catalog.endpoint_for("fast")
+    assert (endpoint.format, endpoint.effort, endpoint.sees_pictures) == ("responses", "low", False)
+    assert (endpoint.extra_body, endpoint.prices) == ({"top_p": 0.5}, (2, 10, None, None))
+    assert endpoint.extra_headers == (("X-Key", KEY), ("X-Url", "https://a.example"))
+    shown = all_that_is_shown(operator, MODELS, ModelConfig.objects.get())
+    assert "top_p" in shown
+    assert KEY not in shown + edit(name="", headers=f"X-Key: {KEY}").text + str(
+        ModelConfig.objects.values()[0]
+    )
+    assert "headers is for the old address" in edit(base_url="https://two.example", api_key="sk-2").text
+    edit(remove_headers="on")
+    assert catalog.endpoint_for("fast").extra_headers == ()
+
+
+@pytest.mark.parametrize(
+    ("model", "url", "format"),
+    [
+        ("openai:m", "", "responses"),
+        ("openai:m", "http://localhost:1/v1", "chat"),
+        ("openai-chat:m", "", "chat"),
+        ("openai-responses:m", "http://localhost:1/v1", "responses"),
+    ],
+)
+def test_a_prefix_and_an_address_choose_the_format(operator, monkeypatch, model, url, format):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", url)
+    assert catalog.endpoint_for(model).format == format
+
+
+def test_a_second_model_does_not_become_the_default_unasked(operator):
+    for alias in "ab":
+        operator.post(f"{MODELS}add/", **MODEL | {"alias": alias})
+    assert catalog.default_model() == "a"
+
+
+def test_deleting_a_model_in_use_warns_first(operator, edit):
+    page = f"{MODELS}{ModelConfig.objects.get().pk}/delete/"
+    assert "is the model of" not in operator.read(page)
+    Session.objects.create(user=operator.user, workspace="/srv/project", model="fast", phase="COMPLETED")
+    warned = operator.read(page)
+    assert "fast is the model of 1 session" in warned and "the default model" in warned
 
 
 def test_there_is_one_default(operator):

@@ -8,23 +8,12 @@ thinking block and a redacted one. What the real API would refuse gets a 400, an
 import asyncio
 import hashlib
 import json
-import re
-import time
 
 from aiohttp import web
 
-from tests.support.scripted_model import (
-    MARKER,
-    Reply,
-    ScriptedModel,
-    Turn,
-    history_fault,
-    text_of,
-    tool_calls,
-)
+from tests.support.request_checks import NAME
+from tests.support.scripted_model import ScriptedModel, pieces_of, text_of, tool_calls
 
-NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
-FIELDS = {"model", "max_tokens", "stream", "system", "messages", "tools", "tool_choice"}
 ERROR_TYPES = {
     401: "authentication_error",
     429: "rate_limit_error",
@@ -62,17 +51,11 @@ def closing_events(reason, **more):
 
 
 def faults(body):
-    """Why the real API would refuse this request."""
-    if set(body) - FIELDS or not body.get("max_tokens"):
-        yield "max_tokens is missing, or a field is unknown"
-    for tool in body.get("tools", ()):
-        if not NAME.fullmatch(tool["name"]) or tool["input_schema"].get("type") != "object":
-            yield "a tool has a bad name or schema"
-    if "tool_choice" in body and not body.get("tools"):
-        yield "tool_choice needs tools"
+    """Why the real API would refuse a request that has the right types."""
     blocks = [*body.get("system", ()), *(b for message in body["messages"] for b in message["content"])]
-    if sum("cache_control" in block for block in blocks) > 4:
-        yield "more than 4 cache markers"
+    blocks += [
+        inner for block in blocks if isinstance(block.get("content"), list) for inner in block["content"]
+    ]
     if any(block["type"] == "text" and not block["text"].strip() for block in blocks):
         yield "a text block is blank"
     uses = [block for block in blocks if block["type"] == "tool_use"]
@@ -101,7 +84,7 @@ def faults(body):
 def as_chat(body):
     messages = [{"role": "system", "content": body["system"]}] if "system" in body else []
     for message in body["messages"]:
-        texts, calls = [], []
+        parts, calls = [], []
         for block in message["content"]:
             if block["type"] == "tool_result":
                 messages.append(
@@ -110,58 +93,42 @@ def as_chat(body):
             elif block["type"] == "tool_use":
                 function = {"name": block["name"], "arguments": json.dumps(block["input"])}
                 calls.append({"id": block["id"], "function": function})
-            elif block["type"] == "text":
-                texts.append(block["text"])
-        if texts or calls:
-            messages.append({"role": message["role"], "content": "".join(texts), "tool_calls": calls})
+            elif block["type"] in ("text", "image"):
+                parts.append(block)
+        if parts or calls:
+            messages.append({"role": message["role"], "content": parts, "tool_calls": calls})
     for message in messages:
         message["content"] = text_of(message)
     tools = [{"function": tool} for tool in body.get("tools", ())]
-    choice = body.get("tool_choice", {}).get("type", "auto")
-    return {"model": body["model"], "messages": messages, "tools": tools, "tool_choice": choice}
-
-
-def error(status, message, headers=None):
-    body = {"type": ERROR_TYPES.get(status, "invalid_request_error"), "message": message}
-    return web.json_response({"type": "error", "error": body}, status=status, headers=headers)
+    return {"model": body["model"], "messages": messages, "tools": tools}
 
 
 class AnthropicModel(ScriptedModel):
-    def __init__(self):
-        super().__init__()
-        self.requests = []  # as they were sent
+    format, path = "messages", "/v1/messages"
+    format_faults, as_chat = staticmethod(faults), staticmethod(as_chat)
+
+    @property
+    def requests(self):
+        return [turn.sent for turn in self.turns]
 
     async def start(self, port=0):
-        app = web.Application(client_max_size=256 << 20)
-        app.router.add_post("/v1/messages", self._answer)
-        self._runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", port, backlog=8192).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self.url = (await super().start(port)).removesuffix("/v1")
         return self.url
 
-    async def _answer(self, request):
-        if not (request.headers.get("Authorization") and request.headers.get("anthropic-version")):
-            return error(401, "a key and a version are required")
-        self.requests.append(body := await request.json())
-        chat = as_chat(body)
-        if fault := next(faults(body), None) or history_fault(chat["messages"]):
-            self.refusals.append(fault)
-            return error(400, fault)
-        marker = MARKER.search(" ".join(m["content"] for m in chat["messages"] if m["role"] == "user"))
-        self.turns.append(turn := Turn(*(marker.groups("") if marker else ("", "")), chat))
-        try:
-            reply = await self.roles[turn.role](turn) if turn.role in self.roles else Reply("ok")
-            if reply.status != 200:
-                return error(reply.status, reply.text, reply.headers)
-            return await self._stream(request, turn, reply)
-        except (asyncio.CancelledError, ConnectionError):
-            turn.aborted = True
-            raise asyncio.CancelledError from None
-        finally:
-            turn.ended = time.monotonic()
+    def error(self, status, message, headers=None):
+        body = {"type": ERROR_TYPES.get(status, "invalid_request_error"), "message": message}
+        return web.json_response({"type": "error", "error": body}, status=status, headers=headers)
 
-    async def _stream(self, request, turn, reply):
+    async def _complete(self, request):
+        credentials = {"Authorization", "x-api-key"}
+        if (
+            sum(name in request.headers for name in credentials) != 1
+            or "anthropic-version" not in request.headers
+        ):
+            return self.error(401, "a version and exactly one credential are required")
+        return await super()._complete(request)
+
+    async def stream(self, request, turn, reply):
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         signed, redacted = thinking(turn.body["model"])
@@ -173,10 +140,7 @@ class AnthropicModel(ScriptedModel):
             {"type": "signature_delta", "signature": signed["signature"]},
         )
         await response.write(b"".join(opening + block_events(1, redacted)))
-        size = max(1, -(-len(reply.text) // reply.chunks))
-        pieces = [
-            {"type": "text_delta", "text": reply.text[n : n + size]} for n in range(0, len(reply.text), size)
-        ]
+        pieces = [{"type": "text_delta", "text": piece} for piece in pieces_of(reply)]
         for number, data in enumerate(block_events(2, {"type": "text", "text": ""}, *pieces)):
             await response.write(data)
             if number == 1 and reply.pause:

@@ -2,7 +2,7 @@ import pytest
 
 from sessions_app.llm.types import Endpoint, Overflow, Refused, Transient, Turn, Usage, text_parts
 from tests.llm.anthropic_server import THOUGHT, AnthropicModel, block_events, closing_events, event
-from tests.llm.support import KEY, asking, body_of, called, go_on
+from tests.llm.support import KEY, URL, asking, body_of, called, go_on
 from tests.support.scripted_model import Call, Reply
 
 READ = {"type": "tool_use", "id": "toolu_1", "name": "read", "input": {}}
@@ -11,7 +11,7 @@ READ = {"type": "tool_use", "id": "toolu_1", "name": "read", "input": {}}
 @pytest.fixture
 async def claude():
     model = AnthropicModel()
-    model.endpoint = Endpoint("anthropic", "claude-x", await model.start(), KEY)
+    model.endpoint = Endpoint("messages", "claude-x", await model.start(), KEY)
 
     @model.role
     async def reader(turn):
@@ -51,8 +51,8 @@ async def test_rounds_of_calls_with_thinking_usage_and_cache_markers(llm, claude
 
 async def test_another_model_is_not_sent_the_thinking(llm, claude):
     reply = await llm.complete(asking(claude.endpoint, "[[reader]]"))
-    await llm.complete(go_on(asking(Endpoint("anthropic", "claude-y", claude.url, KEY)), reply))
-    assert "thinking" not in str(claude.requests[-1])
+    await llm.complete(go_on(asking(Endpoint("messages", "claude-y", claude.url, KEY)), reply))
+    assert "thinking" not in str(claude.requests[-1]["messages"])
 
 
 async def test_the_strict_server_refuses_a_turn_that_lost_its_thinking(llm, claude):
@@ -64,14 +64,8 @@ async def test_the_strict_server_refuses_a_turn_that_lost_its_thinking(llm, clau
 
 
 def refuses_signatures(provider, *signatures):
-    answer = provider.handler
-    provider.answers(
-        {"error": {"message": "messages.1.content.0: Invalid `signature` in `thinking` block"}}, 400
-    )
-    refuse = provider.handler
-    provider.handler = lambda r: (
-        refuse if set(signatures) & set(signatures_in(provider.bodies[-1])) else answer
-    )(r)
+    message = "messages.1.content.0: Invalid `signature` in `thinking` block"
+    provider.refuses(lambda body: set(signatures) & set(signatures_in(body)), message)
 
 
 def signatures_in(body):
@@ -80,9 +74,9 @@ def signatures_in(body):
 
 async def test_thinking_from_before_a_compaction_is_left_out_once_it_is_refused(llm, provider, reply_to):
     old = await reply_to(
-        *thought(0, "Hm", "old"), *block_events(1, READ), *closing_events("tool_use"), api="anthropic"
+        *thought(0, "Hm", "old"), *block_events(1, READ), *closing_events("tool_use"), api="messages"
     )
-    compacted = go_on(asking(provider.endpoint("anthropic"), "A summary"), old)
+    compacted = go_on(asking(provider.endpoint("messages"), "A summary"), old)
     provider.streams(*thought(0, "Hm", "new"), *block_events(1, READ), *closing_events("tool_use"))
     refuses_signatures(provider, "old")
     await llm.complete(go_on(compacted, await llm.complete(compacted)))
@@ -91,19 +85,19 @@ async def test_thinking_from_before_a_compaction_is_left_out_once_it_is_refused(
 
 async def test_a_signature_that_is_no_longer_valid_does_not_end_the_session(llm, provider, reply_to):
     reply = await reply_to(
-        *thought(0, "Hm", "s"), *text(1, "Yes"), *closing_events("end_turn"), api="anthropic"
+        *thought(0, "Hm", "s"), *text(1, "Yes"), *closing_events("end_turn"), api="messages"
     )
     refuses_signatures(provider, "s")
-    assert (await llm.complete(go_on(asking(provider.endpoint("anthropic")), reply))).text == "Yes"
+    assert (await llm.complete(go_on(asking(provider.endpoint("messages")), reply))).text == "Yes"
     assert signatures_in(provider.bodies[-1]) == []
 
 
 async def test_interleaved_blocks_go_back_intact_and_in_order(reply_to, sent_back):
     stream = [*thought(0, "A\0", "s1"), *text(1, "One😀"), *block_events(2, READ), *thought(3, "", "s2")]
     stream += [*text(4, "Two"), *closing_events("tool_use")]
-    reply = await reply_to(*stream, api="anthropic")
+    reply = await reply_to(*stream, api="messages")
     assert (reply.text, reply.reasoning, called(reply)) == ("One😀Two", "A\ufffd", [("read", "{}")])
-    first, one, call, second, two = (await sent_back(reply, "anthropic"))["content"]
+    first, one, call, second, two = (await sent_back(reply, "messages"))["content"]
     assert first == {"type": "thinking", "thinking": "A\0", "signature": "s1"}
     assert second == {"type": "thinking", "thinking": "", "signature": "s2"}
     assert (one["text"], call["name"], two["text"]) == ("One😀", "read", "Two")
@@ -111,14 +105,14 @@ async def test_interleaved_blocks_go_back_intact_and_in_order(reply_to, sent_bac
 
 @pytest.mark.parametrize(("signature", "kinds"), [("", ["text"]), ("s", ["thinking", "text"])])
 async def test_a_reply_cut_while_thinking_goes_back_in_a_valid_form(reply_to, sent_back, signature, kinds):
-    reply = await reply_to(*thought(0, "Hm", signature), *closing_events("max_tokens"), api="anthropic")
+    reply = await reply_to(*thought(0, "Hm", signature), *closing_events("max_tokens"), api="messages")
     assert reply.truncated
-    assert [block["type"] for block in (await sent_back(reply, "anthropic"))["content"]] == kinds
+    assert [block["type"] for block in (await sent_back(reply, "messages"))["content"]] == kinds
 
 
 @pytest.mark.parametrize("reason", ["max_tokens", "model_context_window_exceeded", "pause_turn"])
 async def test_a_call_cut_before_its_arguments_cannot_run(reply_to, reason):
-    reply = await reply_to(*block_events(0, READ), *closing_events(reason), api="anthropic")
+    reply = await reply_to(*block_events(0, READ), *closing_events(reason), api="messages")
     assert reply.truncated and called(reply) == [("read", "{")]
 
 
@@ -140,7 +134,7 @@ def failure(kind, message):
 )
 async def test_streams_that_end_badly(reply_to, ending, error, words):
     with pytest.raises(error, match=words) as caught:
-        await reply_to(*text(0, "Half"), *ending, api="anthropic")
+        await reply_to(*text(0, "Half"), *ending, api="messages")
     assert getattr(caught.value, "rate_limited", False) == (words == "Overloaded")
 
 
@@ -149,19 +143,19 @@ async def test_a_server_that_ignores_stream(reply_to, provider):
     provider.answers(
         {"content": content, "stop_reason": "tool_use", "usage": {"input_tokens": 3, "output_tokens": 2}}
     )
-    reply = await reply_to(api="anthropic")
+    reply = await reply_to(api="messages")
     assert (reply.text, called(reply), reply.usage) == ("Yes", [("read", '{"n":1}')], Usage(3, 2))
-    assert provider.requests[0].path == "/v1/messages" and provider.requests[0].headers["x-api-key"] == KEY
+    assert provider.requests[0].path == "/v1/messages"
 
 
 @pytest.mark.parametrize(
     ("name", "settings", "limit"),
     [
-        ("claude-sonnet-5", {}, 32_000),
-        ("claude-3-5-haiku-latest", {}, 8_192),
+        ("claude-sonnet-5", {}, 64_000),
+        ("local", {}, 8_192),
         ("local", {"context_window": 8_000}, 2_000),
         ("claude-sonnet-5", {"max_output_tokens": 50}, 50),
     ],
 )
 def test_the_output_limit_suits_the_model(name, settings, limit):
-    assert body_of(asking(Endpoint("anthropic", name, "", KEY, **settings)))["max_tokens"] == limit
+    assert body_of(asking(Endpoint("messages", name, URL, KEY, **settings)))["max_tokens"] == limit

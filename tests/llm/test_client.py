@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from aiohttp import web
 
-from sessions_app.llm import watchdog
+from sessions_app.llm import stall_timer
 from sessions_app.llm.client import Client
 from sessions_app.llm.types import Refused, Transient
 from tests.llm.support import DONE, KEY, asking, data, delta
@@ -79,7 +79,7 @@ async def test_a_slow_stream_is_not_a_stalled_one(impatient, provider):
 async def test_a_whole_reply_counts_though_the_connection_stays_open(
     impatient, provider, ending, monkeypatch
 ):
-    monkeypatch.setattr(watchdog, "AFTER_THE_REPLY", 0.1)
+    monkeypatch.setattr(stall_timer, "AFTER_THE_REPLY", 0.1)
     holds_open(provider, delta("stop", content="Hi") + ending, b": still here\n\n")
     assert (await impatient.complete(asking(provider.endpoint()))).text == "Hi"
 
@@ -132,19 +132,29 @@ async def test_a_listeners_own_error_is_not_taken_for_the_providers(llm, provide
 
 
 @pytest.mark.parametrize(
-    "change", [{"base_url": "localhost:1/v1"}, {"base_url": "http://["}, {"api_key": "a\nb"}]
+    "change",
+    [
+        {"base_url": "localhost:1/v1"},
+        {"base_url": "http://["},
+        {"api_key": "a\nb"},
+        {"extra_headers": (("X-Team", "a\r\nHost: b"),)},
+    ],
 )
 async def test_bad_settings_are_refused_before_anything_is_sent(llm, provider, change):
     endpoint = replace(provider.endpoint(), **change)
-    with pytest.raises(Refused, match=r"base URL|API key"):
-        await llm.check(endpoint)
+    with pytest.raises(Refused, match=r"base URL|API key|Extra header 1"):
+        await llm.complete(asking(endpoint))
     assert await llm.window(endpoint) is None and not provider.requests
 
 
 async def test_loosely_written_settings(llm, provider):
-    await llm.check(replace(provider.endpoint(), base_url=f" {provider.url}/v1/?v=2 ", api_key=f"{KEY}\r\n"))
-    await llm.check(replace(provider.endpoint(), base_url=provider.url.replace("//", "//me:secret@")))
-    await llm.check(replace(provider.endpoint(), api_key=""))
+    await llm.complete(
+        asking(replace(provider.endpoint(), base_url=f" {provider.url}/v1/?v=2 ", api_key=f"{KEY}\r\n"))
+    )
+    await llm.complete(
+        asking(replace(provider.endpoint(), base_url=provider.url.replace("//", "//me:secret@")))
+    )
+    await llm.complete(asking(replace(provider.endpoint(), api_key="")))
     assert provider.requests[0].path_qs == "/v1/chat/completions?v=2"
     assert [r.headers.get("Authorization") for r in provider.requests] == [
         f"Bearer {KEY}",
@@ -163,8 +173,8 @@ async def test_a_redirect_is_not_followed(reply_to, provider):
 async def test_the_environments_proxy_is_used_except_for_loopback(llm, provider, monkeypatch):
     monkeypatch.setenv("http_proxy", provider.url.replace("//", "//me:secret@"))
     monkeypatch.setenv("no_proxy", "")
-    await llm.check(replace(provider.endpoint(), base_url="http://model.invalid/v1"))
-    await llm.check(provider.endpoint())
+    await llm.complete(asking(replace(provider.endpoint(), base_url="http://model.invalid/v1")))
+    await llm.complete(asking(provider.endpoint()))
     proxied, direct = provider.requests
     assert proxied.host == "model.invalid" and proxied.headers["Proxy-Authorization"] == "Basic bWU6c2VjcmV0"
     assert "Proxy-Authorization" not in direct.headers
@@ -207,8 +217,3 @@ async def test_ollama_is_asked_once_for_the_window_that_it_loads(llm, ollama, ru
 async def test_a_window_that_ollama_does_not_give_is_unknown(llm, ollama, body, status):
     ollama.answers(body, status)
     assert await llm.window(ollama.endpoint()) is None
-
-
-async def test_ollama_is_offered_no_tools_when_none_may_be_called(llm, ollama):
-    await llm.complete(asking(ollama.endpoint()), tool_choice="none")
-    assert ["tools" in body for body in ollama.bodies] == [True, False]

@@ -3,7 +3,7 @@
 import pytest
 
 from sessions_app.llm.types import Refused, Transient, Usage
-from tests.llm.support import DONE, asking, called, data, delta, fragment
+from tests.llm.support import DONE, asking, body_of, called, data, delta, fragment, go_on
 
 STOP = delta("stop") + DONE
 SIGNATURE = {"google": {"thought_signature": "c2ln"}}
@@ -143,7 +143,7 @@ async def test_a_server_that_refuses_stream_options_is_not_sent_them_again(reply
 async def test_missing_usage_is_estimated(llm, provider):
     provider.streams(delta("stop", content="word " * 80))
     usage = (await llm.complete(asking(provider.endpoint(), "word " * 800))).usage
-    assert usage.estimated and 1000 < usage.prompt_tokens < 1100 and usage.completion_tokens == 100
+    assert 1000 < usage.prompt_tokens < 1100 and usage.completion_tokens == 100
 
 
 async def test_a_server_that_ignores_stream(reply_to, provider):
@@ -180,3 +180,30 @@ async def test_odd_tool_names_are_offered_plainly_and_mapped_back(llm, provider)
     assert all(name.isascii() and name.replace("_", "").isalnum() and len(name) <= 64 for name in offered)
     provider.streams(*(fragment(name, "{}") for name in offered), STOP)
     assert [name for name, _ in called(await llm.complete(conversation))] == names
+
+
+async def test_snowflakes_whole_reply_has_no_finish_reason(reply_to):
+    usage = data({"choices": [], "usage": {"prompt_tokens": 22, "completion_tokens": 5}})
+    assert (await reply_to(delta(content="4"), usage, DONE)).text == "4"
+
+
+@pytest.mark.parametrize(
+    ("fields", "cost"),
+    [
+        ({"cost": 0.25, "cost_details": {"upstream_inference_cost": 0.25}}, 0.25),
+        ({"cost": 0.25, "is_byok": True, "cost_details": {"upstream_inference_cost": 5}}, 5.25),
+        ({"cost": 0}, 0),
+        *(({"cost": bad}, None) for bad in (-1, "1", {"total_cost": 1}, True, None)),
+    ],
+)
+async def test_openrouters_own_cost_is_read(reply_to, fields, cost):
+    usage = data({"usage": {"prompt_tokens": 9, "completion_tokens": 1, **fields}})
+    assert (await reply_to(delta(content="Hi"), usage, STOP)).usage.cost == cost
+
+
+async def test_claude_behind_a_gateway_gets_cache_markers(reply_to, provider):
+    reply = await reply_to(fragment("read", "{}"), STOP)
+    conversation = go_on(go_on(asking(provider.endpoint(name="anthropic/claude-x")), reply), reply)
+    messages = body_of(conversation)["messages"]
+    assert [n for n, message in enumerate(messages) if "cache_control" in str(message)] == [0, 3, 5]
+    assert "cache_control" not in str(provider.bodies)

@@ -2,6 +2,7 @@ import time
 from email.utils import formatdate
 
 import pytest
+from aiohttp import web
 
 from sessions_app.llm.errors import retry_after
 from sessions_app.llm.types import Overflow, Refused, Transient
@@ -35,6 +36,13 @@ OVERFLOWS = [
     ),
     ("The input token count (9000) exceeds the maximum number of tokens allowed (8192).", 8192, 9000),
     ("This model's maximum prompt length is 8192 but the request contains 9000 tokens.", 8192, 9000),
+    ("Current length is 9000 while limit is 8192", 8192, 9000),
+    ("Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8192. Given: 9000", 8192, None),
+    ("Input tokens exceed the configured limit of 8192 tokens. Your messages resulted in 9000", 8192, 9000),
+    ("Invalid 'messages[3].content': string too long. Expected a string with maximum length 10", None, None),
+    ("The request is over the model's maximum context limit.", None, None),
+    ("The maximum input length is 8192 tokens.", 8192, None),
+    ("Input too long: 9000 input tokens, limit is 8192", 8192, 9000),
     ({"message": "Provider returned error", "metadata": {"raw": "prompt is too long"}}, None, None),
 ]
 
@@ -107,7 +115,6 @@ async def test_errors_inside_a_200(reply_to, ending, kind):
     [
         (delta(content="Half") + DONE, "ended before"),
         (delta(content="Half") + b'data: {"choi', "ended before"),
-        (delta("stop", content=" \n", reasoning="Hm"), "empty"),
         (b'data: {"choi\n\n' + delta("stop", content="Rest"), "malformed"),
         (b"<html>Welcome</html>", "base URL"),
     ],
@@ -140,3 +147,38 @@ def test_retry_after_as_a_date():
     assert retry_after({"retry-after": formatdate(time.time() + 600, usegmt=True)}) == pytest.approx(
         600, abs=5
     )
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "kind"),
+    [
+        (429, {"code": "insufficient_quota", "message": "You exceeded your current quota."}, Refused),
+        (429, {"status": "RESOURCE_EXHAUSTED", "message": "You exceeded your current quota."}, Transient),
+        (400, {"code": "tool_use_failed", "type": "invalid_request_error", "message": "No."}, Transient),
+        (400, {"message": "Invalid 'messages[2].tool_calls[0].id': string too long."}, Refused),
+    ],
+)
+@pytest.mark.parametrize("in_stream", [False, True], ids=["as a status", "in the stream"])
+async def test_errors_whose_status_misleads(reply_to, provider, status, error, kind, in_stream):
+    body = {"error": error | {"status_code": status}}
+    provider.streams(data(body)) if in_stream else provider.answers(body, status)
+    with pytest.raises(kind):
+        await reply_to()
+    assert len(provider.requests) == 1
+
+
+async def test_an_error_page_is_reduced_to_its_text(reply_to, provider):
+    page = "<!DOCTYPE html><style>p { color: red }</style><h1>Bad&nbsp;gateway</h1><p>Try later<script>go()"
+
+    async def handler(request):
+        return web.Response(text=page, status=502, content_type="text/html")
+
+    provider.handler = handler
+    with pytest.raises(Transient, match=r"502: Bad gateway Try later$"):
+        await reply_to()
+
+
+async def test_a_model_that_needs_the_responses_api_says_how_to_name_it(reply_to, provider):
+    provider.refuses(bool, "Function tools are not supported in /v1/chat/completions. Use /v1/responses.")
+    with pytest.raises(Refused, match="openai-responses:NAME"):
+        await reply_to()

@@ -9,35 +9,41 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sessions_app.common.strings import storable
-from sessions_app.llm import stream
-from sessions_app.llm.anthropic_stream import AnthropicReader
-from sessions_app.llm.chat_stream import ChatReader
+from sessions_app.llm.formats.table import FORMATS
+from sessions_app.llm.reader import LONGEST_LINE
 from sessions_app.llm.types import Endpoint, ProviderError, Refused
 from tests.llm.anthropic_server import block_events, closing_events
-from tests.llm.support import asking, body_of, called, data, delta, fragment, go_on
+from tests.llm.support import URL, asking, called, data, delta, fragment, go_on
+from tests.support.scripted_responses import item_events, last_event, message_item
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
-apis = pytest.mark.parametrize("api", ["openai", "anthropic"])
+apis = pytest.mark.parametrize("api", FORMATS)
 texts = st.text(st.sampled_from('a \n\r"{}\0é\u2028😀\ud83d\ude00'), max_size=5)
 
 
 def read(api, chunks):
-    conversation, said, thought = asking(Endpoint(api, "model", "", "")), [], []
-    reader = (ChatReader if api == "openai" else AnthropicReader)(conversation, said.append, thought.append)
+    conversation, said, thought = asking(Endpoint(api, "model", URL, "")), [], []
+    reader = FORMATS[api].reader(conversation.request, said.append, thought.append)
     for chunk in filter(None, chunks):
         reader.feed(chunk)
     reply = reader.finish()
     assert ("".join(said), "".join(thought)) == (reply.text, reply.reasoning)
     assert all(piece == storable(piece) for piece in said + thought)
     assert orjson.loads(orjson.dumps(asdict(reply)))["text"] == reply.text
-    assert body_of(go_on(conversation, reply))["messages"]
+    assert json.loads(go_on(conversation, reply).request.body())
     return reply
 
 
 def events(api, pieces):
-    if api == "openai":
+    if api == "chat":
         each = [delta(content=p) + delta(reasoning=p) + fragment(None, p, index=0) for p in pieces]
         return b"".join([fragment("read", "", index=0), *each, delta("stop")])
+    if api == "responses":
+        whole = "".join(pieces)
+        call = {"type": "function_call", "call_id": "a", "name": "read", "arguments": whole}
+        made = item_events(0, {"type": "reasoning", "summary": []}, "reasoning_summary_text", *pieces)
+        made += item_events(1, message_item("m", whole), "output_text", *pieces)
+        return b"".join([*made, *item_events(2, call, "function_call_arguments", *pieces), last_event()])
     made = []
     for index, (kind, name, field) in enumerate(
         [
@@ -88,15 +94,27 @@ BLOCKS = [
     {"type": "text", "text": "Hi"},
     {"type": "tool_use", "id": "a", "name": "read", "input": {"n": 1}},
 ]
+OUTPUT = [
+    {"type": "reasoning", "id": "r", "summary": [{"text": "Hm"}], "encrypted_content": "x"},
+    message_item("m", "Hi", phase="commentary"),
+    {"type": "function_call", "id": "f", "call_id": "a", "name": "read", "arguments": "{}"},
+]
+RESPONSE = {"status": "completed", "output": OUTPUT, "usage": USAGE, "error": None}
 GOOD = {
+    "responses document": [RESPONSE],
+    "responses stream": [
+        {"type": "response.output_text.delta", "output_index": 1, "delta": "Hi"},
+        *({"type": "response.output_item.done", "output_index": n, "item": i} for n, i in enumerate(OUTPUT)),
+        {"type": "response.completed", "response": RESPONSE},
+    ],
     "chat stream": [
         {"choices": [{"delta": MESSAGE, "finish_reason": "stop"}], "usage": USAGE, "error": None}
     ],
     "chat document": [
         {"choices": [{"message": MESSAGE, "finish_reason": "stop"}], "usage": USAGE, "error": None}
     ],
-    "anthropic document": [{"content": BLOCKS, "stop_reason": "end_turn", "usage": USAGE, "error": None}],
-    "anthropic stream": [
+    "messages document": [{"content": BLOCKS, "stop_reason": "end_turn", "usage": USAGE, "error": None}],
+    "messages stream": [
         {"type": "message_start", "message": {"usage": USAGE}, "error": None},
         *(
             {"type": "content_block_start", "index": n, "content_block": block}
@@ -130,7 +148,7 @@ def test_json_of_any_shape(kind, changes):
         holder[key] = value
     chunks = [json.dumps(sent[0]).encode()] if "document" in kind else map(data, sent)
     try:
-        reply = read("openai" if "chat" in kind else "anthropic", chunks)
+        reply = read(kind.split()[0], chunks)
     except ProviderError:
         assert changes
     else:
@@ -147,7 +165,7 @@ def test_bytes_of_any_kind(api, chunks):
 
 
 def test_invalid_utf8_is_replaced():
-    assert read("openai", [delta("stop", content="a?b").replace(b"?", b"\xff")]).text == "a\ufffdb"
+    assert read("chat", [delta("stop", content="a?b").replace(b"?", b"\xff")]).text == "a\ufffdb"
 
 
 ENDLESS = {
@@ -163,4 +181,4 @@ ENDLESS = {
 def test_an_endless_reply_is_refused(kind):
     first, repeated = ENDLESS[kind]
     with pytest.raises(Refused):
-        read("openai", [first, *[repeated] * (2 * stream.LONGEST_LINE // len(repeated))])
+        read("chat", [first, *[repeated] * (2 * LONGEST_LINE // len(repeated))])

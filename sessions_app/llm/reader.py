@@ -1,4 +1,4 @@
-"""From the bytes of a response to a reply: what does not depend on the provider."""
+"""Turns the bytes of a response into a reply: the part that all formats share."""
 
 import codecs
 from abc import ABC, abstractmethod
@@ -8,8 +8,8 @@ from typing import Any
 
 from sessions_app.common.strings import Json, storable, storable_json, to_json
 from sessions_app.llm import errors, wire
-from sessions_app.llm.conversation import Conversation
-from sessions_app.llm.types import ProviderError, Refused, Reply, ToolCall, Transient, Usage
+from sessions_app.llm.request import Request
+from sessions_app.llm.types import EmptyReply, ProviderError, Refused, Reply, ToolCall, Transient, Usage
 
 Listener = Callable[[str], None] | None
 
@@ -18,7 +18,6 @@ LONGEST_LINE = 16 << 20
 LONGEST_STREAM = 256 << 20
 LONGEST_REPLY = 8_000_000
 MOST_CALLS = 20_000
-BYTES_PER_TOKEN = 4
 
 # What reading JSON of the wrong shape raises. Catching these costs less than checking every chunk.
 _WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
@@ -29,7 +28,15 @@ def token_count(value: Any) -> int:
     return int(value) if isinstance(value, int | float) and 0 < value < 1 << 30 else 0
 
 
-class Text:
+def reported_cost(usage: Json) -> float | None:
+    """The cost in USD that a gateway such as OpenRouter puts in the usage."""
+    # With the user's own key for the vendor, `cost` is only the gateway's fee.
+    upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") if usage.get("is_byok") else 0
+    amounts: list[Any] = [usage.get("cost"), upstream]
+    return float(sum(amounts)) if all(type(n) in (int, float) and 0 <= n < 1e6 for n in amounts) else None
+
+
+class StreamedText:
     """Streamed text, handed on in storable pieces that add up to the whole."""
 
     __slots__ = ("fresh", "listener", "pieces")
@@ -50,11 +57,11 @@ class Text:
 
 
 class Reader(ABC):
-    """Takes server-sent events, or one JSON document from a server that ignores `stream`."""
+    """Reads one response: server-sent events, or one JSON document from a server that ignores `stream`."""
 
-    def __init__(self, conversation: Conversation, on_text: Listener, on_reasoning: Listener) -> None:
-        self.conversation = conversation
-        self.text, self.reasoning = Text(on_text), Text(on_reasoning)
+    def __init__(self, request: Request, on_text: Listener, on_reasoning: Listener) -> None:
+        self.request = request
+        self.text, self.reasoning = StreamedText(on_text), StreamedText(on_reasoning)
         self.usage = Usage()
         self.stop_reason = ""
         self.done = False  # nothing more is to come
@@ -77,6 +84,15 @@ class Reader(ABC):
     @abstractmethod
     def conclude(self) -> tuple[list[ToolCall], Json, bool]:
         """The calls, the opaque fields and whether the reply is truncated, or raise for its stop reason."""
+
+    def read_done(self) -> None:
+        """Take the `[DONE]` that ends a stream."""
+        self.done = True
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the model has read the prompt, as shown by any output or usage."""
+        return bool(self._characters or self.text.fresh or self.reasoning.fresh or self.usage.prompt_tokens)
 
     def feed(self, data: bytes) -> None:
         self.received += len(data)
@@ -108,16 +124,14 @@ class Reader(ABC):
                 raise Transient(f"The provider's stream ended before the reply did.{hint}")
             calls, opaque, truncated = self.conclude()
             if opaque:
-                opaque = storable_json({"model": wire.model_tag(self.conversation.endpoint), **opaque})
+                opaque = storable_json({"model": self.request.model_tag, **opaque})
                 to_json(opaque)  # raises for what could not be saved, such as endless nesting
         except _WRONG_SHAPE:
             raise Transient(_MALFORMED) from None
         self._hand_on(last=True)
         text, reasoning = "".join(self.text.pieces), "".join(self.reasoning.pieces)
         if not (calls or truncated or text.strip()):
-            empty = Transient("The provider sent an empty reply.")
-            empty.usage = self.usage
-            raise empty
+            raise EmptyReply("The provider sent an empty reply.")
         if truncated and calls and not calls[-1]["arguments"].strip():
             # It was cut before its arguments, and must not run as if it had none.
             calls[-1]["arguments"] = "{"
@@ -127,23 +141,21 @@ class Reader(ABC):
         """What the provider has reported, with an estimate for what it has not."""
         usage = replace(self.usage)
         if not usage.prompt_tokens:
-            usage.prompt_tokens, usage.estimated = self.conversation.size // BYTES_PER_TOKEN + 1, True
+            usage.prompt_tokens = self.request.size // wire.BYTES_PER_TOKEN + 1
         if not (usage.completion_tokens and self.stop_reason):  # a count from before the end is out of date
-            text = "".join([*self.text.pieces, *self.reasoning.pieces])
-            size = self._characters - len(text) + len(text.encode())
-            usage.completion_tokens = max(usage.completion_tokens, -(-size // BYTES_PER_TOKEN))
-            usage.estimated = True
+            counted = "".join([*self.text.pieces, *self.reasoning.pieces])
+            text = "".join([counted, *map(str, self.text.fresh + self.reasoning.fresh)])
+            size = self._characters - len(counted) + len(text.encode(errors="replace"))
+            usage.completion_tokens = max(usage.completion_tokens, -(-size // wire.BYTES_PER_TOKEN))
         return usage
 
     def error_from(self, event: Any) -> ProviderError:
         """The error that came inside a 200. One that comes before any work is not charged for."""
-        self.accepted = bool(
-            self._characters or self.text.fresh or self.reasoning.fresh or self.usage.prompt_tokens
-        )
+        self.accepted = self.has_begun
         return errors.from_event(event)
 
     def call(self, call_id: str, name: str, arguments: list[str]) -> ToolCall:
-        name = self.conversation.request.tools.real_names.get(name, name)
+        name = self.request.tools.real_names.get(name, name)
         return {"id": storable(call_id), "name": storable(name), "arguments": storable("".join(arguments))}
 
     def count(self, characters: int, calls: int = 0) -> None:
@@ -185,7 +197,7 @@ class Reader(ABC):
             else:
                 self.read_event(event)
         elif data.strip() == b"[DONE]":
-            self.done = True
+            self.read_done()
 
     def _read_last_line(self) -> None:
         try:

@@ -2,14 +2,17 @@
 
 import asyncio
 
-from sessions_app.llm.stream import Reader
+from sessions_app.llm.reader import Reader
 
 KEEP_ALIVE_FACTOR = 3  # a server that sends only keep-alives is given this many times as long
 AFTER_THE_REPLY = 2.0  # seconds to wait for the usage, once the reply itself is whole
 
 
-class Watchdog:
-    """Counts its own ticks rather than the time, so a process that was frozen blames no provider."""
+class StallTimer:
+    """Expires the deadline once the reader has had nothing for too long.
+
+    It counts its own ticks rather than the time, so a process that was frozen blames no provider.
+    """
 
     __slots__ = (
         "_deadline",
@@ -35,9 +38,9 @@ class Watchdog:
 
     def _wait(self) -> None:
         seconds = min(1.0, self._stall / 4)
-        self._timer = self._loop.call_later(seconds, self._look, seconds)
+        self._timer = self._loop.call_later(seconds, self._check, seconds)
 
-    def _look(self, seconds: float) -> None:
+    def _check(self, seconds: float) -> None:
         reader = self._reader
         self._silent = self._silent + seconds if reader.received == self._received else 0.0
         self._idle = self._idle + seconds if reader.events == self._events else 0.0

@@ -4,10 +4,11 @@ from typing import Any
 
 from sessions_app.common.strings import Json
 from sessions_app.llm.call_arguments import is_object
-from sessions_app.llm.chat_calls import Calls
-from sessions_app.llm.conversation import Conversation
-from sessions_app.llm.stream import Listener, Reader, token_count
+from sessions_app.llm.reader import Listener, Reader, reported_cost, token_count
+from sessions_app.llm.request import Request
 from sessions_app.llm.types import Refused, ToolCall, Transient, Usage
+
+from .chat_calls import CallAssembler
 
 _TRUNCATED = {"length", "max_tokens", "model_length"}
 _INTERRUPTED = {"error", "abort", "network_error", "insufficient_system_resource"}
@@ -15,12 +16,13 @@ _STREAMED_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
 class ChatReader(Reader):
-    def __init__(self, conversation: Conversation, on_text: Listener, on_reasoning: Listener) -> None:
-        super().__init__(conversation, on_text, on_reasoning)
-        self._calls = Calls()
+    def __init__(self, request: Request, on_text: Listener, on_reasoning: Listener) -> None:
+        super().__init__(request, on_text, on_reasoning)
+        self._calls = CallAssembler()
         self._reasoning_field = ""
         self._details: list[tuple[Json, list[str]]] = []  # each with the pieces of its text
         self._extra_content: Any = None
+        self._ends_with_usage = False
 
     def read_event(self, event: Any) -> None:
         self.events += 1
@@ -44,6 +46,7 @@ class ChatReader(Reader):
             raise self.error_from(event)
         if usage := event.get("usage"):
             self._read_usage(usage)
+            self._ends_with_usage = not choices and self.usage.completion_tokens > 0
 
     def read_document(self, document: Any) -> None:
         if isinstance(document, list):
@@ -55,9 +58,15 @@ class ChatReader(Reader):
                 call["index"] = index
         self.read_event(document)
 
+    def read_done(self) -> None:
+        super().read_done()
+        # Snowflake gives no finish reason. A gateway whose source broke off also sends [DONE], but no usage.
+        if self._ends_with_usage and not self.stop_reason:
+            self.stop_reason = "stop"
+
     def conclude(self) -> tuple[list[ToolCall], Json, bool]:
-        drafts = [draft for draft in self._calls.drafts if draft.name or draft.arguments]
-        calls = [self.call(draft.id, draft.name, draft.arguments) for draft in drafts]
+        partials = [partial for partial in self._calls.partials if partial.name or partial.arguments]
+        calls = [self.call(partial.id, partial.name, partial.arguments) for partial in partials]
         if self.stop_reason in _INTERRUPTED or self.stop_reason == "content_filter":
             if calls and is_object(calls[-1]["arguments"]):
                 pass  # complete calls run whatever the reason
@@ -66,7 +75,7 @@ class ChatReader(Reader):
             else:
                 raise Transient(f"The provider broke off the reply ({self.stop_reason}).")
 
-        extras = {str(index): draft.extra for index, draft in enumerate(drafts) if draft.extra}
+        extras = {str(index): partial.extra for index, partial in enumerate(partials) if partial.extra}
         message: Json = {}
         if self._extra_content and calls and not extras:  # Gemini looks for the signature on the first call
             extras = {"0": {"extra_content": self._extra_content}}
@@ -94,7 +103,7 @@ class ChatReader(Reader):
         if not self._reasoning_field and "reasoning_content" in delta:
             self._reasoning_field = "reasoning_content"
         for fragment in delta.get("tool_calls") or ():
-            self.count(self._calls.add(fragment), len(self._calls.drafts))
+            self.count(self._calls.add(fragment), len(self._calls.partials))
         for detail in delta.get("reasoning_details") or ():
             self._read_detail(detail)
         self._extra_content = delta.get("extra_content") or self._extra_content
@@ -135,4 +144,4 @@ class ChatReader(Reader):
         cached = min(prompt, token_count(cached))
         written = min(prompt - cached, token_count(details.get("cache_write_tokens")))
         completion = max(token_count(usage.get("completion_tokens")), rest, self.usage.completion_tokens)
-        self.usage = Usage(prompt, completion, cached, written)
+        self.usage = Usage(prompt, completion, cached, written, cost=reported_cost(usage))

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sessions_app.common.strings import Json, storable, to_json
-from sessions_app.llm.conversation import Conversation
-from sessions_app.llm.stream import Listener, Reader, token_count
+from sessions_app.llm.reader import Listener, Reader, reported_cost, token_count
+from sessions_app.llm.request import Request
 from sessions_app.llm.types import Refused, ToolCall, Transient, Usage
 
 _TRUNCATED = {"max_tokens", "model_context_window_exceeded", "pause_turn"}
@@ -18,9 +18,9 @@ class _Block:
     pieces: list[str] = field(default_factory=list)
 
 
-class AnthropicReader(Reader):
-    def __init__(self, conversation: Conversation, on_text: Listener, on_reasoning: Listener) -> None:
-        super().__init__(conversation, on_text, on_reasoning)
+class MessagesReader(Reader):
+    def __init__(self, request: Request, on_text: Listener, on_reasoning: Listener) -> None:
+        super().__init__(request, on_text, on_reasoning)
         self._blocks: list[_Block] = []
         self._by_index: dict[int, _Block] = {}
         self._counts: dict[str, int] = {}
@@ -78,7 +78,7 @@ class AnthropicReader(Reader):
                 layout.append(("thinking", to_json(start | {"thinking": "".join(block.pieces)})))
         if not any(kind == "thinking" for kind, _ in layout):
             return calls, {}, truncated
-        return calls, {"blocks": layout, "after": self.conversation.request.fingerprint}, truncated
+        return calls, {"blocks": layout, "after": self.request.fingerprint}, truncated
 
     def _start_block(self, index: int, start: Json) -> None:
         block = self._by_index[index] = _Block(start)
@@ -108,12 +108,14 @@ class AnthropicReader(Reader):
             self._explanation = (fields.get("stop_details") or {}).get("explanation") or ""
 
     def _read_usage(self, fields: Json) -> None:
-        """Counts are running totals, and `input_tokens` leaves out what the cache read or wrote."""
-        for name, value in (fields.get("usage") or {}).items():
+        """Update the usage. Counts are running totals, and `input_tokens` leaves out the cache's share."""
+        usage = fields.get("usage") or {}
+        for name, value in (usage | (usage.get("cache_creation") or {})).items():
             if token_count(value):
                 self._counts[name] = token_count(value)
         count = self._counts.get
         read, written = count("cache_read_input_tokens", 0), count("cache_creation_input_tokens", 0)
+        prompt, for_long = count("input_tokens", 0) + read + written, count("ephemeral_1h_input_tokens", 0)
         self.usage = Usage(
-            count("input_tokens", 0) + read + written, count("output_tokens", 0), read, written
+            prompt, count("output_tokens", 0), read, written, min(written, for_long), reported_cost(usage)
         )

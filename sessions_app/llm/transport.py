@@ -1,0 +1,111 @@
+"""Sends one request over HTTP, and feeds the response to a reader."""
+
+import asyncio
+import math
+import os
+from collections.abc import Callable
+
+import aiohttp
+
+from sessions_app.common.strings import Json
+from sessions_app.llm import errors
+from sessions_app.llm.reader import Reader
+from sessions_app.llm.route import Route
+from sessions_app.llm.stall_timer import StallTimer
+from sessions_app.llm.types import ProviderError, Refused, Transient
+
+_LONGEST_ERROR = 64 << 10
+_END_OF_BODY_SECONDS = 0.1  # worth waiting after the last event, to keep the connection
+# No `sock_read`: it sets a timer for every chunk.
+_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30)
+
+
+class Transport:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._stall_seconds = _stall_seconds()
+        self.pooled = _session(aiohttp.TCPConnector(limit=0, keepalive_timeout=30))
+        self._fresh = _session(aiohttp.TCPConnector(limit=0, force_close=True))
+
+    async def close(self) -> None:
+        await self.pooled.close()
+        await self._fresh.close()
+
+    async def exchange(
+        self, route: Route, options: Json, body: bytes, reader: Reader, on_begun: Callable[[], None] | None
+    ) -> None:
+        """Post the body and feed the reader. A fault after the stop reason is ignored."""
+        deadline = asyncio.timeout(None)
+        timer = StallTimer(reader, deadline, self._stall_seconds)
+        try:
+            async with deadline:
+                response = await self._post(route, options, body)
+                try:
+                    if response.status >= 300:
+                        raise await error_of(response)
+                    reader.accepted, content = True, response.content
+                    while not reader.done and (data := await content.readany()):
+                        reader.feed(data)
+                        if on_begun and reader.has_begun:
+                            on_begun()
+                            on_begun = None
+                    if not content.is_eof():
+                        deadline.reschedule(self._loop.time() + _END_OF_BODY_SECONDS)
+                        await content.wait_eof()
+                finally:
+                    response.close()  # a connection whose body has ended is already back in the pool
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+            if not reader.stop_reason:
+                raise connection_error(route, error) from None
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            if not (reader.stop_reason or reader.done):
+                raise Transient(f"The provider sent nothing for {self._stall_seconds:g} seconds.") from None
+        finally:
+            timer.stop()
+
+    async def _post(self, route: Route, options: Json, body: bytes) -> aiohttp.ClientResponse:
+        try:
+            return await self.pooled.post(route.url, data=body, **options)
+        except aiohttp.ClientConnectorError:
+            raise
+        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
+            # The server had closed an idle connection, and may have closed the rest of the pool too.
+            return await self._fresh.post(route.url, data=body, **options)
+
+
+def connection_error(route: Route, error: Exception) -> ProviderError:
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return Refused(f"The certificate of {route.url.host} is not trusted: {error.certificate_error}")
+    return Transient(f"The connection to {route.url.host} failed: {str(error) or type(error).__name__}")
+
+
+async def error_of(response: aiohttp.ClientResponse) -> ProviderError:
+    """The error in a response whose status is not a success."""
+    try:
+        body = await read_at_most(response, _LONGEST_ERROR)
+    except aiohttp.ClientError:  # the status is enough to go on
+        body = b""
+    return errors.from_response(response.status, response.headers, body)
+
+
+async def read_at_most(response: aiohttp.ClientResponse, size: int) -> bytes:
+    try:
+        return await response.content.readexactly(size)
+    except asyncio.IncompleteReadError as shorter:
+        return shorter.partial
+
+
+def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(connector=connector, timeout=_TIMEOUT, cookie_jar=aiohttp.DummyCookieJar())
+
+
+def _stall_seconds() -> float:
+    setting = os.environ.get("RETINUE_STALL_SECONDS") or "300"
+    try:
+        if 0 < float(setting) < math.inf:
+            return float(setting)
+    except ValueError:
+        pass
+    raise ValueError(f"RETINUE_STALL_SECONDS must be a number of seconds above 0, not {setting!r}.")
