@@ -1,7 +1,9 @@
 """When a call needs a person's consent. Each tool names one of these rules, or brings its own."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+from typing_extensions import TypedDict
 
 from .labels import gettext_noop
 
@@ -10,17 +12,27 @@ class ApprovalReason(StrEnum):
     """Why a call waits for a person. The values are stored."""
 
     ASK_LEVEL = "ask_level"
+    HOSTS = "hosts"
     NETWORK = "network"
     NO_SANDBOX = "no_sandbox"
 
 
 EXPLANATIONS = {
     ApprovalReason.ASK_LEVEL: gettext_noop("This session asks before each change and command."),
-    ApprovalReason.NETWORK: gettext_noop("The command wants to use the network."),
+    ApprovalReason.HOSTS: gettext_noop("It wants to reach hosts that are not allowed yet."),
+    ApprovalReason.NETWORK: gettext_noop("The command wants the machine's whole network."),
     ApprovalReason.NO_SANDBOX: gettext_noop(
         "This machine has no sandbox, so the command would run unconfined."
     ),
 }
+
+
+class Grant(TypedDict):
+    """Calls that a person has allowed for the rest of a session. It is stored in `Session.grants`."""
+
+    kind: Literal["edits", "command", "tool"]
+    subject: str  # a command's prefix, or a tool's name; empty for edits
+    reason: ApprovalReason  # what such calls would otherwise wait for
 
 
 class Rights(NamedTuple):
