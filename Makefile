@@ -10,8 +10,11 @@ COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --generate-h
 	--python-version 3.11 --custom-compile-command "make lock"
 RUNTIME := $(VENV)/.requirements
 TOOLS := $(VENV)/.requirements-dev
+# Installs the package $(2) if the program $(1) is missing.
+debian = { PATH="$$PATH:/usr/sbin" command -v $(1) >/dev/null || { [ "$$(id -u)" = 0 ] && apt-get update -qq && \
+	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $(2) >/dev/null; } || { echo "Install $(2) first."; false; }; }
 
-.PHONY: run install test test-postgres lint real-model demo bench bench-wide chaos lock browser
+.PHONY: run install test test-postgres lint real-model demo bench bench-wide bench-neighbours chaos fuzz lock browser pgbouncer netfilter
 
 run: install
 	@exec $(BIN)/retinue serve $(ARGS)
@@ -21,7 +24,7 @@ install: $(RUNTIME)
 test: $(TOOLS) browser
 	$(PYTEST) $(ARGS)
 
-test-postgres: $(TOOLS)
+test-postgres: $(TOOLS) pgbouncer
 	$(PYTEST) --postgres -m database --ignore tests/browser $(ARGS)
 
 lint: $(TOOLS)
@@ -44,8 +47,15 @@ bench: $(TOOLS)
 bench-wide: $(TOOLS)
 	PATH="$(BIN):$$PATH" python -m tests.benchmarks.wide $(ARGS)
 
-chaos: $(TOOLS)
+chaos: $(TOOLS) netfilter
 	PATH="$(BIN):$$PATH" python -m tests.chaos $(ARGS)
+
+bench-neighbours: $(TOOLS)
+	PATH="$(BIN):$$PATH" python -m tests.benchmarks.neighbours $(ARGS)
+
+fuzz: $(TOOLS)
+	$(BIN)/uv pip install --python $(BIN)/python --quiet atheris
+	$(BIN)/python -m tests.fuzzing $(ARGS)
 
 lock: $(TOOLS)
 	$(COMPILE) --extra dev --output-file requirements-dev.txt $(ARGS)
@@ -56,6 +66,12 @@ browser: $(TOOLS)
 	elif [ "$$(id -u)" = 0 ] && [ -e /etc/debian_version ] && ! grep -qi ubuntu /etc/os-release; then \
 		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium; \
 	else $(BIN)/playwright install chromium; fi >/dev/null
+
+pgbouncer:
+	@$(call debian,pgbouncer,pgbouncer)
+
+netfilter:
+	@$(call debian,nft,nftables) && $(call debian,ip,iproute2)
 
 $(BIN)/pip:
 	$(if $(PYTHON),,$(error Retinue needs Python 3.11 or later))

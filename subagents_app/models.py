@@ -2,8 +2,10 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from sessions_app.common.strings import to_json
 from sessions_app.models import Session
-from sessions_app.models.fields import Text
+from sessions_app.models.fields import JsonText, Text
+from sessions_app.workspace.types.merges import Merge
 
 
 class Invocation(models.TextChoices):
@@ -56,6 +58,8 @@ class SubagentExecution(models.Model):
     result = Text(default="")  # the answer, or the cause and last output
     note = Text(default="")  # what became of its files
 
+    merge: JsonText[Merge | None] = JsonText(null=True)  # what became of the work in its private copy
+
     total_rounds = models.IntegerField(default=0)
     total_tool_calls = models.IntegerField(default=0)
     total_prompt_tokens = models.BigIntegerField(default=0)
@@ -76,6 +80,11 @@ class SubagentExecution(models.Model):
 
     def __str__(self) -> str:
         return self.title
+
+    @property
+    def label(self) -> str:
+        """How a task is named to models and people alike: by its number and its title."""
+        return f"task #{self.pk} {to_json(self.title)}"
 
     @property
     def is_running(self) -> bool:

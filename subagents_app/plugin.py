@@ -26,30 +26,20 @@ class Subagents:
         roles, problems = roles_for(survey)
         return Extension(for_parent(roles), roles, problems)
 
-    def replied(
-        self, tx: Tx, session: Session, reply: Message | None, usage: Usage, cost: float | None
-    ) -> None:
+    def replied(self, tx: Tx, session: Session, reply: Message, usage: Usage, cost: float | None) -> None:
         if session.type != SessionType.SUBAGENT:
             return
         execution = tx.part(Executions).running(session)
-        add_usage(execution, "total_", usage, cost)
-        if reply:
-            execution.total_rounds += 1
-            execution.total_tool_calls += len(reply.tool_calls)
-            execution.current_tool = reply.tool_calls[0]["name"][:100] if reply.tool_calls else ""
-            if reply.content.strip():
-                execution.latest_output = reply.content[: reports.LATEST_OUTPUT]
-        progress = {
-            "taskId": execution.pk,
-            "childSessionId": session.pk,
-            "totalRounds": execution.total_rounds,
-            "totalToolCalls": execution.total_tool_calls,
-            "totalTokens": execution.total_prompt_tokens + execution.total_completion_tokens,
-            "currentTool": execution.current_tool,
-        }
-        tx.outbox.latest[session.root_id, execution.pk] = frame_text(
-            "subagent_progress", session.root_id, progress
-        )
+        execution.total_rounds += 1
+        execution.total_tool_calls += len(reply.tool_calls)
+        execution.current_tool = reply.tool_calls[0]["name"][:100] if reply.tool_calls else ""
+        if reply.content.strip():
+            execution.latest_output = reply.content[: reports.LATEST_OUTPUT]
+        _count(tx, execution, usage, cost)
+
+    def charged(self, tx: Tx, session: Session, after_seq: int, usage: Usage, cost: float | None) -> None:
+        if session.type == SessionType.SUBAGENT:
+            _count(tx, tx.part(Executions).at(session, after_seq), usage, cost)
 
     def recovering(self, tx: Tx, session: Session, underway: bool) -> None:
         if session.type == SessionType.SUBAGENT:
@@ -76,3 +66,19 @@ class Subagents:
             if lines
             else ""
         )
+
+
+def _count(tx: Tx, execution: SubagentExecution, usage: Usage, cost: float | None) -> None:
+    """Add a model call to a task's totals, and tell those who watch its parent."""
+    add_usage(execution, "total_", usage, cost)
+    progress = {
+        "taskId": execution.pk,
+        "childSessionId": execution.child_id,
+        "totalRounds": execution.total_rounds,
+        "totalToolCalls": execution.total_tool_calls,
+        "totalTokens": execution.total_prompt_tokens + execution.total_completion_tokens,
+        "currentTool": execution.current_tool,
+    }
+    tx.outbox.latest[execution.parent_id, execution.pk] = frame_text(
+        "subagent_progress", execution.parent_id, progress
+    )

@@ -1,6 +1,7 @@
 """How a child's progress and result are put to its parent's model."""
 
 from collections import defaultdict
+from functools import cache
 
 import orjson
 
@@ -122,8 +123,12 @@ def _files_changed(tx: Tx, parent: Session) -> dict[int, list[str]]:
         authors[path].append(author)
         by_child[author].append((path, *counts))
 
+    @cache
+    def name_of(child: int) -> str:
+        return SubagentExecution.objects.filter(child_id=child).only("title").latest("id").label
+
     def line(child: int, path: str, kind: str, added: int, deleted: int) -> str:
-        others = ["you" if pk == parent.pk else f"child {pk}" for pk in authors[path][:6] if pk != child]
+        others = ["you" if pk == parent.pk else name_of(pk) for pk in authors[path][:6] if pk != child]
         shared = f", also changed by {', '.join(others)}" if others else ""
         return f"{path} ({kind.lower()}, +{added} -{deleted}{shared})"
 

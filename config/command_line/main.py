@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -50,6 +51,12 @@ def _between(least: int, most: int) -> Callable[[str], int]:
     return parse
 
 
+def _effort(text: str) -> str:
+    if not re.fullmatch(r"[\w-]{1,40}", text, re.ASCII):
+        raise argparse.ArgumentTypeError("must be one word, such as low, medium or high")
+    return text
+
+
 def _level(text: str) -> str:
     return text.upper().replace("-", "_")
 
@@ -79,6 +86,9 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     option("--workspace", default=".", metavar="DIR", help="the folder to work in (default: this one)")
     option("--json", dest="as_json", action="store_true", help="print the session, subagents and changes")
     option("--model", help="openai:NAME, anthropic:NAME or an alias (default: RETINUE_MODEL)")
+    option(
+        "--effort", type=_effort, help="how hard the model thinks: low, medium, high, or what else it takes"
+    )
     option(
         "--permission-level", type=_level, choices=LEVELS, default="READ_WRITE", help="(default: %(default)s)"
     )

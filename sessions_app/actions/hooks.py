@@ -26,9 +26,14 @@ class Plugin(Protocol):
     def extend_briefing(self, survey: "Survey") -> Extension: ...
 
     def replied(
-        self, tx: "Tx", session: "Session", reply: "Message | None", usage: "Usage", cost: float | None
+        self, tx: "Tx", session: "Session", reply: "Message", usage: "Usage", cost: float | None
     ) -> None:
-        """A model's reply has been saved, or with no `reply`, another call paid for."""
+        """A model's reply has been saved."""
+
+    def charged(
+        self, tx: "Tx", session: "Session", after_seq: int, usage: "Usage", cost: float | None
+    ) -> None:
+        """A call that is no round, and that began after the frame `after_seq`, has been paid for."""
 
     def recovering(self, tx: "Tx", session: "Session", underway: bool) -> None:
         """The session has lost its worker, or has found the next."""

@@ -1,5 +1,7 @@
 """A session's inbox and history. Every function that takes a `Tx` needs the session's lock."""
 
+from collections.abc import Sequence
+
 from sessions_app.actions import hooks
 from sessions_app.common.strings import Json, storable, to_json
 from sessions_app.models import Message, Role, Session
@@ -8,6 +10,8 @@ from sessions_app.models.formats import (
 )
 from sessions_app.store.rows import table
 from sessions_app.store.tx import Tx
+
+from .attachments import NamedPart, attach, load_attachments
 
 
 def new_message(tx: Tx, session: Session, role: Role, content: str, **fields: object) -> Message:
@@ -29,9 +33,17 @@ def place(session: Session, message: Message) -> Message:
     return message
 
 
-def receive(tx: Tx, session: Session, content: str, event_id: str | None = None, shown: bool = True) -> None:
+def receive(
+    tx: Tx,
+    session: Session,
+    content: str,
+    event_id: str | None = None,
+    shown: bool = True,
+    attached: Sequence[NamedPart] = (),
+) -> None:
     """Put input in the inbox. A notice, which is for the model alone, is not `shown`."""
     message = new_message(tx, session, Role.USER, content, event_id=event_id, unread=True)
+    attach(session, message, attached)
     if session.history_length == 0:
         place(session, message)  # nothing can come before it
     else:
@@ -47,6 +59,7 @@ def take_unread(tx: Tx, session: Session) -> list[Message]:
         tx.flush(Message)
         unread = "AND position IS NULL AND unread ORDER BY id"
         inbox = tx.track(table(Message).select("session_id", [session.pk], unread))
+        load_attachments(session, inbox)
         taken += [place(session, message) for message in inbox]
         session.unread_messages = 0
     return taken
@@ -64,12 +77,23 @@ def answer_call(
     """Close an open call. Results keep the order of the calls, whichever ends first."""
     call = session.open_calls.pop(call_id)
     metadata: Json = {"tool": call["tool"], "failed": True} if failed else {"tool": call["tool"]}
+    if call.get("approved") is False:
+        metadata["denied"] = True
     content = to_json({"error": storable(text)}) if failed else text
     message = new_message(tx, session, Role.TOOL, content, metadata=metadata, private=private or {})
     message.tool_call_id, message.position = call_id, call["position"]
     _store(tx, session, message, shown)
     session.active_at, session.workers_lost = tx.now, 0
     return message
+
+
+def notify(tx: Tx, session: Session, text: str) -> list[Message]:
+    """Put a notice straight into the model's history, if there is any text. No call may be open."""
+    if not text:
+        return []
+    notice = place(session, new_message(tx, session, Role.USER, text))
+    tx.add(notice)
+    return [notice]
 
 
 def last_output(session_id: int) -> str:

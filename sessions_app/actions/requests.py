@@ -1,12 +1,13 @@
 """What people and their programs ask of a session, through any interface. Each is one transaction."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from asgiref.sync import async_to_sync
 from django.conf import settings
 from django.contrib.auth.models import User
+from django.db import IntegrityError
 from django.db.models import Q
 
 from sessions_app.common.errors import Conflict, Forbidden, NotFound, Rejected, TooLarge
@@ -22,13 +23,23 @@ from sessions_app.store.tx import Tx, changing, transact
 from sessions_app.workspace.files.trees import remove_tree
 
 from . import ending, runner
+from .attachments import NamedPart, Upload, read_uploads
 from .claims import histories
 from .messages import answer_call, receive
 from .scheduling import revoke, wake
 
 MAX_MESSAGE_CHARACTERS = 4_000_000
 MAX_PATH_CHARACTERS = 4096
-INHERITED = ("user_id", "workspace", "computer", "execution_mode", "permission_level", "model")
+INHERITED = (
+    "user_id",
+    "workspace",
+    "computer",
+    "execution_mode",
+    "permission_level",
+    "model",
+    "effort",
+    "unattended",
+)
 LEFT_TO_MAIN = "This call was still under way in the main session when this side task was forked from it."
 
 
@@ -49,23 +60,35 @@ def create_session(
     execution_mode: str = Mode.CLOUD,
     permission_level: str = Permission.READ_WRITE,
     model: str | None = None,
+    effort: str | None = None,
     token_budget: int | None = None,
+    attachments: Sequence[Upload] = (),
+    event_id: str | None = None,
+    unattended: bool = False,
     make_folder: Callable[[Path], None] = Path.mkdir,
 ) -> Session:
+    """Make a main session. An `event_id` that the user has sent before gives the session made then."""
+    earlier = Session.objects.filter(user=user, event_id=event_id)
+    if event_id and (made := earlier.first()):
+        return made
     if execution_mode == Mode.CLOUD and not user.is_staff:
         if workspace:
             raise Forbidden("Only an admin may name a folder on the server.")
         if permission_level == Permission.FULL:
             raise Forbidden("Only an admin may run commands on the server without a sandbox.")
-    if prompt:
-        _check_content(prompt)
+    attached = read_uploads(attachments)
+    if prompt or attached:
+        _check_content(prompt or "", attached)
     session = Session(
         user=user,
         title=clean_title(title or "") or clean_title(prompt or ""),
         execution_mode=execution_mode,
         permission_level=permission_level,
         model=model or catalog.default_model(),
+        effort=effort or "",
         token_budget=token_budget,
+        event_id=event_id or None,
+        unattended=unattended,
         tied_to=settings.TIED_WORKER,
     )
     catalog.require_usable(session.model, user.is_staff)
@@ -76,19 +99,28 @@ def create_session(
         folder.parent.mkdir(exist_ok=True)
         make_folder(folder)
         session.workspace, session.owns_workspace = str(folder), True
-    with transact() as tx:
-        tx.insert([session])
-        if prompt:
-            _deliver(tx, session, prompt)
+    try:
+        with transact() as tx:
+            tx.insert([session])
+            if prompt or attached:
+                _deliver(tx, session, prompt or "", attached=attached)
+    except IntegrityError:
+        # Two requests with one `event_id` can both pass the check above. The database lets only one through.
+        if session.owns_workspace:
+            remove_tree(session.workspace)
+        return earlier.get()
     return session
 
 
-def send_message(session: Session, content: str, event_id: str | None = None) -> Session:
+def send_message(
+    session: Session, content: str, event_id: str | None = None, attachments: Sequence[Upload] = ()
+) -> Session:
     _refuse_subagent(session, "A subagent takes messages only from its parent.")
-    _check_content(content)
+    attached = read_uploads(attachments)
+    _check_content(content, attached)
     with changing(session) as (tx, session):
         if not event_id or not Message.objects.filter(session=session, event_id=event_id).exists():
-            _deliver(tx, session, content, event_id or None)
+            _deliver(tx, session, content, event_id or None, attached)
     return session
 
 
@@ -123,6 +155,7 @@ def create_side_task(main: Session, content: str, context: str = "none") -> Sess
     with changing(main) as (tx, main):
         side = Session(parent_id=main.pk, type=SessionType.SIDE_TASK, token_budget=main.token_budget)
         vars(side).update({name: getattr(main, name) for name in INHERITED})
+        side.allowed_hosts = list(main.allowed_hosts)
         tx.insert([side])
         if context == "fork":
             _copy_history(tx, main, side)
@@ -158,9 +191,13 @@ def delete(session: Session) -> None:
             async_to_sync(forget)(workspace, authors=authors)
 
 
-def _deliver(tx: Tx, session: Session, content: str, event_id: str | None = None) -> None:
-    session.title = session.title or clean_title(content)
-    receive(tx, session, content, event_id)
+def _deliver(
+    tx: Tx, session: Session, content: str, event_id: str | None = None, attached: Sequence[NamedPart] = ()
+) -> None:
+    session.title = (
+        session.title or clean_title(content) or clean_title(" ".join(name for name, _ in attached))
+    )
+    receive(tx, session, content, event_id, attached=attached)
     if session.waiting_for != Wait.PROVIDER:  # or else it is read at the next attempt, which is not hurried
         wake(tx, session)
 
@@ -197,10 +234,10 @@ def _named_workspace(path: str, mode: str) -> str:
     return str(resolved)
 
 
-def _check_content(content: str) -> None:
+def _check_content(content: str, attached: Sequence[NamedPart] = ()) -> None:
     if len(content) > MAX_MESSAGE_CHARACTERS:
         raise TooLarge(f"A message may have at most {MAX_MESSAGE_CHARACTERS:,} characters.")
-    if not content or content.isspace():
+    if not attached and (not content or content.isspace()):
         raise Rejected("The message is empty.")
 
 

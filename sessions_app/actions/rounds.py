@@ -14,7 +14,7 @@ from sessions_app.models.formats import (
 from sessions_app.store.tx import Tx
 
 from . import ending, usage
-from .messages import last_output, new_message, place, take_unread
+from .messages import last_output, new_message, notify, place, take_unread
 from .scheduling import emit_status, park
 
 RETRY_FOR = timedelta(minutes=10)
@@ -46,7 +46,7 @@ def next_round(tx: Tx, session: Session, answer: str | None = None, notice: str 
         return None
     if not may_call_model(tx, session):
         return None
-    return [*_notify(tx, session, notice), *take_unread(tx, session)]
+    return [*notify(tx, session, notice), *take_unread(tx, session)]
 
 
 def may_call_model(tx: Tx, session: Session) -> bool:
@@ -87,19 +87,34 @@ def save_reply(tx: Tx, session: Session, reply: Reply, cost: float | None, conti
         emit_status(tx, session)
     usage.count(tx, session, reply.usage, cost)
     hooks.plugin.replied(tx, session, message, reply.usage, cost)
-    return [message, *_notify(tx, session, GO_ON if reply.truncated and not reply.tool_calls else "")]
+    return [message, *notify(tx, session, GO_ON if reply.truncated and not reply.tool_calls else "")]
+
+
+def is_about_to_end(tx: Tx, session: Session) -> bool:
+    """Whether the session's answer is its last word, or is being checked already as if it were."""
+    has_more = session.unread_messages or session.unread_results or session.running_children
+    return bool(session.open_calls) or not has_more
+
+
+def send_answer_back(tx: Tx, session: Session, objection: str) -> list[Message]:
+    """Tell the model why its answer does not count, so that it goes on."""
+    session.answer_rules["failures"] = session.answer_rules.get("failures", 0) + 1
+    return notify(tx, session, f"[Retinue] {objection}")
 
 
 def save_usage(tx: Tx, session: Session, used: Usage, cost: float | None) -> None:
-    """For a model call that is paid for but is no round."""
     usage.count(tx, session, used, cost)
-    hooks.plugin.replied(tx, session, None, used, cost)
+    hooks.plugin.charged(tx, session, session.seq, used, cost)
 
 
 def save_compaction(tx: Tx, session: Session, fields: Json) -> None:
     tx.add(Compaction(session_id=session.pk, **fields))
     session.history_start, session.active_at = fields["start"], tx.now
-    tx.emit(session, "history_compacted", {"summary": fields["summary"]})
+    tx.emit(
+        session,
+        "history_compacted",
+        {"summary": "\n\n".join(filter(None, (fields["summary"], fields["note"])))},
+    )
 
 
 def back_off(tx: Tx, session: Session, fault: Transient) -> None:
@@ -126,11 +141,3 @@ def back_off(tx: Tx, session: Session, fault: Transient) -> None:
     }
     session.ready_at = None  # input that came meanwhile can wait for the next attempt
     park(tx, session, Wait.PROVIDER, again)
-
-
-def _notify(tx: Tx, session: Session, text: str) -> list[Message]:
-    if not text:
-        return []
-    notice = place(session, new_message(tx, session, Role.USER, text))
-    tx.add(notice)
-    return [notice]

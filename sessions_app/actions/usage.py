@@ -1,6 +1,7 @@
 """Counting tokens and money, and the budgets that limit them."""
 
 import time
+from collections import defaultdict
 from functools import lru_cache
 from typing import Any
 
@@ -11,12 +12,14 @@ from sessions_app.models import DailyBudget, DailyUsage, Session
 from sessions_app.store.rows import execute
 from sessions_app.store.tx import Tx
 
+DAY_USED_UP = "The daily budget of {} is used up. Retry after midnight UTC, or ask an admin."
 COUNTS = ("prompt_tokens", "completion_tokens", "cached_tokens")
 _TABLE = DailyUsage._meta.db_table
+_SUMMED = (*COUNTS, "cost", "unpriced_calls")
 _ADD_TO_DAY = (
-    f"INSERT INTO {_TABLE} (user_id, day, model, {', '.join(COUNTS)}, cost) "
-    "VALUES (%s, %s, %s, %s, %s, %s, %s) ON CONFLICT (user_id, day, model) DO UPDATE SET "
-    + ", ".join(f"{name} = {_TABLE}.{name} + excluded.{name}" for name in (*COUNTS, "cost"))
+    f"INSERT INTO {_TABLE} (user_id, day, model, {', '.join(_SUMMED)}) "
+    "VALUES (%s, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT (user_id, day, model) DO UPDATE SET "
+    + ", ".join(f"{name} = {_TABLE}.{name} + excluded.{name}" for name in _SUMMED)
 )
 
 
@@ -32,7 +35,8 @@ def add_usage(row: Any, prefix: str, usage: Usage, cost: float | None) -> None:
 
 class DayTotal:
     def __init__(self) -> None:
-        self.prompt_tokens, self.completion_tokens, self.cached_tokens, self.cost = 0, 0, 0, 0.0
+        self.prompt_tokens = self.completion_tokens = self.cached_tokens = self.unpriced_calls = 0
+        self.cost = 0.0
 
 
 class Today:
@@ -40,45 +44,60 @@ class Today:
 
     def __init__(self, tx: Tx) -> None:
         self.day = tx.now.date()
-        self.added: dict[tuple[int, str], DayTotal] = {}
-        self.stored: dict[int, int] = {}
+        self._added: dict[tuple[int, str], DayTotal] = defaultdict(DayTotal)
+        self._stored: dict[int, tuple[int, float]] = {}
         tx.before_commit.append(self.save)
 
-    def used_by(self, user_id: int) -> int:
-        if user_id not in self.stored:
+    def add(self, session: Session, usage: Usage, cost: float | None) -> None:
+        total = self._added[session.user_id, session.model]
+        add_usage(total, "", usage, cost or 0.0)
+        total.unpriced_calls += cost is None
+
+    def used_by(self, user_id: int) -> tuple[int, float]:
+        """The tokens and the known dollars of the user's day so far."""
+        if user_id not in self._stored:
             rows = DailyUsage.objects.filter(user_id=user_id, day=self.day)
-            self.stored[user_id] = (
-                rows.aggregate(n=Sum(F("prompt_tokens") + F("completion_tokens")))["n"] or 0
+            sums = rows.aggregate(
+                tokens=Sum(F("prompt_tokens") + F("completion_tokens")), dollars=Sum("cost")
             )
-        added = (total for (user, _), total in self.added.items() if user == user_id)
-        return self.stored[user_id] + sum(total.prompt_tokens + total.completion_tokens for total in added)
+            self._stored[user_id] = sums["tokens"] or 0, sums["dollars"] or 0.0
+        tokens, dollars = self._stored[user_id]
+        added = [total for (user, _), total in self._added.items() if user == user_id]
+        tokens += sum(total.prompt_tokens + total.completion_tokens for total in added)
+        return tokens, dollars + sum(total.cost for total in added)
 
     def save(self) -> None:
-        # Last and in order, so that two workers cannot deadlock on these rows.
-        for user_id, model in sorted(self.added):
-            execute(_ADD_TO_DAY, [user_id, self.day, model, *vars(self.added[user_id, model]).values()])
+        # These rows are shared between sessions. They are written last and in a fixed order, so that two
+        # workers can never each hold one that the other waits for.
+        for (user_id, model), total in sorted(self._added.items()):
+            execute(_ADD_TO_DAY, [user_id, self.day, model, *(getattr(total, name) for name in _SUMMED)])
 
 
 def count(tx: Tx, session: Session, usage: Usage, cost: float | None) -> None:
+    """Charge a model call to its session, to that one's family and to its user's day."""
     add_usage(session, "", usage, cost)
     add_usage(session, "total_", usage, cost)
     if session.root_id != session.pk:
         add_usage(tx.root(session), "total_", usage, cost)
-    add_usage(tx.part(Today).added.setdefault((session.user_id, session.model), DayTotal()), "", usage, cost)
+    tx.part(Today).add(session, usage, cost)
 
 
 @lru_cache(maxsize=1)
-def _daily_budgets(second: int) -> dict[int, int]:
-    return dict(DailyBudget.objects.values_list("user_id", "tokens"))
+def _daily_budgets(second: int) -> dict[int, DailyBudget]:
+    return DailyBudget.objects.in_bulk()
 
 
 def spent_budget(tx: Tx, session: Session) -> str | None:
-    """Why no model call may start, if none may."""
+    """Say which budget is used up, if one is. No model call may start then."""
     root = tx.root(session)
     used = root.total_prompt_tokens + root.total_completion_tokens
     if root.token_budget is not None and used >= root.token_budget:
         return f"The token budget of {root.token_budget} is used up ({used} tokens). Retry with a larger one."
-    daily = _daily_budgets(int(time.monotonic())).get(session.user_id)
-    if daily is not None and tx.part(Today).used_by(session.user_id) >= daily:
-        return f"The daily budget of {daily} tokens is used up. Retry after midnight UTC, or ask an admin."
+    if not (daily := _daily_budgets(int(time.monotonic())).get(session.user_id)):
+        return None
+    tokens, dollars = tx.part(Today).used_by(session.user_id)
+    if daily.tokens is not None and tokens >= daily.tokens:
+        return DAY_USED_UP.format(f"{daily.tokens} tokens")
+    if daily.dollars is not None and dollars >= daily.dollars:
+        return DAY_USED_UP.format(f"${daily.dollars:,.2f}")
     return None

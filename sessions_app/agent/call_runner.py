@@ -5,13 +5,15 @@ import hashlib
 from collections.abc import Awaitable, Callable
 from itertools import groupby
 
-from sessions_app.actions.call_progress import save_outcome
+from pydantic import BaseModel
+
+from sessions_app.actions.call_progress import open_own_call, save_outcome
 from sessions_app.common.errors import ToolError
 from sessions_app.llm.types import ToolCall
 from sessions_app.models import Wait
 from sessions_app.models.formats import OpenCall
 from sessions_app.tooling.arguments import parse, validate
-from sessions_app.tooling.tool import Kind
+from sessions_app.tooling.tool import Kind, Tool
 from sessions_app.workspace.types.outcomes import Outcome, outcome
 
 from . import effects
@@ -28,6 +30,8 @@ MOST_CHARACTERS_READ = 4_000_000
 READ_TOO_MUCH = (
     "This call was not run, as the reads before it in this reply fill your context. Read less at a time."
 )
+
+RunEffect = Callable[[ToolUse], Awaitable[Outcome]]
 
 
 class CallRunner:
@@ -61,18 +65,45 @@ class CallRunner:
         if waiting:
             raise Waiting(Wait.SUBAGENTS)
 
+    async def run_own(
+        self, call_id: str, tool: Tool, arguments: BaseModel, run: RunEffect | None = None
+    ) -> Outcome:
+        """Make a call of Retinue's own, with the approvals and the at-most-once rule of a model's call.
+
+        It may raise Waiting, and must then be made again with the same id. Its result is saved with the
+        journal's next write, so defer into that write whatever records that it is done. `run` replaces the
+        usual way to run a COMMAND tool.
+        """
+        call = ToolCall(id=call_id, name=tool.name, arguments=arguments.model_dump_json(exclude_unset=True))
+        progress = await self._journal.write(open_own_call, call)
+        use = ToolUse(call_id, self._key(call_id, 0), tool, arguments, progress)
+        try:
+            if "started" not in progress:
+                await require_consent(self._context, use)
+            result = await (run(use) if run else effects.in_workspace(self._context, self._guard, use, dict))
+        except ToolError as error:
+            result = outcome(str(error), failed=True)
+        self._journal.defer(save_outcome, call_id, result)
+        self._guard.is_underway = False
+        return result
+
+    def _key(self, call_id: str, round_number: int) -> str:
+        digest = hashlib.blake2b(call_id.encode(), digest_size=6).hexdigest()
+        return f"{self._context.session.uid}-{round_number}-{digest}"
+
     def _prepare(self, call: ToolCall, round_number: int, progress: OpenCall | None) -> ToolUse:
         tool = find_tool(self._context.briefing, call["name"])
+        if tool.name not in self._context.briefing.facts.get("usable", [tool.name]):
+            raise ToolError(f"You are now a subagent, and may not use {tool.name}. Go on without it.")
         progress = progress or OpenCall(tool=tool.name, position=0)
         underway = bool(progress.keys() - OpenCall.__required_keys__)
         arguments = validate(tool.name, tool.arguments, parse(call["arguments"]), underway=underway)
-        digest = hashlib.blake2b(call["id"].encode(), digest_size=6).hexdigest()
-        key = f"{self._context.session.uid}-{round_number}-{digest}"
-        return ToolUse(call["id"], key, tool, arguments, progress)
+        return ToolUse(call["id"], self._key(call["id"], round_number), tool, arguments, progress)
 
     async def _run_reads(self, uses: list[ToolUse]) -> None:
         for use in uses:
-            await self._save(use.id, await self._attempt(use, self._read))
+            if await self._is_approved(use):
+                await self._save(use.id, await _attempt(use, self._read))
 
     async def _run_searches(self, uses: list[ToolUse]) -> None:
         if self._context.workspace.is_remote:  # a run waits for one answer from its runner at a time
@@ -80,8 +111,8 @@ class CallRunner:
             return
         await self._journal.flush()  # they may take a while, so show the reply first
         for start in range(0, len(uses), SEARCHES_AT_ONCE):
-            batch = uses[start : start + SEARCHES_AT_ONCE]
-            results = await asyncio.gather(*(self._attempt(use, self._read) for use in batch))
+            batch = [use for use in uses[start : start + SEARCHES_AT_ONCE] if await self._is_approved(use)]
+            results = await asyncio.gather(*(_attempt(use, self._read) for use in batch))
             for use, result in zip(batch, results, strict=True):
                 await self._save(use.id, result)
 
@@ -103,9 +134,10 @@ class CallRunner:
     async def _run_external(self, uses: list[ToolUse]) -> None:
         await self._run_effects(uses, lambda use: effects.in_worker(self._context, self._guard, use))
 
-    async def _run_effects(self, uses: list[ToolUse], run: Callable[[ToolUse], Awaitable[Outcome]]) -> None:
+    async def _run_effects(self, uses: list[ToolUse], run: RunEffect) -> None:
         for use in uses:
-            await self._save(use.id, await self._attempt(use, run))
+            if "started" in use.progress or await self._is_approved(use):
+                await self._save(use.id, await _attempt(use, run))
             if self._open:
                 await self._journal.flush()
             self._guard.end()
@@ -136,14 +168,6 @@ class CallRunner:
             return False
         return True
 
-    async def _attempt(self, use: ToolUse, run: Callable[[ToolUse], Awaitable[Outcome]]) -> Outcome:
-        try:
-            if "started" not in use.progress:
-                await require_consent(self._context, use)
-            return await run(use)
-        except ToolError as error:
-            return outcome(str(error), failed=True)
-
     async def _save(self, call_id: str, result: Outcome) -> None:
         self._journal.defer(save_outcome, call_id, result)
         self._open.pop(call_id, None)
@@ -160,6 +184,13 @@ RUN_KIND: dict[Kind, Callable[[CallRunner, list[ToolUse]], Awaitable[None]]] = {
     Kind.EXTERNAL: CallRunner._run_external,
     Kind.STATE: CallRunner._run_state_calls,
 }
+
+
+async def _attempt(use: ToolUse, run: RunEffect) -> Outcome:
+    try:
+        return await run(use)
+    except ToolError as error:
+        return outcome(str(error), failed=True)
 
 
 def _group(use: ToolUse) -> tuple[Kind, str]:

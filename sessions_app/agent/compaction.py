@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 
 from sessions_app.actions import hooks, rounds
+from sessions_app.actions.attachments import load_attachments
 from sessions_app.actions.claims import Claim, histories
 from sessions_app.common.errors import Superseded
 from sessions_app.common.strings import Json
@@ -21,14 +22,15 @@ from .history import BYTES_PER_TOKEN, History
 from .journal import Journal
 from .model_calls import ModelCaller
 from .summary import summarise
-from .turns import is_input, summary_turn, turn_of
+from .turns import cut, is_input, size_of, summary_turn, turn_of
 
 FULL_AT = 0.85  # of the window, which leaves room for the reply
 SMALLEST_WINDOW = 4096
+MOST_REQUESTS_KEPT = 10
 # In characters.
 SHORTEST_INPUT, SHORTEST_OTHER = 16, 200
 WORTH_CUTTING, WORTH_CUTTING_FOR_INPUT, WORTH_SUMMARISING = 4000, 500, 4000
-KEPT = ("start", "summary", "cut_before", "input_limit", "other_limit", "window")
+KEPT = ("start", "summary", "note", "requests", "cut_before", "input_limit", "other_limit", "window")
 
 
 class Compactor:
@@ -95,9 +97,9 @@ class Compactor:
         self, first: Message, messages: list[Message], end: int, fields: Json, room: int
     ) -> None:
         note = await self._reader.run(hooks.plugin.summary_note, self._session)
-        await summarise(
-            self._model, self._journal, first, messages, end=end, fields=fields, room=room, note=note
-        )
+        requests = await self._reader.run(_latest_requests, self._session.pk, end, room)
+        fields = fields | {"note": cut(note, room // 4), "requests": requests}
+        await summarise(self._model, self._journal, first, messages, end=end, fields=fields, room=room)
 
     def _start_from(self, claim: Claim) -> None:
         self.history = History(self._model.endpoint, self._briefing, claim)
@@ -106,12 +108,31 @@ class Compactor:
 
 def _load(session_id: int) -> Claim:
     if claims := histories(list(Session.objects.filter(pk=session_id))):
+        load_attachments(claims[0].session, claims[0].messages)
         return claims[0]
     raise Superseded
 
 
+def _latest_requests(session_id: int, end: int, room: int) -> str:
+    """What the user, or a subagent's parent, last said before position `end`, apart from the first message.
+
+    The newest is kept whole unless it alone would take half of `room`. Earlier ones are added while they fit
+    in an eighth.
+    """
+    said = Message.objects.filter(
+        session_id=session_id, role="USER", position__gt=0, position__lt=end
+    ).shown()
+    newest_first = said.order_by("-position").values_list("content", flat=True)[:MOST_REQUESTS_KEPT]
+    kept: list[str] = []
+    for text in newest_first:
+        if kept and sum(map(len, kept)) + len(text) > room // 8:
+            break
+        kept.append(cut(text, room // 2))
+    return "\n\n---\n\n".join(reversed(kept))
+
+
 def _carried_over(claim: Claim) -> Json:
-    fields: Json = {"start": 1, "summary": "", "cut_before": 0, "window": None}
+    fields: Json = {"start": 1, "summary": "", "note": "", "requests": "", "cut_before": 0, "window": None}
     if claim.compaction:
         fields = {name: getattr(claim.compaction, name) for name in KEPT}
     if fields["cut_before"] != claim.session.history_length:  # the limits were for other messages
@@ -133,7 +154,9 @@ def _cuts(latest: list[Message], fields: Json, excess: int, exact: bool) -> Json
         return _size(inputs, limit)
 
     def other_size(limit: int) -> int:
-        return _size(others, limit) + len(summary_turn(fields["summary"], limit).text)
+        return _size(others, limit) + len(
+            summary_turn(fields["summary"], fields["note"], fields["requests"], limit).text
+        )
 
     worth = WORTH_CUTTING_FOR_INPUT if inputs else WORTH_CUTTING
     if limit := _lower(other_size, fields["other_limit"], SHORTEST_OTHER, excess, worth):
@@ -148,8 +171,7 @@ def _cuts(latest: list[Message], fields: Json, excess: int, exact: bool) -> Json
 
 
 def _size(messages: list[Message], limit: int) -> int:
-    turns = [turn_of(message, limit) for message in messages]
-    return sum(len(turn.text) + sum(len(call["arguments"]) for call in turn.tool_calls) for turn in turns)
+    return sum(size_of(turn_of(message, limit)) for message in messages)
 
 
 def _lower(size: Callable[[int], int], limit: int, shortest: int, excess: int, worth: int) -> int:

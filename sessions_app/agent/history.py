@@ -24,6 +24,9 @@ class History:
         self._failures: Counter[tuple[str, str]] = Counter()
         self._failed_this_round: set[tuple[str, str]] = set()
         self.reported_tokens = self._size_when_reported = 0
+        # What the model knows of its instructions and lists. A compaction forgets it, so it is told again.
+        self.told = dict(briefing.facts.get("told", {}))
+        self.new_request = 0  # the position of a user's message that has no reply yet
         self._next = 0
         self._early: dict[int, Message] = {}
         messages = claim.messages
@@ -31,14 +34,20 @@ class History:
             self.seen.update(compaction.seen)
             self.add(messages[:1])
             if compaction.summary:
-                self.conversation.append(summary_turn(compaction.summary, compaction.other_limit))
+                self.conversation.append(
+                    summary_turn(
+                        compaction.summary, compaction.note, compaction.requests, compaction.other_limit
+                    )
+                )
             self._next, messages = compaction.start, messages[1:]
         self.add(messages)
         self.repeats = 0  # whoever saved those has acted on them
 
     def add(self, messages: list[Message]) -> None:
-        """Results may come in any order, and wait here for those before them."""
-        self._early.update((message.position or 0, message) for message in messages)
+        """Append saved messages. A result that comes before its turn waits here for those before it."""
+        self._early.update(
+            (message.position, message) for message in messages if message.position is not None
+        )
         while message := self._early.pop(self._next, None):
             compacted = self.compaction and 0 < self._next < self.compaction.cut_before
             self._next += 1
@@ -48,7 +57,9 @@ class History:
                 self._note_reply(message, bool(compacted))
             elif message.role == "USER":
                 self.conversation.append(turn)
+                self.told.update(message.private.get("told", ()))
                 if message.seq:
+                    self.new_request = message.position or 0
                     self._failures.clear()
             elif message.tool_call_id in self.last_calls:
                 self.conversation.append(turn)
@@ -68,6 +79,7 @@ class History:
         return self.reported_tokens + (self.conversation.size - self._size_when_reported) // BYTES_PER_TOKEN
 
     def _note_reply(self, message: Message, before_compaction: bool) -> None:
+        self.new_request = 0
         self.last_calls = {call["id"]: call for call in message.tool_calls}
         self.call_ids.update(self.last_calls)
         self.cut_off = self.cut_off + 1 if "truncated" in message.metadata and not message.tool_calls else 0

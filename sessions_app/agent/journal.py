@@ -1,4 +1,4 @@
-"""A run's only way to write: in order, and only while its claim stands."""
+"""A run's only way to write: in order, and but for charges, only while its claim stands."""
 
 import time
 from collections.abc import Callable
@@ -30,7 +30,7 @@ class Journal:
 
     def __init__(self, submit: Submit, session: Session) -> None:
         self.on_saved: Callable[[list[Message]], None] = lambda messages: None
-        self.seq = session.seq
+        self.seq, self.running_children = session.seq, session.running_children  # as of the last write
         self._submit, self._id, self._epoch = submit, session.pk, session.epoch
         self._locks, self._urgent = (session.root_id, session.pk), session.root_id == session.pk
         self._step = 0
@@ -64,15 +64,23 @@ class Journal:
             if time.monotonic() - asked_at < CLAIM_TRUSTED_SECONDS:
                 return result
 
+    def write_without_claim(self, action: Callable[[Tx], None]) -> None:
+        """Queue an action behind the writes made so far. It is saved even if the run is stopped meanwhile."""
+        self._submit(self._locks, action, self._urgent)
+
     async def _commit(self) -> Any:
         steps, step = self._deferred, self._step
         self._deferred, self._step = [], step + 1
 
-        def apply(tx: Tx) -> tuple[list[Any], int]:
+        def apply(tx: Tx) -> tuple[list[Any], int, int]:
             session = fenced(tx, self._id, self._epoch, step)
-            return [action(tx, session, *args) for action, args in steps], session.seq
+            return (
+                [action(tx, session, *args) for action, args in steps],
+                session.seq,
+                session.running_children,
+            )
 
-        results, self.seq = await self._submit(self._locks, apply, self._urgent)
+        results, self.seq, self.running_children = await self._submit(self._locks, apply, self._urgent)
         for result in results:
             if isinstance(result, list):
                 self.on_saved(result)

@@ -13,6 +13,7 @@ from sessions_app.models import Briefing, Wait
 from sessions_app.workspace.operations.surveying import survey
 from sessions_app.workspace.types import WorkspaceError
 
+from .answers import AnswerReview
 from .briefing import make_briefing
 from .call_runner import CallRunner
 from .compaction import Compactor
@@ -75,13 +76,16 @@ class Run:
         claim.messages = []  # the history has them, in its own form
         context = ToolContext(session, briefing, journal, self._workspace, services)
         tools = CallRunner(context, self.effects, lambda: compactor.history.seen)
+        answers = AnswerReview(context, tools, copy)
 
         round_number, answered, answer = session.rounds, session.answered, None
-        if calls := [compactor.history.last_calls[call_id] for call_id in session.open_calls]:
+        if calls := [
+            call for call in compactor.history.last_calls.values() if call["id"] in session.open_calls
+        ]:
             await tools.finish(calls, round_number, session.open_calls)
         while True:
-            if answered and copy:
-                await copy.merge(round_number)
+            if answered:
+                answer = await answers.review(answer, round_number)
             warning = "" if answered else _warning_of_repeats(compactor.history)
             if await journal.write(rounds.next_round, answer, warning) is None:
                 return

@@ -1,7 +1,9 @@
 """What a run needs from the database, read along with its claim so that it can begin at once."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
+from sessions_app.actions.attachments import load_attachments
 from sessions_app.actions.briefings import stored_briefing
 from sessions_app.actions.claims import Claim
 from sessions_app.common.errors import Rejected
@@ -18,8 +20,15 @@ class Start(NamedTuple):
 
 def starts(claims: list[Claim]) -> list[Start]:
     endpoints = {model: _endpoint(model) for model in {claim.session.model for claim in claims}}
+    for claim in claims:
+        load_attachments(claim.session, claim.messages)
     return [
-        Start(claim, endpoints[claim.session.model], _briefing(claim.session.briefing)) for claim in claims
+        Start(
+            claim,
+            _with_effort(endpoints[claim.session.model], claim.session.effort),
+            _briefing(claim.session.briefing),
+        )
+        for claim in claims
     ]
 
 
@@ -28,6 +37,10 @@ def _endpoint(model: str) -> Endpoint | str:
         return catalog.endpoint_for(model)
     except Rejected as error:
         return str(error)
+
+
+def _with_effort(endpoint: Endpoint | str, effort: str) -> Endpoint | str:
+    return replace(endpoint, effort=effort) if effort and isinstance(endpoint, Endpoint) else endpoint
 
 
 def _briefing(digest: str) -> Briefing | None:

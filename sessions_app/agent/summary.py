@@ -13,7 +13,6 @@ from .model_calls import ModelCaller
 from .turns import cut
 
 SHORTEST_ENTRY, SHORTEST_TRANSCRIPT = 40, 1000
-NOTE_MARK = "\n\n[Retinue] "
 SUMMARISER = """\
 You write the notes that a coding agent will work from once the transcript below is gone. Keep: every \
 request and constraint from the user, in their words; decisions and their reasons; files read and \
@@ -31,15 +30,13 @@ async def summarise(
     end: int,
     fields: Json,
     room: int,
-    note: str,
 ) -> None:
     """Fold `messages` into the summary, as many rounds at a time as fit in `room` characters.
 
     Each part is saved as a compaction like `fields`, and the last leaves the history from position `end`.
-    `note` is added to the summary as it is.
     """
     while messages:
-        notes = fields["summary"].rsplit(NOTE_MARK, 1)[0]
+        notes = fields["summary"]
         preface = f"# The first request\n{cut(first.content, room // 8)}\n\n"
         preface += f"# Notes so far\n{cut(notes, room // 3)}\n\n" if notes else ""
         transcript, taken = _transcript(messages, room - len(preface))
@@ -55,7 +52,7 @@ async def summarise(
                 raise Refused("The model's context window is too small to summarise the history.") from None
             continue
         messages = messages[taken:]
-        summary = cut(reply.text or notes, room // 2) + (NOTE_MARK + cut(note, room // 4) if note else "")
+        summary = cut(reply.text or notes, room // 2)
         fields = fields | {"start": messages[0].position if messages else end, "summary": summary}
         await journal.write(rounds.save_compaction, fields)
 

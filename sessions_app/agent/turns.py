@@ -2,12 +2,17 @@
 
 from sessions_app.actions import hooks
 from sessions_app.common.strings import to_json
-from sessions_app.llm.types import Turn, text_parts
+from sessions_app.llm.types import Part, Turn, text_parts
 from sessions_app.models import Message
 
 from .registry import built_in_tools
 
 SHORTEST_SUMMARY = 2000
+PICTURE_CHARACTERS = 8000  # about what a large picture weighs
+REQUESTS_HEADING = (
+    "\n\n[Retinue] The latest messages that you were sent in that time follow word for word, oldest first. "
+    "The newest message is the request in hand.\n\n"
+)
 SUMMARY_HEADING = (
     "[Retinue] The conversation since the first message was too long to keep. This summarises it:\n\n"
 )
@@ -43,26 +48,52 @@ def turn_of(message: Message, limit: int = 0) -> Turn:
             else call | {"arguments": to_json({"left_out": "too long"})}
             for call in calls
         ]
+    parts = text_parts(content) + _attached(message, limit) if message.attached else text_parts(content)
     if message.role == "TOOL":
         return Turn(
             "tool",
-            text_parts(content),
+            parts,
             tool_call_id=message.tool_call_id,
             is_error="failed" in message.metadata,
         )
     if message.role == "USER":
-        return Turn("user", text_parts(content))
+        return Turn("user", parts)
     return Turn(
         "assistant",
-        text_parts(content),
+        parts,
         calls,
         reasoning=message.reasoning,
         opaque=message.private.get("opaque", {}),
     )
 
 
-def summary_turn(summary: str, limit: int = 0) -> Turn:
+def _attached(message: Message, limit: int) -> list[Part]:
+    parts: list[Part] = []
+    for link, part in zip(message.metadata["attachments"], message.attached, strict=True):
+        if part["type"] == "text":
+            text = cut(part["text"], limit) if limit else part["text"]
+            parts += text_parts(f"\n\n[Attached file {link['name']}]\n{text}\n[End of {link['name']}]")
+        elif 0 < limit < PICTURE_CHARACTERS:
+            parts += text_parts("\n[A picture was left out to fit the context]")
+        else:
+            parts.append(part)
+    return parts
+
+
+def size_of(turn: Turn) -> int:
+    """About how many characters' worth of context a turn takes."""
+    pictures = sum(part["type"] == "picture" for part in turn.parts)
+    return (
+        len(turn.text)
+        + pictures * PICTURE_CHARACTERS
+        + sum(len(call["arguments"]) for call in turn.tool_calls)
+    )
+
+
+def summary_turn(summary: str, note: str, requests: str, limit: int = 0) -> Turn:
+    """The turn that stands in for the summarised history. A `limit` never cuts the user's own words."""
+    notes = f"{summary}\n\n[Retinue] {note}" if note else summary
+    notes = cut(notes, max(limit, SHORTEST_SUMMARY)) if limit else notes
     return Turn(
-        "user",
-        text_parts(SUMMARY_HEADING + (cut(summary, max(limit, SHORTEST_SUMMARY)) if limit else summary)),
+        "user", text_parts(SUMMARY_HEADING + notes + (REQUESTS_HEADING + requests if requests else ""))
     )

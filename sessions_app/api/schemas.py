@@ -6,41 +6,67 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from sessions_app.models import Approval, FileChange, Mode, Permission, Role, SessionType
+from sessions_app.models.session import EFFORT
 
 Item = TypeVar("Item")
 Budget = Annotated[
     int, Field(ge=1, lt=2**53, description="Tokens for the session and its subagents together.")
 ]
-EventId = Annotated[str, Field(max_length=200, description="A message with an id already seen is ignored.")]
+EventId = Annotated[
+    str, Field(max_length=200, description="A request with an id already seen changes nothing.")
+]
+Effort = Annotated[str, Field(pattern=EFFORT, description="low, medium, high, or any that the model takes.")]
 TextOrNull = Annotated[str | None, AfterValidator(lambda text: text or None)]
 PublicPhase = Literal["IDLE", "RUNNING", "RESUMING", "WAITING_APPROVAL", "COMPLETED", "FAILED", "CANCELLED"]
 
 
-class SessionIn(BaseModel):
+class In(BaseModel):
+    """A request's body. An unknown field is refused, so that a misspelt one is no silent default."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class AttachmentIn(In):
+    name: str = Field(max_length=1000)
+    media_type: str = Field(max_length=200)
+    data: str = Field(description="Base64 of a PNG, JPEG, GIF or WebP picture, or of UTF-8 text.")
+
+
+Attachments = Annotated[list[AttachmentIn], Field(max_length=20)]
+
+
+class SessionSettings(In):
     prompt: str | None = None
+    event_id: EventId | None = None
     title: str | None = None
     workspace: str | None = None
     execution_mode: Mode = Mode.CLOUD
     permission_level: Permission = Permission.READ_WRITE
     model: str | None = Field(default=None, max_length=200)
+    effort: Effort | None = None
     token_budget: Budget | None = None
 
 
-class MessageIn(BaseModel):
+class SessionIn(SessionSettings):
+    attachments: Attachments = []
+
+
+class MessageIn(In):
     content: str
+    attachments: Attachments = []
     event_id: EventId | None = None
 
 
-class RetryIn(BaseModel):
+class RetryIn(In):
     token_budget: Budget | None = None
 
 
-class SideTaskIn(BaseModel):
+class SideTaskIn(In):
     content: str
     context: Literal["none", "fork"] = "none"
 
 
-class DecisionIn(BaseModel):
+class DecisionIn(In):
     approve: bool = Field(strict=True)
 
 
@@ -77,6 +103,7 @@ class SessionOut(Out):
     execution_mode: Mode
     permission_level: Permission
     model: str
+    effort: TextOrNull
     token_budget: int | None
     usage: UsageOut
     total_usage: UsageOut

@@ -1,3 +1,5 @@
+import base64
+
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from ninja import Body, Query, Router
 
@@ -14,7 +16,9 @@ from sessions_app.api.schemas import (
     SessionOut,
     SideTaskIn,
 )
-from sessions_app.models import Approval, FileChange, Session, SessionType
+from sessions_app.common.errors import NotFound
+from sessions_app.common.strings import storable
+from sessions_app.models import Approval, Attachment, FileChange, Session, SessionType
 
 from .common import ERRORS, Paging, answer, own_session, page, user_of
 from .paging import bulky_page
@@ -56,6 +60,20 @@ def send_message(request: HttpRequest, session_id: int, body: Body[MessageIn]) -
 @router.get(f"{SESSION}/messages", response={200: Page[MessageOut], **ERRORS})
 def list_messages(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponseBase:
     return bulky_page(MessageOut, own_session(request, session_id).messages.shown().defer("private"), paging)
+
+
+@router.get(f"{SESSION}/attachments/{{digest}}", response={200: None, **ERRORS})
+def get_attachment(request: HttpRequest, session_id: int, digest: str) -> HttpResponse:
+    """The picture or text that a message names in `metadata.attachments`, as the model is sent it."""
+    stored = Attachment.objects.filter(
+        main_id=own_session(request, session_id).main_id, digest=storable(digest)
+    )
+    if not (part := stored.values_list("part", flat=True).first()):
+        raise NotFound("No such attachment.")
+    headers = {"Cache-Control": "private, max-age=86400"}
+    if part["type"] == "picture":
+        return HttpResponse(base64.b64decode(part["data"]), part["media_type"], headers=headers)
+    return HttpResponse(part["text"], "text/plain; charset=utf-8", headers=headers)
 
 
 @router.post(f"{SESSION}/cancel", response={202: SessionOut, **ERRORS})

@@ -1,7 +1,7 @@
 from .accounts import ApiToken, SignInLink
 from .approvals import Approval
 from .changes import FileChange
-from .history import Briefing, Compaction, Event, Message, Role
+from .history import Attachment, Briefing, Compaction, Event, Message, Role
 from .model_config import ModelConfig
 from .runner_calls import RunnerCall
 from .services import McpConfig, Worker
@@ -13,6 +13,7 @@ __all__ = [
     "ENDED",
     "ApiToken",
     "Approval",
+    "Attachment",
     "Briefing",
     "Compaction",
     "DailyBudget",

@@ -11,9 +11,10 @@ class OpenCall(TypedDict):
     """A call of the last reply that has no result yet, and how far it has got. See `Session.open_calls`."""
 
     tool: str
-    position: int  # that its result will have in the history
+    position: int | None  # of its result in the history; None for a call that Retinue makes itself
     asked: NotRequired[ApprovalReason]  # it waits, or has waited, for a person
     approved: NotRequired[bool]  # their answer
+    denial: NotRequired[str]  # why they denied it, if they said
     started: NotRequired[str]  # its key, from just before it could take effect
     task_id: NotRequired[int]  # the subagent's task that it waits for
     deadline: NotRequired[str]  # when to wake it, in ISO 8601
@@ -53,6 +54,26 @@ class Retrying(TypedDict):
     at: str  # of the next attempt, in ISO 8601
 
 
+class AnswerRules(TypedDict, total=False):
+    """What must hold before a session's answer counts. See `Session.answer_rules`."""
+
+    result_schema: str  # a JSON Schema, as text
+    check: str  # a command that must exit with 0
+    hold: bool  # its private copy is not merged until that is asked for
+    failures: int  # answers to its present task that were sent back
+
+
+class CatalogEntry(TypedDict):
+    """A skill, role or MCP tool that `search_catalog` can find."""
+
+    kind: Literal["skill", "role", "tool"]
+    name: str
+    description: str
+    path: NotRequired[str]  # a skill's
+    text: NotRequired[str]  # of a skill outside the workspace, where read_file cannot go
+    parameters: NotRequired[Json]  # an MCP tool's schema
+
+
 class McpToolSource(TypedDict):
     server: str
     tool: str  # the server's own name for it
@@ -71,6 +92,11 @@ class BriefingFacts(TypedDict):
     roles: NotRequired[dict[str, Any]]  # a main session's, each a `subagents_app.roles.parsing.Role`
     max_turns: NotRequired[int | None]  # a subagent's, for each task
     asks: NotRequired[bool]  # a subagent's: its parent was at ASK
+    catalog: NotRequired[list[CatalogEntry]]  # only what this agent may use
+    mcp_instructions: NotRequired[dict[str, str]]  # by server
+    told: NotRequired[dict[str, str]]  # fingerprints, by topic, of what the system prompt says
+    has_path_rules: NotRequired[bool]  # some instructions apply only to certain files
+    usable: NotRequired[list[str]]  # a fork's: it is shown its parent's tools, but may call only these
 
 
 class ResultPlace(TypedDict):
@@ -88,5 +114,14 @@ class PrivateFields(TypedDict, total=False):
     tokens: int  # a reply's: the size of the context once it was written
     opaque: Json  # a reply's: what its provider wants back with it, such as signed reasoning
     seen: dict[str, str]  # a tool result's: fingerprints, by path, of the files that it showed
+    told: dict[str, str]  # a notice's: fingerprints, by topic, of what it says
     result: ResultPlace  # a notice's
     status: str  # a card's: how the subagent ended
+
+
+class AttachmentLink(TypedDict):
+    """An entry of a message's `metadata["attachments"]`."""
+
+    name: str
+    media_type: str
+    digest: str

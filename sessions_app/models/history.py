@@ -1,9 +1,11 @@
+from collections.abc import Sequence
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
 from sessions_app.common.strings import Json
-from sessions_app.llm.types import ToolCall, ToolSpec
+from sessions_app.llm.types import Part, ToolCall, ToolSpec
 
 from .fields import JsonText, Text
 from .formats import BriefingFacts, PrivateFields
@@ -24,7 +26,8 @@ class MessageQuerySet(models.QuerySet["Message"]):
 class Message(models.Model):
     """Has a place on screen (`seq`), a place in the model's history (`position`), or both.
 
-    A card has only the first and a notice only the second. Input gets its position when it is read.
+    A card or a stopped reply has only the first, and a notice only the second.
+    Input gets its position when it is read.
     The row is its own stored frame.
     """
 
@@ -45,6 +48,8 @@ class Message(models.Model):
 
     objects = MessageQuerySet.as_manager()
 
+    attached: Sequence[Part] = ()  # the parts after its text, once `load_attachments` has read them
+
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["session", "seq"], name="message_seq"),
@@ -53,6 +58,17 @@ class Message(models.Model):
                 fields=["session", "event_id"], condition=Q(event_id__isnull=False), name="message_event"
             ),
         ]
+
+
+class Attachment(models.Model):
+    """A picture or a text file in a main session or its children. Messages name it by its digest."""
+
+    main = models.ForeignKey(Session, models.CASCADE, related_name="attachments", db_index=False)
+    digest = models.CharField(max_length=32)
+    part: JsonText[Part] = JsonText()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["main", "digest"], name="attachment_once")]
 
 
 class Event(models.Model):
@@ -77,11 +93,13 @@ class Briefing(models.Model):
 
 
 class Compaction(models.Model):
-    """From here on the model sees the first message, `summary`, and the history from `start`."""
+    """From here on the model sees the first message, this summary, and the history from `start`."""
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="compactions")
     start = models.IntegerField()
     summary = Text()
+    note = Text(default="")  # what Retinue itself adds to the summary, such as the list of subagents
+    requests = Text(default="")  # the latest of the user's messages before `start`, word for word
     # Before position `cut_before`, the model sees each part cut to a limit in characters, if not 0.
     cut_before = models.IntegerField(default=0)
     input_limit = models.IntegerField(default=0)  # for the user's messages and subagents' results

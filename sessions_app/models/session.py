@@ -5,7 +5,9 @@ from django.db import models
 from django.utils import timezone
 
 from .fields import JsonText, Text
-from .formats import LooseEnd, OpenCall, Retrying
+from .formats import AnswerRules, LooseEnd, OpenCall, Retrying
+
+EFFORT = r"^[A-Za-z0-9_-]{0,40}$"
 
 
 class SessionType(models.TextChoices):
@@ -60,6 +62,8 @@ class Session(models.Model):
     type = models.CharField(max_length=12, choices=SessionType, default=SessionType.MAIN)
     # Names it in a workspace, which several servers may share.
     uid = models.CharField(max_length=12, default=new_uid)
+    event_id = Text(null=True)  # that its user created it with
+    task_number = models.BigIntegerField(null=True)  # a subagent's latest `task_id`, by which people know it
     title = Text(default="")
     phase = models.CharField(max_length=20, choices=Phase, default=Phase.IDLE)
     error = Text(default="")
@@ -71,12 +75,17 @@ class Session(models.Model):
     permission_level = models.CharField(max_length=10, choices=Permission, default=Permission.READ_WRITE)
     workspace = Text()
     computer = models.CharField(max_length=14, default="")  # whose runner has a LOCAL session's files
+    allowed_hosts: JsonText[list[str]] = JsonText(default=list)  # a root's cover its subagents too
+    unattended = models.BooleanField(default=False)  # nobody is there to approve a call
     owns_workspace = models.BooleanField(default=False)
     copy = models.CharField(max_length=40, default="")  # the private copy that it works in
     has_changes = models.BooleanField(default=False)  # to files, by it or its subagents
     model = Text()
+    effort = models.CharField(max_length=40, default="")  # empty for the model's own
     briefing = models.CharField(max_length=32, default="")  # a Briefing's digest
     token_budget = models.BigIntegerField(null=True)
+    answer_rules: JsonText[AnswerRules] = JsonText(default=dict)
+    runs_script = models.BooleanField(default=False)  # a workflow's script drives it, and no model
     round_limit = models.IntegerField(null=True)
 
     rounds = models.IntegerField(default=0)
@@ -112,8 +121,14 @@ class Session(models.Model):
     waiting_for = models.CharField(max_length=10, choices=Wait, default="")
     recoveries = models.IntegerField(default=0)
     workers_lost = models.IntegerField(default=0)  # since it last made progress
+    workers_lost_alone = models.IntegerField(default=0)  # of those, the ones that held no other family
 
     class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["user", "event_id"], condition=models.Q(event_id__isnull=False), name="session_event"
+            )
+        ]
         indexes = [
             models.Index(fields=["user", "type", "id"], name="session_by_user"),
             models.Index(fields=["ready_at"], condition=models.Q(ready_at__isnull=False), name="session_due"),
@@ -131,6 +146,11 @@ class Session(models.Model):
     def root_id(self) -> int:
         """The session whose row lock and budget cover this one."""
         return self.parent_id if self.type == "SUBAGENT" and self.parent_id else self.pk
+
+    @property
+    def main_id(self) -> int:
+        """The main session that it belongs to, as a subagent or a side task, or else its own id."""
+        return self.parent_id or self.pk
 
     @property
     def is_active(self) -> bool:

@@ -7,7 +7,7 @@ from django.contrib.auth.models import User
 from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
 
 from sessions_app.actions import approvals, requests
-from sessions_app.api.schemas import DecisionIn, EventId, SideTaskIn
+from sessions_app.api.schemas import Attachments, DecisionIn, EventId, SideTaskIn
 from sessions_app.common.errors import Conflict, NotFound, Rejected
 from sessions_app.common.json_input import describe
 from sessions_app.models import Session, SessionType
@@ -44,6 +44,7 @@ class Subscribe(BaseModel):
 class SendMessage(BaseModel):
     content: str
     eventId: EventId | None = None
+    attachments: Attachments = []
 
 
 class CancelSideTask(BaseModel, extra="forbid"):  # a misspelt name must not cancel them all
@@ -69,7 +70,7 @@ def _decide(user_id: int, frame: ClientFrame) -> None:
 def _send_message(user_id: int, frame: ClientFrame) -> None:
     session = requests.find_session(user_id, frame.session_id)
     message = checked(SendMessage, frame.data or {})
-    requests.send_message(session, message.content, message.eventId)
+    requests.send_message(session, message.content, message.eventId, message.model_dump()["attachments"])
 
 
 def _cancel(user_id: int, frame: ClientFrame) -> None:

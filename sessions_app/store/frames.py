@@ -48,7 +48,7 @@ def frame_of(row: Message | Event) -> Frame:
     if isinstance(row, Event):
         kind, data = row.type, row.data
         ends_reply = kind == "session_status" and (data["phase"] != "RUNNING" or bool(data["waitingFor"]))
-    elif row.position is None and row.role == "ASSISTANT":
+    elif "status" in row.private:
         kind, ends_reply = "assistant_message_saved", False
         data = {"messageId": row.pk, "content": row.content, "metadata": row.metadata}
         data["status"] = row.private["status"]

@@ -57,6 +57,8 @@ class Tool(Generic[A, Handler]):
     approval: Callable[[A, Rights], ApprovalReason | None]  # with no default, so that none is safe by mistake
     label: Label
     handler: Handler
+    hosts: Callable[[A], list[str]] | None = None  # for a tool that uses the network: those that a call names
+    command: Callable[[A], str] | None = None  # its command line, whose start an approval can remember
     role_names: tuple[str, ...] = ()  # what other agents' role files call it, in lower case
     granted_with: str = ""  # a role has this tool if, and only if, it has that one
     holds_results: bool = False  # its answer holds subagents' results, which compaction cuts last

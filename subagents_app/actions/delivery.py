@@ -61,7 +61,7 @@ def parent_stopped(tx: Tx, parent: Session) -> None:
     running = tx.part(Executions).of(parent, "ended_at IS NULL")
     suppress(tx, running)
     listed = ", ".join(
-        f"{each.title!r} (child_session_id {each.child_id})" for each in running[:LISTED_IN_NOTICE]
+        f"{each.label} (child_session_id {each.child_id})" for each in running[:LISTED_IN_NOTICE]
     )
     more = f" and {len(running) - LISTED_IN_NOTICE} more" if len(running) > LISTED_IN_NOTICE else ""
     notice = f"[Retinue] This session was stopped, which cancelled these subagents: {listed}{more}. "

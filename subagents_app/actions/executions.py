@@ -31,6 +31,11 @@ class Executions:
             self._load("child_id", set(children) - self._latest.keys(), "ended_at IS NULL", LONG_TEXTS)
         return self._latest[child.pk]
 
+    def at(self, child: Session, seq: int) -> SubagentExecution:
+        """The task that the child had when its last frame was `seq`."""
+        self.tx.flush(SubagentExecution)
+        return self._load("child_id", [child.pk], f"first_seq <= {seq:d}", LONG_TEXTS)[-1]
+
     def of(self, parent: Session, where: str, texts: tuple[str, ...] = ()) -> list[SubagentExecution]:
         """Oldest first. Of the long texts, only those named are loaded."""
         self.tx.flush(SubagentExecution)

@@ -131,6 +131,7 @@ def _assign(
 def _record(tx: Tx, parent: Session, executions: list[SubagentExecution]) -> None:
     tx.part(Executions).add(executions)
     for execution in executions:
+        tx.session(execution.child_id).task_number = execution.pk
         created = {
             "childSessionId": execution.child_id,
             "taskId": execution.pk,

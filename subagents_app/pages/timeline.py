@@ -21,6 +21,7 @@ USAGE = ("prompt_tokens", "completion_tokens", "cached_tokens", "cost")
 
 class Bar(NamedTuple):
     session_id: int
+    task_id: int  # 0 for a session that is no subagent
     title: str
     role: str
     phase: str
@@ -44,14 +45,21 @@ class Axis(NamedTuple):
 def timeline(main: Session, page_number: int) -> dict[str, Any]:
     sides = main.children.filter(type=SessionType.SIDE_TASK)
     ended = Case(When(~Q(phase__in=ACTIVE), then=F("active_at")))
-    side_bars = sides.values_list("id", "title", Value(""), "phase", "created_at", ended, *USAGE)
+    side_bars = sides.values_list("id", Value(0), "title", Value(""), "phase", "created_at", ended, *USAGE)
     task_bars = main.executions.values_list(
-        "child_id", "title", "agent_type", "status", "created_at", "ended_at", *(f"total_{n}" for n in USAGE)
+        "child_id",
+        "id",
+        "title",
+        "agent_type",
+        "status",
+        "created_at",
+        "ended_at",
+        *(f"total_{n}" for n in USAGE),
     )
     page = Paginator(task_bars.union(side_bars, all=True).order_by("created_at", "child_id"), BARS_A_PAGE)
     shown = page.get_page(page_number)
     own_end = None if main.is_active else main.active_at
-    own = Bar(main.pk, "", "", main.phase, main.created_at, own_end, *(getattr(main, n) for n in USAGE))
+    own = Bar(main.pk, 0, "", "", main.phase, main.created_at, own_end, *(getattr(main, n) for n in USAGE))
 
     now = timezone.now()
     last_side = sides.aggregate(end=Max(Case(When(phase__in=ACTIVE, then=Value(now)), default="active_at")))

@@ -31,6 +31,13 @@ def run(prompt: str, workspace: str, as_json: bool, **options: str | int | None)
         startup.prepare_database()
         with startup.loading():
             from config.command_line.terminal.task import Task
-        return Task(worker, redis, prompt=prompt, workspace=folder, **options).run(as_json)
+        return Task(
+            worker,
+            redis,
+            prompt=prompt,
+            workspace=folder,
+            unattended=not (os.isatty(0) and sys.stderr.isatty()),
+            **options,
+        ).run(as_json)
     finally:
         stop(redis, 0)

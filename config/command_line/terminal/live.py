@@ -57,7 +57,7 @@ def _table(executions: list[SubagentExecution]) -> Table:
     table = Table.grid(*(Column(no_wrap=True) for _ in range(5)), padding=(0, 2))
     for execution in executions:
         table.add_row(
-            Text(f"  {one_line(execution.title)}"),
+            Text(f"  #{execution.pk} {one_line(execution.title)}"),
             Text(execution.status.lower(), COLOURS[execution.status]),
             counted(execution.total_tool_calls, "tool call"),
             elapsed(execution.created_at),

@@ -61,7 +61,7 @@ class Progress:
     def _changed(self, execution: SubagentExecution) -> Iterator[str]:
         calls = counted(execution.total_tool_calls, "tool call")
         took = elapsed(execution.created_at, execution.ended_at)
-        yield f"[{one_line(execution.title)}] {execution.status.lower()}, {calls}, {took}"
+        yield f"[#{execution.pk} {one_line(execution.title)}] {execution.status.lower()}, {calls}, {took}"
 
 
 def _steps(reply: Message) -> Iterator[str]:
