@@ -27,10 +27,12 @@ def open_own_call(tx: Tx, session: Session, call: ToolCall) -> OpenCall:
     return session.open_calls[call["id"]].copy()
 
 
-def start_call(tx: Tx, session: Session, call_id: str, key: str) -> None:
+def start_call(tx: Tx, session: Session, call_id: str, key: str) -> OpenCall:
     """Mark a call with effects as started. This is committed before it runs, so that no one runs it again."""
-    session.open_calls[call_id]["started"] = key
+    call, root = session.open_calls[call_id], tx.root(session)
+    call["started"], call["family"], call["checkpoint"] = key, root.uid, root.checkpoint
     session.active_at = tx.now
+    return call.copy()
 
 
 def save_outcome(tx: Tx, session: Session, call_id: str, outcome: Outcome) -> list[Message]:

@@ -49,6 +49,8 @@ def receive(
     else:
         session.unread_messages += 1
     _store(tx, session, message, shown)
+    if message.position == 0:
+        session.checkpoint = message.seq or 0
 
 
 def take_unread(tx: Tx, session: Session) -> list[Message]:
@@ -62,6 +64,7 @@ def take_unread(tx: Tx, session: Session) -> list[Message]:
         load_attachments(session, inbox)
         taken += [place(session, message) for message in inbox]
         session.unread_messages = 0
+        session.checkpoint = max(session.checkpoint, *(message.seq or 0 for message in inbox))
     return taken
 
 

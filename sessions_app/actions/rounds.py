@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from sessions_app.actions import hooks
 from sessions_app.common.strings import Json
-from sessions_app.llm.types import Reply, Transient, Usage
+from sessions_app.llm.types import Reply, Transient
 from sessions_app.models import Compaction, Message, Role, Session, Wait
 from sessions_app.models.formats import (
     PrivateFields,
@@ -100,11 +100,6 @@ def send_answer_back(tx: Tx, session: Session, objection: str) -> list[Message]:
     """Tell the model why its answer does not count, so that it goes on."""
     session.answer_rules["failures"] = session.answer_rules.get("failures", 0) + 1
     return notify(tx, session, f"[Retinue] {objection}")
-
-
-def save_usage(tx: Tx, session: Session, used: Usage, cost: float | None) -> None:
-    usage.count(tx, session, used, cost)
-    hooks.plugin.charged(tx, session, session.seq, used, cost)
 
 
 def save_compaction(tx: Tx, session: Session, fields: Json) -> None:

@@ -1,8 +1,10 @@
 """One session's calls to its model: within its budget, streamed to whoever watches, and paid for."""
 
+from itertools import count
 from typing import Any
 
 from sessions_app.actions import rounds
+from sessions_app.actions.charges import Charge, charge
 from sessions_app.common.errors import Superseded
 from sessions_app.llm import prices
 from sessions_app.llm.conversation import Conversation
@@ -21,34 +23,49 @@ class ModelCaller:
     def __init__(self, services: Services, session: Session, journal: Journal, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self._services, self._session, self._journal = services, session, journal
-        self._has_called = session.rounds > 0
+        self._has_called, self._rounds = session.rounds > 0, session.rounds
+        self._charges = count()
+        self._latest: Charge | None = None
 
     async def window(self) -> int | None:
         """The model's context window in tokens, where it is known."""
         return await self._services.models.window(self.endpoint)
 
-    def cost(self, usage: Usage) -> float | None:
-        return prices.cost(self.endpoint, usage)
-
-    async def ask(self, conversation: Conversation) -> Reply:
-        """Get a round's reply. The caller saves it, and with it its cost."""
+    async def ask(self, conversation: Conversation) -> tuple[Reply, float | None]:
+        """Get a round's reply and its cost, for the caller to save. A failed attempt is charged here."""
         drafts, session_id = self._services.drafts, self._session.pk
         draft = drafts.begin(session_id, self._journal.seq)
+        text, reasoning = draft.text.pieces, draft.reasoning.pieces
+        text_kept = reasoning_kept = 0
+
+        def keep_unfinished(usage: Usage) -> None:
+            nonlocal text_kept, reasoning_kept
+            self._save(self._charge(usage, "".join(text[text_kept:]), "".join(reasoning[reasoning_kept:])))
+            text_kept, reasoning_kept = len(text), len(reasoning)
+
         try:
-            return await self._complete(
+            reply = await self._complete(
                 conversation,
-                on_text=draft.text.pieces.append,
-                on_reasoning=draft.reasoning.pieces.append,
+                on_text=text.append,
+                on_reasoning=reasoning.append,
+                on_unfinished=keep_unfinished,
                 may_park=self._may_park(conversation),
             )
         finally:
             drafts.end(session_id)
+        self._rounds += 1
+        self._latest = self._charge(reply.usage, reply.text, reply.reasoning)._replace(
+            unless_round=self._rounds
+        )
+        return reply, self._latest.cost
 
     async def ask_aside(self, conversation: Conversation) -> Reply:
         """Get a reply that is paid for but is no round, such as a summary."""
         await self.require_budget()
-        reply = await self._complete(conversation)
-        self._pay(reply.usage)
+        reply = await self._complete(
+            conversation, on_unfinished=lambda usage: self._save(self._charge(usage))
+        )
+        self._save(self._charge(reply.usage))
         return reply
 
     async def require_budget(self) -> None:
@@ -56,8 +73,17 @@ class ModelCaller:
         if not await self._journal.write(rounds.may_call_model):
             raise Superseded
 
-    def _pay(self, usage: Usage) -> None:
-        self._journal.defer(rounds.save_usage, usage, self.cost(usage))
+    def charge_unsaved_reply(self) -> None:
+        """Charge for the latest reply, if the run was stopped before it could save that."""
+        if self._latest:
+            self._save(self._latest)
+
+    def _charge(self, usage: Usage, text: str = "", reasoning: str = "") -> Charge:
+        name = f"charge {self._session.epoch} {next(self._charges)}"
+        return Charge(name, self._journal.seq, usage, prices.cost(self.endpoint, usage), text, reasoning)
+
+    def _save(self, call: Charge) -> None:
+        self._journal.write_without_claim(lambda tx: charge(tx, self._session, call))
 
     async def _complete(self, conversation: Conversation, **options: Any) -> Reply:
         urgent = self._session.root_id == self._session.pk
@@ -65,11 +91,11 @@ class ModelCaller:
             await self._services.pacer.turn(first_call=not self._has_called)
         self._has_called = True
         return await self._services.models.complete(
-            conversation, urgent=urgent, before_send=self.require_budget, on_unfinished=self._pay, **options
+            conversation, urgent=urgent, before_send=self.require_budget, **options
         )
 
     def _may_park(self, conversation: Conversation) -> bool:
         """Whether keeping the provider's cache for an hour is likely to pay for itself."""
         if self._session.root_id != self._session.pk:
             return False
-        return self._session.running_children > 0 or conversation.size > SIZE_WORTH_A_LONG_CACHE
+        return self._journal.running_children > 0 or conversation.size > SIZE_WORTH_A_LONG_CACHE

@@ -1,5 +1,6 @@
 """The agent loop: one session's work, from a claim until it ends or parks."""
 
+import asyncio
 import secrets
 
 from sessions_app.actions import ending, rounds
@@ -45,6 +46,7 @@ class Run:
         self.journal = Journal(services.submit, self.session)
         self.effects = EffectGuard()
         self._services, self._start = services, start
+        self._model: ModelCaller | None = None
         self._workspace = WorkspaceClient(self.session, self.journal)
 
     async def work(self) -> None:
@@ -55,6 +57,10 @@ class Run:
                 await self._loop()
             else:
                 await self.journal.write(release)
+        except (asyncio.CancelledError, Superseded):
+            if self._model:
+                self._model.charge_unsaved_reply()
+            raise
         except Waiting as waiting:
             if not await self._park(waiting.reason):
                 raise Superseded from None
@@ -71,7 +77,7 @@ class Run:
         briefing = briefing or await self._brief()
         if copy := PrivateCopy(session, journal, self._workspace) if session.copy else None:
             await copy.prepare()
-        model = ModelCaller(services, session, journal, endpoint)
+        model = self._model = ModelCaller(services, session, journal, endpoint)
         compactor = Compactor(claim, briefing, model, journal, services.reader)
         claim.messages = []  # the history has them, in its own form
         context = ToolContext(session, briefing, journal, self._workspace, services)
@@ -90,9 +96,9 @@ class Run:
             if await journal.write(rounds.next_round, answer, warning) is None:
                 return
             continues = compactor.history.cut_off > 0
-            reply = await _next_reply(model, compactor)
+            reply, cost = await _next_reply(model, compactor)
             _make_ids_unique(reply.tool_calls, compactor.history.call_ids)
-            journal.defer(rounds.save_reply, reply, model.cost(reply.usage), continues)
+            journal.defer(rounds.save_reply, reply, cost, continues)
             if reply.truncated and (compactor.history.cut_off + 1) % MOST_CUT_OFF == 0:
                 raise Refused(f"The output limit cut off {MOST_CUT_OFF} replies in a row. Retry to go on.")
             round_number += 1
@@ -113,7 +119,7 @@ class Run:
         return await self.journal.write(park, reason)
 
 
-async def _next_reply(model: ModelCaller, compactor: Compactor) -> Reply:
+async def _next_reply(model: ModelCaller, compactor: Compactor) -> tuple[Reply, float | None]:
     await compactor.keep_room()
     while True:
         try:

@@ -16,6 +16,8 @@ class OpenCall(TypedDict):
     approved: NotRequired[bool]  # their answer
     denial: NotRequired[str]  # why they denied it, if they said
     started: NotRequired[str]  # its key, from just before it could take effect
+    family: NotRequired[str]  # set when it starts: its root session's `uid` and `checkpoint`
+    checkpoint: NotRequired[int]
     task_id: NotRequired[int]  # the subagent's task that it waits for
     deadline: NotRequired[str]  # when to wake it, in ISO 8601
 
@@ -37,7 +39,7 @@ class OwedShelving(TypedDict):
 class OwedUndo(TypedDict):
     """Finish an undo whose request did not live to see it done."""
 
-    operation: Literal["undo"]
+    operation: Literal["undo", "redo"]
     key: str
     arguments: Json
 

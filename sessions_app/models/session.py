@@ -101,6 +101,9 @@ class Session(models.Model):
     seq = models.IntegerField(default=0)  # of its last stored frame
     history_length = models.IntegerField(default=0)
     history_start = models.IntegerField(default=0)  # above 0 once it has a Compaction
+    checkpoint = models.IntegerField(
+        default=0
+    )  # the `seq` of the latest message that it was sent and has read
     answered = models.BooleanField(default=False)  # the history ends with a final answer
     open_calls: JsonText[dict[str, OpenCall]] = JsonText(default=dict)  # by id
     # Workspace operations that are owed even though the run has ended.

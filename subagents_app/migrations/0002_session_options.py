@@ -5,7 +5,7 @@ import sessions_app.models.fields
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("sessions_app", "0003_session_options"),
+        ("sessions_app", "0004_session_options"),
         ("subagents_app", "0001_initial"),
     ]
 

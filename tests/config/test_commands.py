@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.commands import refusal
 from tests.support.product import API_KEY, Client
-from tests.support.scripted_model import Reply
+from tests.support.scripted_model import Call, Reply
 from tests.support.services import free_port
 
 PASSWORD = "correct-horse-battery"
@@ -121,7 +121,7 @@ async def test_which_hosts_are_answered(fresh, variables, allowed):
 
 
 async def test_doctor_passes_a_working_server_and_says_how_to_fix_a_broken_one(alone, model):
-    server, answer = alone.server, Reply("OK")
+    server, answer = alone.server, Reply(calls=[Call("read_file", {"path": "a"})])
 
     async def unmarked(turn):
         return answer

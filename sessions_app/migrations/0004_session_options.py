@@ -7,11 +7,16 @@ import sessions_app.models.fields
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("sessions_app", "0002_approval_reasons"),
+        ("sessions_app", "0003_model_settings"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
+        migrations.AddField(
+            model_name="session",
+            name="checkpoint",
+            field=models.IntegerField(default=0),
+        ),
         migrations.CreateModel(
             name="Attachment",
             fields=[
