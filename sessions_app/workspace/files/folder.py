@@ -136,6 +136,9 @@ class Folder:
                 _unlink(STAGING_NAME, folder)
                 raise
 
+    def before_rename(self, view: str, source: str) -> None:
+        """Prepare for a command to rename `source`. `view` leads to the folder as that command sees it."""
+
     def remove(self, path: str, mode: int) -> None:
         parent, _, name = path.rpartition("/")
         with self.inside(parent) as folder:

@@ -59,7 +59,7 @@ async def write(call: WorkspaceCall, wanted: FileWrite) -> Outcome:
     )
 
 
-async def preview(workspace: Workspace, folder: Folder, wanted: FileWrite) -> str:
+async def preview(workspace: Workspace, folder: Folder, wanted: FileWrite, key: str = "") -> str:
     return await workspace.locked(lambda store: plan_write(store, folder, wanted).diff())
 
 

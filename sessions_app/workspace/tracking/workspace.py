@@ -16,6 +16,7 @@ from sessions_app.workspace.files.folder import Folder, shown
 from sessions_app.workspace.files.versions import digest
 from sessions_app.workspace.sandbox.programs import MissingProgram
 from sessions_app.workspace.types import WorkspaceError
+from sessions_app.workspace.types.changes import Turn
 
 from . import plans, scans
 from .snapshot import Snapshot
@@ -47,6 +48,12 @@ class Workspace:
         self.home = Path(real_state, digest(os.fsencode(real_root)))
         self._turn = asyncio.Lock()  # so that one thread, not one an agent, waits for the lock
         self._snapshots: dict[str, Snapshot] = {}
+        self._turns: dict[str, Turn] = {}
+
+    def note_turn(self, author: str, turn: Turn | None) -> None:
+        """File the author's next edits under this turn."""
+        if turn:
+            self._turns[author] = turn
 
     @property
     def premises(self) -> "Workspace":

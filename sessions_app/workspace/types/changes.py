@@ -18,3 +18,10 @@ class Change(TypedDict):
     lines_deleted: LineCount
     diff: str  # empty for a binary or very large file
     uncertain: bool  # overlapping commands mean that another author may have made it
+
+
+class Turn(TypedDict):
+    """Where in a conversation a call is made. Edits are filed under it."""
+
+    family: str  # the uid of the session whose undo covers the author: its parent's, or its own
+    checkpoint: int  # stands for the user's latest message that the family has read, and only ever grows
