@@ -50,6 +50,10 @@ class Workspace:
         self._snapshots: dict[str, Snapshot] = {}
         self._turns: dict[str, Turn] = {}
 
+    def note_checkpoint(self, author: str, family: str, checkpoint: int) -> None:
+        """File the author's next edits under this checkpoint of its family."""
+        self.note_turn(author, {"family": family, "checkpoint": checkpoint})
+
     def note_turn(self, author: str, turn: Turn | None) -> None:
         """File the author's next edits under this turn."""
         if turn:
