@@ -29,7 +29,7 @@ class Child:
         self.name = name
         self.process: subprocess.Popen[bytes] | None = None
         self.was_ready = False
-        self.last_words = ""
+        self.failure = ""
         self._deaths = 0
         self._started_at = self._due_at = self._silence = 0.0
 
@@ -46,15 +46,15 @@ class Child:
         self.process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, start_new_session=True, preexec_fn=_die_with_parent, **options
         )
-        self._started_at, self._silence, self.last_words = time.monotonic(), -self.slowest_start, ""
+        self._started_at, self._silence, self.failure = time.monotonic(), -self.slowest_start, ""
 
     def tend(self, elapsed: float) -> None:
-        """Start it if it is due, bury it if it has died, and kill it if it is frozen."""
+        """Start it if it is due, schedule a restart if it has died, and kill it if it is frozen."""
         if self.process:
             code = self.process.poll()
             self._silence = 0 if self.responds() else self._silence + elapsed
             if code is not None:
-                self._bury(code)
+                self._schedule_restart(code)
             elif self._silence > FROZEN_AFTER:
                 logger.error("The %s (pid %d) is frozen, and is being killed.", self.name, self.process.pid)
                 self.process.kill()
@@ -62,11 +62,11 @@ class Child:
         if not self.process and time.monotonic() >= self._due_at:
             self.launch()
 
-    def _bury(self, code: int) -> None:
+    def _schedule_restart(self, code: int) -> None:
         self.process, now = None, time.monotonic()
-        cause = self.last_words or (f"exit code {code}" if code >= 0 else f"signal {-code}")
+        cause = self.failure or (f"exit code {code}" if code >= 0 else f"signal {-code}")
         if code > 0 and not self.was_ready:
-            raise SetupError(self.last_words or f"The {self.name} could not start ({cause}).")
+            raise SetupError(self.failure or f"The {self.name} could not start ({cause}).")
         self._deaths = 0 if now - self._started_at > STEADY_AFTER else self._deaths + 1
         self._due_at = now + RESTART_DELAYS[min(self._deaths, len(RESTART_DELAYS) - 1)]
         logger.warning("The %s ended (%s), and will be started again.", self.name, cause.rstrip("."))
@@ -99,7 +99,7 @@ class Command(Child):
         for line in lines:
             self.was_ready |= line == pulse.READY
             if line.startswith(pulse.FAILED):
-                self.last_words = line.removeprefix(pulse.FAILED)
+                self.failure = line.removeprefix(pulse.FAILED)
         return True
 
 

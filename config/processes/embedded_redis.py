@@ -35,7 +35,7 @@ class EmbeddedRedis(Child):
             with (self.home / "redis.log").open("w") as log:
                 command = redis_command(*listen)
                 self.spawn(command, cwd=self.home, env={"LC_ALL": "C"}, stdout=log, stderr=subprocess.STDOUT)
-            self.last_words = "" if self.was_ready else f"The embedded Redis stopped: {log.name} says why."
+            self.failure = "" if self.was_ready else f"The embedded Redis stopped: {log.name} says why."
 
     def responds(self) -> bool:
         try:
@@ -46,5 +46,5 @@ class EmbeddedRedis(Child):
                 probe.recv(64)
         except OSError:
             return False
-        self.was_ready, self.last_words = True, ""
+        self.was_ready, self.failure = True, ""
         return True

@@ -1,4 +1,4 @@
-"""A supervised process's side of the pipe to its supervisor."""
+"""Tells a process's supervisor, through a pipe, that it is ready, alive or has failed."""
 
 import os
 import threading
@@ -13,7 +13,7 @@ _pipe = int(os.environ.pop(PIPE_VARIABLE, 0))
 
 
 def tell(line: str) -> bool:
-    """False if no supervisor is listening."""
+    """Send a line to the supervisor. False if none is listening."""
     try:
         return bool(_pipe and os.write(_pipe, f"{line}\n".encode(errors="replace")))
     except BrokenPipeError:
@@ -33,4 +33,4 @@ def start() -> None:
 def _beat() -> None:
     while tell(""):
         time.sleep(1)
-    os._exit(1)  # an orphan
+    os._exit(1)  # the supervisor is gone

@@ -1,14 +1,14 @@
-"""Ends a worker whose process is alive but has stopped beating, so that another is started."""
+"""Ends a worker whose process is alive but has stopped renewing its lease, so that another is started."""
 
 import logging
 import os
-import threading
 import time
 from datetime import timedelta
 
 from django import db
 from django.db.models import F
 
+from sessions_app.common.essential import start_essential_thread
 from sessions_app.models import Worker
 
 logger = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ LOOK_SECONDS, MOST_MISSES = 2, 6
 
 
 def watch(name: str) -> None:
-    threading.Thread(target=_watch, args=[name], name="stall watch", daemon=True).start()
+    start_essential_thread("stall watch", lambda: _watch(name))
 
 
 def _watch(name: str) -> None:

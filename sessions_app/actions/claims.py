@@ -1,4 +1,4 @@
-"""Which worker runs which session, and what happens when one is lost."""
+"""Which worker runs which session."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,8 +16,6 @@ from sessions_app.store.tx import Tx
 
 from . import ending
 from .scheduling import request_worker, revoke, set_phase
-
-MOST_WORKERS_LOST = 5
 
 
 @dataclass
@@ -50,6 +48,7 @@ def claim(tx: Tx, worker: str, session_ids: Iterable[int]) -> list[Claim]:
 
 
 def histories(sessions: list[Session]) -> list[Claim]:
+    """Load what the model is to see of each session: all, or a summary and what follows it."""
     by_session = defaultdict(list)
     if whole := [session.pk for session in sessions if not session.history_start]:
         for message in table(Message).select(
@@ -68,7 +67,7 @@ def histories(sessions: list[Session]) -> list[Claim]:
 
 
 def _detached(session: Session) -> Session:
-    """A copy that later actions in the transaction leave alone."""
+    """Make a copy that later actions in the transaction leave alone."""
     copy = Session.__new__(Session)
     copy.__dict__.update(session.__dict__, loose_ends=list(session.loose_ends))
     copy.open_calls = deepcopy(session.open_calls) if session.open_calls else {}
@@ -76,7 +75,7 @@ def _detached(session: Session) -> Session:
 
 
 def fenced(tx: Tx, session_id: int, epoch: int, step: int) -> Session:
-    """The session, if the claim still stands and this is the next write under it.
+    """Return the session if the claim still stands and this is its next write, or else raise Superseded.
 
     Counting steps makes it safe to try a commit again without knowing whether it landed.
     """
@@ -98,37 +97,10 @@ def fail_claimed(tx: Tx, claimed: Session, cause: str) -> None:
     """Fail a session whose run cannot go on, whatever step it had reached, if that run still holds it."""
     session = tx.sessions.get(claimed.pk)
     if session and session.worker and session.epoch == claimed.epoch:
-        _fail_without_cleanup(tx, session, cause)
+        fail_without_cleanup(tx, session, cause)
 
 
-def _fail_without_cleanup(tx: Tx, session: Session, cause: str) -> None:
+def fail_without_cleanup(tx: Tx, session: Session, cause: str) -> None:
     session.loose_ends = []  # finishing them may be the very thing that fails
     revoke(tx, session)
     ending.fail(tx, session, cause)
-
-
-def retire(tx: Tx, worker: str, crashed: bool) -> None:
-    """End a worker's lease, and hand over all that it holds. Needs a transaction of its own."""
-    held = list(Session.objects.filter(Q(worker=worker) | Q(tied_to=worker)).only("type", "parent_id"))
-    tx.lock(pk for session in held for pk in (session.root_id, session.pk))
-    for session in [session for session in tx.sessions.values() if session.tied_to == worker]:
-        session.tied_to = None  # after a crash, any worker goes on with it
-        if not crashed:
-            ending.cancel(tx, session)
-    for session in [session for session in tx.sessions.values() if session.worker == worker]:
-        if crashed and session.worker:  # a parent that failed just now has stopped its children
-            _recover(tx, session)
-        release(tx, session)
-    Worker.objects.filter(name=worker).delete()
-
-
-def _recover(tx: Tx, session: Session) -> None:
-    session.recoveries += 1
-    session.workers_lost += 1
-    if session.workers_lost >= MOST_WORKERS_LOST:
-        _fail_without_cleanup(
-            tx, session, f"It lost {MOST_WORKERS_LOST} workers in a row without making progress."
-        )
-    elif session.is_active:
-        set_phase(tx, session, Phase.RESUMING)
-        hooks.plugin.recovering(tx, session, True)

@@ -2,9 +2,9 @@
 
 import contextlib
 import queue
-import threading
 import time
 
+from sessions_app.common.essential import start_essential_thread
 from sessions_app.store.layer import session_group
 from sessions_app.store.outbox import Outbox
 
@@ -15,8 +15,7 @@ MOST_WAITING = 10_000  # past which Redis is plainly away, and sweeps will find 
 class Publisher:
     def __init__(self) -> None:
         self._waiting: queue.SimpleQueue[Outbox | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._run, name="publisher", daemon=True)
-        self._thread.start()
+        self._thread = start_essential_thread("publisher", self._run)
 
     def send(self, outbox: Outbox) -> None:
         if outbox and self._waiting.qsize() < MOST_WAITING:
@@ -27,6 +26,7 @@ class Publisher:
         self._thread.join(1)
 
     def _run(self) -> None:
+        """Send each outbox as it comes, but `latest` frames only every MERGE_SECONDS."""
         latest: dict[int, dict[int, str]] = {}
         due = 0.0
         while True:

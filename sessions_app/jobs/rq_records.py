@@ -1,16 +1,19 @@
 """Keeps RQ's own records true for a worker with many jobs: in one pipeline a second, off the hot path."""
 
+import logging
 import time
 from typing import Any
 
 from rq import Worker, worker_registration
 from rq.executions import WORKER_EXECUTIONS_KEY_TEMPLATE, Execution
 from rq.job import Job
+from rq.serializers import JSONSerializer
 from rq.utils import now
 
 from sessions_app.store.layer import redis
-from sessions_app.store.outbox import QUEUES, queue
+from sessions_app.store.outbox import JOB_FUNCTION, QUEUES, queue
 
+logger = logging.getLogger(__name__)
 RECORD_TTL = 180
 RENEW_SECONDS = 60
 
@@ -22,7 +25,7 @@ class RqRecords:
         self._renewed_at = 0.0
 
     def record(self, running: list[Job], finished: list[Job]) -> None:
-        """A job that began and ended since the last call is only deleted."""
+        """Write the worker's state and its running jobs, and delete those that have finished."""
         worker = self.worker
         emptied = not redis().hexists(worker.key, "birth")
         renew = emptied or time.monotonic() > self._renewed_at + RENEW_SECONDS
@@ -53,6 +56,33 @@ class RqRecords:
             pipeline.execute()
         if renew:
             self._renewed_at = time.monotonic()
+
+
+def fetch_own_jobs(ids: list[str]) -> list[Job]:
+    """Load those jobs. Any that Retinue did not make is logged and deleted."""
+    with redis().pipeline(transaction=False) as pipeline:
+        for job_id in ids:
+            pipeline.hgetall(Job.key_for(job_id))
+        records = pipeline.execute(raise_on_error=False)
+    jobs = []
+    for job_id, record in zip(ids, records, strict=True):
+        if job := _own_job(job_id, record):
+            jobs.append(job)
+        elif record:  # or else it has expired
+            logger.warning("The job %r is not one of Retinue's, so it was deleted.", job_id[:100])
+            redis().delete(Job.key_for(job_id))
+    return jobs
+
+
+def _own_job(job_id: str, record: Any) -> Job | None:
+    """Decode a job's record, if it names Retinue's one job function and two session ids."""
+    try:
+        job = Job(job_id, redis(), JSONSerializer)
+        job.restore(record)
+        are_ids = [type(pk) is int and 0 < pk < 2**63 for pk in job.args] == [True, True]
+        return job if are_ids and job.func_name == JOB_FUNCTION and job.origin in QUEUES else None
+    except Exception:  # RQ raises errors of many kinds for a record that it did not write
+        return None
 
 
 def forget_worker(name: str) -> None:

@@ -11,7 +11,7 @@ from django.utils import timezone
 from redis import RedisError
 
 from sessions_app.actions import leases
-from sessions_app.actions.claims import retire
+from sessions_app.actions.worker_losses import end_lease
 from sessions_app.common.strings import Json
 from sessions_app.store.database import Database
 from sessions_app.store.layer import WORKERS, watched_sessions
@@ -39,7 +39,10 @@ class Upkeep:
         self._last_beat = self._steady_since = time.monotonic()
 
     async def beat(self) -> None:
-        """Also squares the runs with the claims, in case the news of a cancel or of a commit was lost."""
+        """Renew the lease, stop the runs whose claim is gone, and start any claim that has no run.
+
+        The last two are for when the news of a cancel, or of a commit, was lost.
+        """
         running = {pk: run.session.epoch for pk, (run, _) in self.host.runs.items()}
         held = await self._lease.run(leases.beat, self.host.name)
         for session_id, epoch in running.items() - held.items():
@@ -69,10 +72,11 @@ class Upkeep:
             self.host.services.drafts.watch(message["session"])
 
     async def sweep(self) -> None:
+        """Keep looking for lost workers, and for sessions that are due and have no job."""
         loop = asyncio.get_running_loop()
         while True:
             asked_at = time.monotonic()
-            due, watched = await self._sweeper.run(self._look_around)
+            due, watched = await self._sweeper.run(self._find_lost_work)
             self._has_redis = watched is not None
             if watched is not None:
                 self.host.services.drafts.set_watched(watched, asked_at)
@@ -92,7 +96,8 @@ class Upkeep:
         self._lease.close()
         self._sweeper.close()
 
-    def _look_around(self) -> tuple[list, set[int] | None]:
+    def _find_lost_work(self) -> tuple[list, set[int] | None]:
+        """End lost workers' leases. Returns the due sessions, and the watched ones if Redis answers."""
         now = time.monotonic()
         steady = now - self._last_beat < GRACE_SECONDS < now - self._steady_since
         lost, self.live_workers = leases.lost_workers(judge_silence=steady and not settings.TIED_WORKER)
@@ -109,6 +114,6 @@ class Upkeep:
 
 def _end_lease(name: str, crashed: bool) -> None:
     with transact() as tx:
-        retire(tx, name, crashed)
+        end_lease(tx, name, crashed)
     with contextlib.suppress(RedisError):
         forget_worker(name)

@@ -22,8 +22,8 @@ from sessions_app.store.layer import redis
 from sessions_app.store.outbox import JOB_FUNCTION, QUEUES, job_options, queue
 from sessions_app.workspace.operations.surveying import warm_up
 
-from .host import Host, current
-from .rq_records import RqRecords
+from .host import Host, activate, current
+from .rq_records import RqRecords, fetch_own_jobs
 from .upkeep import Upkeep
 
 logger = logging.getLogger(__name__)
@@ -47,10 +47,10 @@ class AgentWorker(Worker):
         self.hostname, self.pid = socket.gethostname(), os.getpid()
         self._running: dict[asyncio.Task[None], Job] = {}
         self._finished: list[Job] = []
-        self._bell = f"{self.key}:bell"  # an empty entry here ends the wait for a job
+        self._wake_key = f"{self.key}:wake"  # an empty entry here ends the wait for a job
 
     def work(self, *args: Any, **options: Any) -> bool:
-        """Until SIGTERM or SIGINT."""
+        """Run jobs until SIGTERM or SIGINT."""
         warm_up()
         # Runs make much short-lived data but few cycles, and a full collection stalls them all.
         gc.freeze()
@@ -73,27 +73,28 @@ class AgentWorker(Worker):
         async with asyncio.TaskGroup() as group:
             duties = (host.writer.run(), upkeep.keep_lease(), upkeep.listen(), self._keep_rq_records())
             tasks = [group.create_task(duty) for duty in duties]
-            seeking = [group.create_task(self._take_jobs(host, upkeep)), group.create_task(upkeep.sweep())]
+            intake = [group.create_task(self._take_jobs(host, upkeep)), group.create_task(upkeep.sweep())]
             await stop.wait()
-            for task in seeking:
+            for task in intake:
                 task.cancel()
-            asyncio.get_running_loop().run_in_executor(None, self._ring)
+            asyncio.get_running_loop().run_in_executor(None, self._end_wait_for_jobs)
             await self._drain(host)
             # More than once, as on Python 3.11 redis-py can swallow a cancel while it sends.
-            while running := [task for task in (*tasks, *seeking) if task.cancel()]:
+            while running := [task for task in (*tasks, *intake) if task.cancel()]:
                 await asyncio.wait(running, timeout=0.1)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(upkeep.end_lease(), LAST_WRITES_SECONDS)
         await host.services.close()
         host.publisher.close()
 
-    def _ring(self) -> None:
+    def _end_wait_for_jobs(self) -> None:
         with contextlib.suppress(RedisError), redis().pipeline() as pipeline:
-            pipeline.rpush(self._bell, "")
-            pipeline.expire(self._bell, 5)
+            pipeline.rpush(self._wake_key, "")
+            pipeline.expire(self._wake_key, 5)
             pipeline.execute()
 
     async def _drain(self, host: Host) -> None:
+        """Hand over all runs: first letting commands finish, and then by force."""
         for force, seconds in ((False, settings.DRAIN_SECONDS), (True, LAST_WRITES_SECONDS)):
             host.stop_runs(force)
             if self._running:
@@ -105,10 +106,8 @@ class AgentWorker(Worker):
         while True:
             batch = BATCH_ALONE if upkeep.live_workers <= 1 else BATCH_AMONG_OTHERS
             queues = self.queues[:1] if host.backlog > LONGEST_BACKLOG else self.queues
-            if (
-                len(jobs) == batch and jobs[0].origin == QUEUES[0]
-            ):  # a flood of sessions must not starve children
-                queues = queues[::-1]
+            if len(jobs) == batch and jobs[0].origin == QUEUES[0]:
+                queues = queues[::-1]  # a flood of main sessions must not starve children
             try:
                 jobs = await loop.run_in_executor(thread, self._dequeue, host, queues, batch)
             except RedisError:
@@ -119,18 +118,19 @@ class AgentWorker(Worker):
             await host.claims_made()
 
     def _start_own_job(self, session_id: int) -> None:
+        """Start a job for a session that this worker has claimed already, with no trip through Redis."""
         job = queue(QUEUES[0]).create_job(JOB_FUNCTION, (session_id, session_id), **job_options(session_id))
         job.enqueued_at = job.created_at
         self._start(job)
 
     def _start(self, job: Job) -> None:
-        task = asyncio.create_task(job.func(*job.args))
+        task = asyncio.create_task(activate(*job.args))  # never `job.func`, which imports what Redis names
         self._running[task] = job
         task.add_done_callback(self._job_ended)
 
     def _dequeue(self, host: Host, queues: list[Queue], most: int) -> list[Job]:
         seconds = 1 if len(queues) == len(self.queues) else BACKLOG_SECONDS
-        popped: Any = redis().blpop([self._bell, *(each.key for each in queues)], timeout=seconds)
+        popped: Any = redis().blpop([self._wake_key, *(each.key for each in queues)], timeout=seconds)
         if not popped or not popped[1]:
             return []
         key, first = popped
@@ -141,8 +141,7 @@ class AgentWorker(Worker):
             pipeline.lrange(key, 0, most - 2)
             pipeline.ltrim(key, most - 1, -1)
             more, _ = pipeline.execute()
-        ids = [job_id.decode() for job_id in (first, *more)]
-        return [job for job in Job.fetch_many(ids, redis(), self.serializer) if job]
+        return fetch_own_jobs([job_id.decode(errors="replace") for job_id in (first, *more)])
 
     def _job_ended(self, task: asyncio.Task[None]) -> None:
         job = self._running.pop(task)

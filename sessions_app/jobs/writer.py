@@ -39,7 +39,7 @@ class Writer:
         self._arrived = asyncio.Event()
 
     def submit(self, locks: Sequence[int], action: Callable[[Tx], T], urgent: bool) -> asyncio.Future[T]:
-        """`action` may run more than once, each time in a fresh transaction, and commits at most once."""
+        """Queue an action. It may run more than once, in fresh transactions, and commits at most once."""
         write = Write(locks, action, asyncio.get_running_loop().create_future())
         (self._urgent if urgent else self._waiting).append(write)
         self._arrived.set()
@@ -72,14 +72,14 @@ class Writer:
             results, committed = await self._database.run(self._commit, group)
         except Exception as error:
             if len(group) == 1:
-                _settle(group[0], error)
+                _deliver_result(group[0], error)
                 return
             for write in group:  # one faulty action must not fail the others
                 await self._save([write])
             return
         committed()
         for write, result in zip(group, results, strict=True):
-            _settle(write, result)
+            _deliver_result(write, result)
 
     def _commit(self, group: list[Write]) -> tuple[list[Any], Callable[[], None]]:
         results: list[Any] = []
@@ -92,6 +92,6 @@ class Writer:
             return results, self._finish(tx)
 
 
-def _settle(write: Write, result: Any) -> None:
+def _deliver_result(write: Write, result: Any) -> None:
     if not write.done.cancelled():
         (write.done.set_exception if isinstance(result, Exception) else write.done.set_result)(result)

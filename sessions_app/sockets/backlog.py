@@ -8,42 +8,53 @@ from typing import Any
 
 from sessions_app.api.limits import MESSAGE_OVERHEAD
 
+from .memory import SharedBytes
+
 
 class Backlog:
-    """`handle` must not raise."""
+    """Calls `handle`, which must not raise, with each item's arguments. The last of them is the bulky one."""
 
     def __init__(self, handle: Callable[..., Awaitable[None]]) -> None:
-        self.bytes = 0
+        self.bytes = 0  # of the items that wait
+        self.shared = SharedBytes()  # also counts the item in hand, and may be common to several backlogs
         self._handle = handle
         self._waiting: deque[tuple[int, tuple[Any, ...]]] = deque()
         self._task: asyncio.Task[None] | None = None
-        self._began = 0.0  # the item in hand
+        self._item_began_at = 0.0
 
     def add(self, size: int, *args: Any) -> None:
-        self.bytes += size + MESSAGE_OVERHEAD
-        self._waiting.append((size + MESSAGE_OVERHEAD, args))
+        size += MESSAGE_OVERHEAD
+        self.bytes += size
+        self.shared.hold(args[-1], size)
+        self._waiting.append((size, args))
         if self._task is None:
-            self._task, self._began = asyncio.create_task(self._work()), time.monotonic()
+            self._task, self._item_began_at = asyncio.create_task(self._work()), time.monotonic()
 
     @property
     def last(self) -> tuple[Any, ...] | None:
         return self._waiting[-1][1] if self._waiting else None
 
     def replace_last(self, more: int, *args: Any) -> None:
-        self.bytes += more
-        self._waiting[-1] = self._waiting[-1][0] + more, args
+        """Put an item that is `more` bytes larger in the place of the last."""
+        self.add(self._drop_last() + more - MESSAGE_OVERHEAD, *args)
 
     def clear(self) -> None:
-        self._waiting.clear()
-        self.bytes = 0
+        while self._waiting:
+            self._drop_last()
+
+    def _drop_last(self) -> int:
+        size, args = self._waiting.pop()
+        self.bytes -= size
+        self.shared.release(args[-1], size)
+        return size
 
     async def finished(self) -> None:
         if self._task:
             await self._task
 
     async def finished_or_stuck(self, seconds: float) -> None:
-        """Returns early once any one item has taken that long."""
-        while self._task and (left := self._began + seconds - time.monotonic()) > 0:
+        """Wait until all is done, or until any one item has taken that long."""
+        while self._task and (left := self._item_began_at + seconds - time.monotonic()) > 0:
             await asyncio.wait([self._task], timeout=left)
 
     async def _work(self) -> None:
@@ -51,7 +62,10 @@ class Backlog:
             while self._waiting:
                 size, args = self._waiting.popleft()
                 self.bytes -= size
-                self._began = time.monotonic()
-                await self._handle(*args)
+                self._item_began_at = time.monotonic()
+                try:
+                    await self._handle(*args)
+                finally:
+                    self.shared.release(args[-1], size)
         finally:
             self._task = None

@@ -3,25 +3,39 @@
 import asyncio
 import logging
 from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 
 from sessions_app.api.limits import CREDENTIAL_ENDED, SERVER_FAULT, TOO_MANY_SOCKETS, TOO_SLOW
+from sessions_app.common.essential import start_essential_task
 from sessions_app.common.strings import Json
 from sessions_app.store.database import Database
-from sessions_app.store.frames import error_text
+from sessions_app.store.frames import Frame, error_text, frames_between
 from sessions_app.store.listener import listener
 
 from .auth import Credential, authenticate, still_valid
 from .backlog import Backlog
+from .memory import ReplayBatches, SharedBytes
 
 logger = logging.getLogger(__name__)
 RECHECK_SECONDS = 1
-MOST_OWED_BYTES = 64 << 20
-MOST_RECOVERABLE_BYTES = 4 << 20
+# What a socket may owe its client before it skips what can be replayed, and before it is closed.
+MOST_RECOVERABLE_BYTES, MOST_OWED_BYTES = 4 << 20, 64 << 20
+# The same for all the sockets of one user together.
+MOST_RECOVERABLE_BYTES_OF_USER, MOST_OWED_BYTES_OF_USER = 32 << 20, 128 << 20
 reader = Database("socket reader")
+
+
+@dataclass
+class SocketsOfUser:
+    open: set["UserSocket"] = field(default_factory=set)
+    owed: SharedBytes = field(default_factory=SharedBytes)
+    replays: ReplayBatches = field(default_factory=ReplayBatches)
 
 
 class UserSocket(AsyncWebsocketConsumer):
@@ -30,7 +44,7 @@ class UserSocket(AsyncWebsocketConsumer):
     open: ClassVar[set["UserSocket"]] = set()
     # Types of message that a client which is behind can do without, as it will catch up in another way.
     recoverable: ClassVar[frozenset[str]] = frozenset()
-    _by_user: ClassVar[defaultdict[int, set["UserSocket"]]] = defaultdict(set)
+    _by_user: ClassVar[defaultdict[int, SocketsOfUser]] = defaultdict(SocketsOfUser)
     _rechecking: ClassVar[asyncio.Task[None] | None] = None
     credential: Credential
 
@@ -39,7 +53,7 @@ class UserSocket(AsyncWebsocketConsumer):
         self.joined: set[str] = set()
         self.turn = asyncio.Lock()  # held while anything is handled, so frames go out in order
         self.closed = False
-        self._peers: set[UserSocket] = set()  # the open sockets of its user
+        self._of_user = SocketsOfUser()  # replaced once the user is known
         self._owed = Backlog(self._pass_on)
         self._closing: asyncio.Task[None] | None = None
 
@@ -66,17 +80,18 @@ class UserSocket(AsyncWebsocketConsumer):
             await self.close()
             return
         self.credential = credential
-        self._peers = self._by_user[credential.user_id]
-        if len(self._peers) >= settings.SOCKETS_PER_USER:
+        self._of_user = self._by_user[credential.user_id]
+        self._owed.shared = self._of_user.owed
+        if len(self._of_user.open) >= settings.SOCKETS_PER_USER:
             await self.accept()  # a browser cannot see why a handshake was refused
             detail = f"A user may have {settings.SOCKETS_PER_USER:,} sockets open. Close one first."
             await self.send(error_text(None, 429, detail))
             await self.close(TOO_MANY_SOCKETS)
             return
-        self._peers.add(self)
+        self._of_user.open.add(self)
         UserSocket.open.add(self)
         if UserSocket._rechecking is None or UserSocket._rechecking.done():
-            UserSocket._rechecking = asyncio.create_task(_recheck())
+            UserSocket._rechecking = start_essential_task("check of credentials", _close_when_signed_out())
         await self.welcome()
 
     async def welcome(self) -> None:
@@ -91,7 +106,7 @@ class UserSocket(AsyncWebsocketConsumer):
         self.closed = True
         self._owed.clear()
         UserSocket.open.discard(self)
-        self._peers.discard(self)
+        self._of_user.open.discard(self)
 
     async def join(self, group: str) -> None:
         if not self.closed:
@@ -102,13 +117,20 @@ class UserSocket(AsyncWebsocketConsumer):
         self.joined.discard(group)
         await listener().leave(group, self._hear)
 
+    def stored_frames(self, session_id: int, after: int, last: int) -> AbstractAsyncContextManager[list[Frame]]:
+        """Read frames from the database. They count against the user's memory until the block ends."""
+        span = session_id, after, last
+        return self._of_user.replays.hold(span, lambda: reader.run(frames_between, *span))
+
     async def rejoined(self, message: Json) -> None:
         """Redis was away, so messages to the group may have been lost."""
 
     def _hear(self, group: str, message: Json, size: int) -> None:
-        if self.closed or (self._owed.bytes > MOST_RECOVERABLE_BYTES and message["type"] in self.recoverable):
+        owed, of_user = self._owed.bytes, self._owed.shared.total
+        is_behind = owed > MOST_RECOVERABLE_BYTES or of_user > MOST_RECOVERABLE_BYTES_OF_USER
+        if self.closed or (is_behind and message["type"] in self.recoverable):
             return
-        if self._owed.bytes > MOST_OWED_BYTES:
+        if owed > MOST_OWED_BYTES or (owed and of_user > MOST_OWED_BYTES_OF_USER):
             self._forget()
             self._closing = asyncio.create_task(self.close(TOO_SLOW))
         elif (last := self._owed.last) and last[0] == group and (both := self.merged(last[1], message)):
@@ -117,20 +139,27 @@ class UserSocket(AsyncWebsocketConsumer):
             self._owed.add(size, group, message)
 
     def merged(self, first: Json, second: Json) -> Json | None:
-        """One message that does for both, if there is one. A server that is behind then sends fewer."""
+        """Join two messages into one, if they can be. A server that is behind then sends fewer."""
         return None
 
-    async def _pass_on(self, group: str, message: Json) -> None:
+    @asynccontextmanager
+    async def sending(self) -> AsyncIterator[None]:
+        """Take the socket's turn. A fault closes it, so that its client does not wait for a lost frame."""
         try:
             async with self.turn:
-                if group in self.joined and not self.closed:
-                    await getattr(self, message["type"].replace(".", "_"))(message)
+                yield
         except Exception:
             logger.exception("A WebSocket was closed, as a frame could not be sent to it.")
             await self.close(SERVER_FAULT)
 
+    async def _pass_on(self, group: str, message: Json) -> None:
+        async with self.sending():
+            if group in self.joined and not self.closed:
+                await getattr(self, message["type"].replace(".", "_"))(message)
 
-async def _recheck() -> None:
+
+async def _close_when_signed_out() -> None:
+    """Close each socket whose token, browser session or user has ended."""
     while UserSocket.open:
         await asyncio.sleep(RECHECK_SECONDS)
         asked = {socket.credential for socket in UserSocket.open}

@@ -10,6 +10,7 @@ from django.conf import settings
 from redis import RedisError
 
 from sessions_app.common.errors import NotFound, TooMany
+from sessions_app.common.essential import start_essential_task
 from sessions_app.common.strings import Json
 from sessions_app.store.frames import Frame, frame_text, frames_between, last_seqs, replay_steps
 from sessions_app.store.layer import DELTAS, WORKERS, layer, session_group, user_group
@@ -56,7 +57,7 @@ draft_requests = DraftRequests()
 
 
 class Subscriber(UserSocket):
-    """Every method that sends needs the socket's `turn`."""
+    """Sends a client the frames of the sessions that it follows. Every method that sends needs `turn`."""
 
     recoverable = frozenset({"stored", "delta"})
     _auditing: ClassVar[asyncio.Task[None] | None] = None
@@ -64,12 +65,12 @@ class Subscriber(UserSocket):
     def __init__(self) -> None:
         super().__init__()
         self.subscriptions: dict[int, Subscription] = {}
-        self.mending: asyncio.Task[None] | None = None
+        self.catching_up: asyncio.Task[None] | None = None
 
     async def welcome(self) -> None:
         await self.join(user_group(self.credential.user_id))
         if Subscriber._auditing is None or Subscriber._auditing.done():
-            Subscriber._auditing = asyncio.create_task(_audit())
+            Subscriber._auditing = start_essential_task("audit of subscriptions", _audit())
         await self.accept()
 
     async def subscribe(self, session_id: int, after: int) -> None:
@@ -78,7 +79,7 @@ class Subscriber(UserSocket):
             raise TooMany(f"A socket may have {most:,} subscriptions. Unsubscribe from one first.")
         if not (found := await reader.run(last_seqs, [session_id], self.credential.user_id)):
             raise NotFound("No such session.")
-        await listener().join(DELTAS, _share_out)
+        await listener().join(DELTAS, _deliver_deltas)
         await self.join(session_group(session_id))
         subscription = self.subscriptions[session_id] = Subscription(min(after, found[session_id]))
         # Read again, as frames stored before the group was joined will not come through it.
@@ -96,8 +97,9 @@ class Subscriber(UserSocket):
             for upto in await reader.run(replay_steps, session_id, subscription.seq, last):
                 if self.closed:
                     return
-                for frame in await reader.run(frames_between, session_id, subscription.seq, upto):
-                    await self._send_stored(subscription, frame)
+                async with self.stored_frames(session_id, subscription.seq, upto) as frames:
+                    for frame in frames:
+                        await self._send_stored(subscription, frame)
                 subscription.seq = upto
 
     async def _send_stored(self, subscription: Subscription, frame: Frame) -> None:
@@ -153,14 +155,14 @@ class Subscriber(UserSocket):
         for session_id in self.subscriptions:
             draft_requests.add(session_id)
 
-    async def mend(self, behind: dict[int, int | None]) -> None:
+    async def catch_up_all(self, behind: dict[int, int | None]) -> None:
         """Catch up with each session's last frame, or drop the session if it has been deleted."""
-        async with self.turn:
+        async with self.sending():
             for session_id, last in behind.items():
                 await (self.unsubscribe(session_id) if last is None else self._catch_up(session_id, last))
 
 
-def _share_out(group: str, message: Json, size: int) -> None:
+def _deliver_deltas(group: str, message: Json, size: int) -> None:
     deliver = listener().deliver
     for delta in message.get("deltas", ()):
         deliver(session_group(delta["session"]), delta, len(delta["text"]))
@@ -181,6 +183,6 @@ async def _audit() -> None:
                     subscription.stored = last[pk]
                 elif pk in watched:
                     behind[pk] = None
-            if behind and (socket.mending is None or socket.mending.done()):
-                socket.mending = asyncio.create_task(socket.mend(behind))
+            if behind and (socket.catching_up is None or socket.catching_up.done()):
+                socket.catching_up = asyncio.create_task(socket.catch_up_all(behind))
         await asyncio.sleep(AUDIT_SECONDS)

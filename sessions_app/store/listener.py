@@ -1,4 +1,4 @@
-"""Hears the channel layer's groups for a whole process, over one connection that mends itself.
+"""Hears the channel layer's groups for a whole process, over one connection that reconnects.
 
 The layer's own receiving polls ten times a second, logs a traceback each second that Redis is away,
 and decodes a message once for each receiver, into a queue with no bound.
@@ -15,6 +15,7 @@ from redis import RedisError
 from redis.asyncio import ConnectionPool
 from redis.asyncio.connection import AbstractConnection
 
+from sessions_app.common.essential import start_essential_task
 from sessions_app.common.strings import Json
 
 from .layer import layer
@@ -36,24 +37,24 @@ class Listener:
         self._away = False
 
     async def join(self, group: str, receiver: Receiver) -> None:
-        """Succeeds while Redis is away too, and takes effect when it is back."""
+        """Give the group's messages to `receiver`. While Redis is away, that begins when it is back."""
         if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._keep_listening())
+            self._task = start_essential_task("Redis listener", self._keep_listening())
         receivers = self._groups.setdefault(group, set())
         is_first = not receivers
         receivers.add(receiver)
         if is_first:
-            await self._tell("SUBSCRIBE", group)
+            await self._send_command("SUBSCRIBE", group)
 
     async def leave(self, group: str, receiver: Receiver) -> None:
         receivers = self._groups.get(group, set())
         receivers.discard(receiver)
         if not receivers and self._groups.pop(group, None) is not None:
-            await self._tell("UNSUBSCRIBE", group)
+            await self._send_command("UNSUBSCRIBE", group)
 
-    async def _tell(self, command: str, *groups: str) -> None:
+    async def _send_command(self, command: str, *groups: str) -> None:
         if groups and self._connection and self._connection.is_connected:
-            with contextlib.suppress(RedisError):  # a failure closes the connection, so all are joined anew
+            with contextlib.suppress(RedisError):  # on reconnecting, all groups are joined anew
                 await self._connection.send_command(command, *(layer().group_prefix + g for g in groups))
 
     async def _keep_listening(self) -> None:
@@ -63,7 +64,7 @@ class Listener:
             try:
                 await connection.connect()
                 self._connection = connection
-                await self._tell("SUBSCRIBE", *self._groups)
+                await self._send_command("SUBSCRIBE", *self._groups)
                 await self._listen(connection)
             except (RedisError, OSError) as error:
                 if not self._away:
@@ -88,12 +89,20 @@ class Listener:
                 asyncio.get_running_loop().call_later(3 * RECONNECT_SECONDS, self._announce_return)
             pinged = reply is None
             if reply and reply[0] == b"message":
-                group, message = reply[1][prefix:].decode(), layer().deserialize(reply[2])
-                self.deliver(group, message, len(reply[2]))
+                try:
+                    group, message = reply[1][prefix:].decode(), layer().deserialize(reply[2])
+                except (ValueError, TypeError) as error:
+                    logger.error("A message in Redis is not one of Retinue's: %r", error)
+                else:
+                    self.deliver(group, message, len(reply[2]))
 
     def deliver(self, group: str, message: Json, size: int) -> None:
+        """Give a message to each receiver of its group. One that fails does not keep it from the rest."""
         for receiver in self._groups.get(group, ()):
-            receiver(group, message, size)
+            try:
+                receiver(group, message, size)
+            except Exception:
+                logger.exception("A message to the group %s could not be handled.", group)
 
     def _announce_return(self) -> None:
         once_each = {receiver: group for group, receivers in self._groups.items() for receiver in receivers}

@@ -46,6 +46,7 @@ class Outbox:
         self.jobs[session.pk] = session.root_id
 
     def send(self) -> None:
+        """Publish everything. A frame or message that cannot be encoded is logged, and the rest still go."""
         if not self:
             return
         for level, line in self.log:
@@ -55,7 +56,10 @@ class Outbox:
                 for name, jobs in self._jobs_by_queue().items():
                     queue(name).enqueue_many(jobs, pipeline=pipeline)
                 for group, message in [*self._frames_by_group(), *self.messages]:
-                    pipeline.publish(layer().group_prefix + group, layer().serialize(message))
+                    try:
+                        pipeline.publish(layer().group_prefix + group, layer().serialize(message))
+                    except Exception:
+                        logger.exception("A message to the group %s could not be encoded.", group)
                 pipeline.execute()
         except RedisError as error:
             logger.debug("Redis is away, so sweeps will have to find the news: %s", error)
@@ -71,7 +75,11 @@ class Outbox:
         by_session: dict[int, list[Frame]] = defaultdict(list)
         by_user: dict[int, list[Frame]] = defaultdict(list)
         for user_id, row in self.stored:
-            frame = frame_of(row)
+            try:
+                frame = frame_of(row)
+            except Exception:
+                logger.exception("Frame %s of session %s could not be encoded.", row.seq, row.session_id)
+                continue
             by_session[frame.session_id].append(frame)
             if frame.type in FOR_ALL_SOCKETS:
                 by_user[user_id].append(frame)

@@ -6,6 +6,7 @@ import json
 import aiohttp
 import pytest
 
+from tests.operations.support import stalled_subscriber
 from tests.support.product import Client, eventually
 from tests.support.serving import memory_cap, run_in, serving, store_messages
 
@@ -130,3 +131,24 @@ async def test_a_stored_frame_too_large_for_a_socket_is_cut_and_blocks_nothing(m
     assert cut["truncated"] and cut["content"] == "x" * 10_000 and after["content"] == "after"
     assert [(call["id"], call["name"]) for call in cut["toolCalls"]] == [("c", "write_file")]
     assert len((await member.items(session, "messages"))[0]["content"]) == 10**7
+
+
+@pytest.mark.parametrize("how", ["live", "replayed", "each its own"])
+async def test_a_hundred_stalled_sockets_hold_little(member, api, server, how):
+    sessions = [await member.start(None) for _ in range(30 if how == "each its own" else 1)]
+    code = f"""
+        for pk in {sessions} * 2:  # one message would fit in the kernel's buffers
+            with transact(pk) as tx:
+                tx.show(tx.session(pk), new_message(tx, tx.session(pk), Role.USER, "x" * 4_000_000))
+    """
+    if how == "replayed":
+        await run_in(server, code)
+    with memory_cap(server, 150 if how == "each its own" else 70):
+        sockets = [await stalled_subscriber(member, sessions[n % len(sessions)]) for n in range(100)]
+        if how != "replayed":
+            await run_in(server, code)
+        async with api.socket() as others:
+            await others.subscribe(await api.start(None))
+        await asyncio.sleep(1.5)
+    for each in sockets:
+        each.close()

@@ -1,6 +1,9 @@
-"""Odd trees, and running as a user whom permissions bind."""
+"""What a hostile or careless member makes, and running as a user whom permissions bind."""
 
+import asyncio
+import json
 import os
+import socket
 import subprocess
 from contextlib import contextmanager
 
@@ -32,3 +35,20 @@ def as_ordinary_user():
         if user:
             os.setresuid(0, 0, 0)
         remove_tree(folder)
+
+
+async def stalled_subscriber(client, session):
+    """A WebSocket that subscribes to a session, and then never reads."""
+    command = json.dumps({"type": "subscribe", "sessionId": session, "data": {"afterSeq": 0}}).encode()
+    handshake = (
+        "GET /ws/ HTTP/1.1\r\nHost: 127.0.0.1\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+        f"Sec-WebSocket-Key: {'A' * 22}==\r\nSec-WebSocket-Version: 13\r\n"
+        f"Authorization: Bearer {client.token}\r\n\r\n"
+    )
+    loop, raw = asyncio.get_running_loop(), socket.socket()
+    raw.setblocking(False)
+    await loop.sock_connect(raw, ("127.0.0.1", client.server.port))
+    await loop.sock_sendall(raw, handshake.encode())
+    assert b" 101 " in await loop.sock_recv(raw, 4096)
+    await loop.sock_sendall(raw, bytes([0x81, 0x80 | len(command), 0, 0, 0, 0]) + command)
+    return raw

@@ -137,7 +137,7 @@ def _update_database(move: Relocation) -> None:
     from django.db.models import Value
     from django.db.models.functions import Concat, Substr
 
-    from sessions_app.actions.claims import retire
+    from sessions_app.actions.worker_losses import end_lease
     from sessions_app.models import Session, Worker
     from sessions_app.store.tx import transact
 
@@ -146,4 +146,4 @@ def _update_database(move: Relocation) -> None:
     moved.update(workspace=Concat(Value(new), Substr("workspace", len(old) + 1)))
     for name in Worker.objects.values_list("name", flat=True):
         with transact(send=lambda _: None) as tx:  # there is no Redis yet
-            retire(tx, name, crashed=True)
+            end_lease(tx, name, crashed=True)
