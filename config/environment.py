@@ -8,6 +8,7 @@ import tempfile
 from functools import cache
 from ipaddress import ip_address
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import SplitResult, quote, urlsplit
 
 import platformdirs
@@ -44,7 +45,7 @@ def count(name: str) -> int | None:
 
 
 def check_library_variables() -> None:
-    """The libraries read these for themselves, so a slip would show only in the middle of a run."""
+    """Check the variables that are read outside the settings, or a slip would show only during a run."""
     count("RETINUE_SANDBOX_PROCESSES")
     count("RETINUE_SANDBOX_MEMORY_MB")
     if not number("RETINUE_STALL_SECONDS", 1):
@@ -55,7 +56,7 @@ def check_library_variables() -> None:
 
 
 def url(name: str, *schemes: str, example: str) -> SplitResult | None:
-    """None if it is not set. An error never repeats the value, which may hold a password."""
+    """Parse a variable as a URL, if it is set. An error never repeats it, as it may hold a password."""
     if not text(name):
         return None
     try:
@@ -101,7 +102,7 @@ def secret_key() -> str:
 
 
 def _write_once(path: Path, content: str) -> None:
-    """Of several processes that start at once, one wins, and none sees the file half written."""
+    """Create the file unless it exists. No process that starts meanwhile sees it half written."""
     with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
         draft.write(content)
         draft.flush()
@@ -113,7 +114,7 @@ def _write_once(path: Path, content: str) -> None:
 
 
 def public_url() -> str:
-    """As a browser writes an origin. Empty if there is none."""
+    """RETINUE_URL, written as a browser writes an origin. Empty if there is none."""
     example = "https://retinue.example.com"
     parts = url("RETINUE_URL", "http", "https", example=example)
     if not parts:
@@ -122,6 +123,26 @@ def public_url() -> str:
         raise SetupError(f"RETINUE_URL must be a host with no path, such as {example}.")
     usual_port = {"http": ":80", "https": ":443"}[parts.scheme]
     return f"{parts.scheme}://{parts.netloc.lower().removesuffix(usual_port)}"
+
+
+class OidcProvider(NamedTuple):
+    name: str  # for the sign-in page
+    issuer: str
+    client_id: str
+    client_secret: str  # empty for a public client
+
+
+def oidc_provider() -> OidcProvider | None:
+    issuer = url("RETINUE_OIDC_ISSUER", "http", "https", example="https://accounts.example.com")
+    client_id = text("RETINUE_OIDC_CLIENT_ID")
+    if not issuer and not client_id:
+        return None
+    if not issuer or not issuer.hostname or not client_id:
+        raise SetupError("Set both RETINUE_OIDC_ISSUER and RETINUE_OIDC_CLIENT_ID, or neither.")
+    if issuer.scheme == "http" and not is_loopback(issuer.hostname):
+        raise SetupError("RETINUE_OIDC_ISSUER must be an https address, unless it is on this machine.")
+    name = text("RETINUE_OIDC_NAME") or issuer.hostname
+    return OidcProvider(name, text("RETINUE_OIDC_ISSUER"), client_id, text("RETINUE_OIDC_CLIENT_SECRET"))
 
 
 def bracketed(host: str) -> str:

@@ -9,8 +9,9 @@ from sessions_app.common.terminal_text import inert
 
 _ISSUED = re.compile(r"(?<=/link/)[\w-]+|(?<=rtn_)[\w-]{20,}")
 _URL_PASSWORD = re.compile(r"://[^:/@]*:([^@]+)@")
-_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "RETINUE_SECRET_KEY")
+_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "RETINUE_SECRET_KEY", "RETINUE_OIDC_CLIENT_SECRET")
 _URLS = ("RETINUE_DATABASE_URL", "RETINUE_REDIS_URL")
+_PROBE = 503, "/healthz"
 _SHORTEST_SECRET = 8  # a placeholder such as "x" would be found in every word
 
 
@@ -42,18 +43,21 @@ def without_traceback(record: logging.LogRecord) -> bool:
 
 
 def is_not_a_probe(record: logging.LogRecord) -> bool:
-    """The 503 of /healthz is its answer, and no fault."""
-    return not record.getMessage().endswith("Service Unavailable: /healthz")
+    """Drop the record of a 503 from /healthz, which is its answer and no fault."""
+    return (
+        getattr(record, "status_code", 0),
+        getattr(getattr(record, "request", None), "path", ""),
+    ) != _PROBE
 
 
 def log_to_stderr() -> None:
-    """For a process that does not load Django's settings."""
+    """Set up logging in a process that does not load Django's settings."""
     handler = logging.StreamHandler()
     handler.setFormatter(Formatter())
     logging.basicConfig(level=logging.INFO, handlers=[handler])
 
 
-class Sparing(logging.Filter):
+class RepeatFilter(logging.Filter):
     """Lets each kind of message through once in a while, for a library that reports every attempt."""
 
     SECONDS = 30

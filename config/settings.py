@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from config import backends, environment, logs
@@ -12,6 +13,7 @@ ASSETS = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent  # a wh
 
 environment.check_library_variables()
 HOME = environment.home()
+HAS_USUAL_HOME = not environment.text("RETINUE_HOME")
 SECRET_KEY = environment.secret_key()
 DEBUG = False
 
@@ -26,12 +28,15 @@ FRAMES_PER_SECOND = environment.count("RETINUE_FRAMES_PER_SECOND") or 20_000
 SOCKETS_PER_USER = environment.count("RETINUE_SOCKETS_PER_USER") or 10_000
 SUBSCRIPTIONS_PER_SOCKET = environment.count("RETINUE_SUBSCRIPTIONS_PER_SOCKET") or 20_000
 SLOW_CLIENT_SECONDS = environment.count("RETINUE_SLOW_CLIENT_SECONDS") or 30
+DISK_QUOTA_GIB = environment.number("RETINUE_DISK_QUOTA_GIB", 50)
+OIDC: Any = environment.oidc_provider()
 
 # `serve` tells its web process these two.
 EXPECTED_WORKERS = int(environment.number("RETINUE_EXPECTED_WORKERS", 0))
 LISTEN_HOST = environment.text("RETINUE_LISTEN_HOST") or "127.0.0.1"
 
 PUBLIC_URL = environment.public_url()
+IS_PRIVATE = not PUBLIC_URL and environment.is_loopback(LISTEN_HOST)  # only this machine can reach it
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", environment.bracketed(LISTEN_HOST)]
 if PUBLIC_URL:
     ALLOWED_HOSTS.append(environment.bracketed(urlsplit(PUBLIC_URL).hostname or ""))
@@ -68,7 +73,7 @@ MIDDLEWARE = [
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "sessions_app.pages.policy.content_security_policy",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "django.middleware.locale.LocaleMiddleware",
+    "config.web.language.EnglishAdminMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -151,7 +156,7 @@ LOGGING = {
         # A 4xx is the client's affair.
         "django.request": {"level": "ERROR", "filters": [logs.is_not_a_probe]},
         "django.security.DisallowedHost": {"filters": [logs.without_traceback]},
-        "psycopg.pool": {"filters": [logs.Sparing()]},
+        "psycopg.pool": {"filters": [logs.RepeatFilter()]},
         "rq.worker": {"level": "WARNING"},
     },
 }

@@ -8,7 +8,6 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.http import require_safe
 
 from sessions_app.actions.accounts import find_token
-from sessions_app.actions.leases import live_workers
 from sessions_app.models import Approval, DailyUsage, Phase, Session
 from sessions_app.store import counts
 from subagents_app.models import Status, SubagentExecution
@@ -26,10 +25,10 @@ def metrics(request: HttpRequest) -> HttpResponse:
         return JsonResponse({"detail": "Only an admin may read the metrics."}, status=403)
     from prometheus_client import CONTENT_TYPE_LATEST, generate_latest  # most servers are never scraped
 
-    return HttpResponse(generate_latest(Collector()), content_type=CONTENT_TYPE_LATEST)
+    return HttpResponse(generate_latest(MetricsCollector()), content_type=CONTENT_TYPE_LATEST)
 
 
-class Collector:
+class MetricsCollector:
     def collect(self) -> Iterator[Any]:
         from prometheus_client.core import CounterMetricFamily as Counter
         from prometheus_client.core import GaugeMetricFamily as Gauge
@@ -38,7 +37,7 @@ class Collector:
         yield _filled(sessions, counts.tally(Session.objects.all(), "phase", Phase.values))
         executions = Gauge("retinue_executions", "Subagents' tasks.", labels=["status"])
         yield _filled(executions, counts.tally(SubagentExecution.objects.all(), "status", Status.values))
-        yield Gauge("retinue_workers", "Workers whose lease stands.", live_workers().count())
+        yield Gauge("retinue_workers", "Workers whose lease stands.", len(counts.running_workers()))
         held = Session.objects.filter(counts.held()).count()
         yield Gauge("retinue_runs", "Sessions that a worker holds.", held)
         approvals = Approval.objects.filter(state=Approval.State.OPEN).count()

@@ -12,8 +12,9 @@ from django.contrib.auth.models import User
 
 from sessions_app.archives.packing import gzipped_tar, tar_tree
 from sessions_app.archives.unpacking import unpack
-from sessions_app.common.errors import Conflict, Rejected
+from sessions_app.common.errors import Conflict, Rejected, TooLarge
 from sessions_app.models import Mode, Session
+from sessions_app.resources.disk_quota import record_size, recorded_usage
 from sessions_app.workspace.files.folder import STAGING_NAME, Folder
 from sessions_app.workspace.files.trees import remove_tree, temporary_tree
 
@@ -26,6 +27,8 @@ def create_from_archive(user: User, archive: IO[bytes], **fields: Any) -> Sessio
     """Start a session whose new folder has the archive's files. `fields` are those of `create_session`."""
     if fields.get("workspace") or fields.get("execution_mode") == Mode.LOCAL:
         raise Rejected("An archive fills a new folder on the server, so leave out workspace and LOCAL mode.")
+    if (usage := recorded_usage(user.pk)).used > usage.quota:
+        raise TooLarge(usage.refusal())
     uploads = settings.HOME / "uploads"
     uploads.mkdir(exist_ok=True)
     for scratch in uploads.iterdir():  # what a crash left
@@ -37,7 +40,9 @@ def create_from_archive(user: User, archive: IO[bytes], **fields: Any) -> Sessio
         with temporary_tree(uploads) as scratch:
             unpack(archive, scratch).rename(folder)
 
-    return create_session(user, make_folder=fill, **fields)
+    session = create_session(user, make_folder=fill, **fields)
+    record_size(session.pk, session.workspace)
+    return session
 
 
 def download(session: Session, top: str) -> Iterator[bytes]:

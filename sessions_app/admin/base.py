@@ -13,19 +13,22 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
+from django.urls import URLPattern, path
 from unfold.admin import ModelAdmin
 from unfold.views import ChangeList
 
 from sessions_app.common.errors import Rejected
 from sessions_app.common.strings import Json, counted
+from sessions_app.models.fields import cipher
 
 from . import cells
 
 LONGEST_SEARCH = 200
+SHOWN_ONCE = "shown-once/"  # the page's path, and its key in the browser's session
 
 
 class OneScanList(ChangeList):
-    """Django's would read the table twice for a filter: once for the count, and once for the page.
+    """A list that reads its table once for a filter. Django's reads it for the count and again for the page.
 
     An index for each filter would instead slow down every round of every agent.
     """
@@ -69,7 +72,7 @@ class ConditionFilter(admin.SimpleListFilter):
 
 
 class Page(ModelAdmin):
-    """A button on a row's page runs one of the list's actions on that row, so each is a POST."""
+    """The base of every admin page. A button on a row's page runs one of the list's actions on that row."""
 
     list_per_page = 25
     list_max_show_all = 0  # live.js refreshes one page of rows
@@ -91,8 +94,10 @@ class Page(ModelAdmin):
 
     def response_action(self, request: HttpRequest, queryset: QuerySet) -> Any:
         response = super().response_action(request, queryset)
-        if "from_row" in request.POST and response and response.status_code == 302:
-            return redirect(cells.row_url(self.model, request.POST[admin.helpers.ACTION_CHECKBOX_NAME]))
+        # Django returns to the list. A button on a row's page returns there, if the row is still there.
+        if "from_row" in request.POST and getattr(response, "url", "") == request.get_full_path():
+            row = self.get_object(request, request.POST[admin.helpers.ACTION_CHECKBOX_NAME])
+            return redirect(cells.row_url(self.model, row.pk)) if row else response
         return response
 
     def apply(self, request: HttpRequest, rows: Iterable[Any], act: Callable[[Any], Any], done: str) -> None:
@@ -115,6 +120,23 @@ class Page(ModelAdmin):
                 request, f"Nothing was {done.lower()}: what you chose is not in a state for that."
             )
 
+    def get_urls(self) -> list[URLPattern]:
+        return [path(SHOWN_ONCE, self.admin_site.admin_view(self._shown_once_view)), *super().get_urls()]
+
+    def show_once(self, request: HttpRequest, title: str, secret: str, use: str) -> HttpResponse:
+        """Redirect to a page that shows a new secret, so that reloading it makes no second one."""
+        request.session[SHOWN_ONCE] = [title, cipher().encrypt(secret.encode()).decode(), use]
+        return redirect(cells.list_url(self.model) + SHOWN_ONCE)
+
+    def _shown_once_view(self, request: HttpRequest) -> HttpResponse:
+        if SHOWN_ONCE not in request.session:
+            messages.info(request, "That was shown once, and cannot be shown again.")
+            return redirect(cells.list_url(self.model))
+        title, sealed, use = request.session.pop(SHOWN_ONCE)
+        return self.page(
+            request, "shown_once", title=title, secret=cipher().decrypt(sealed).decode(), use=use
+        )
+
     def page(self, request: HttpRequest, template: str, **context: Any) -> HttpResponse:
         request.current_app = self.admin_site.name
         common = self.admin_site.each_context(request) | {"opts": self.opts}
@@ -122,7 +144,7 @@ class Page(ModelAdmin):
 
 
 class Record(Page):
-    """For rows that only actions may change. They have no form."""
+    """A page for rows that have no form, and that only actions may change."""
 
     list_fullwidth = True
     show_full_result_count = False

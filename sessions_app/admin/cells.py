@@ -50,6 +50,13 @@ def money(dollars: float | None) -> str:
     return f"${dollars:.4f}" if 0 < dollars < 1 else f"${dollars:,.2f}"
 
 
+def partial_money(dollars: float, unpriced_calls: int) -> str:
+    """Show a sum that leaves out the calls whose price is unknown."""
+    if not unpriced_calls:
+        return money(dollars)
+    return f"{money(dollars)} + unknown" if dollars else money(None)
+
+
 def usage(row: Any) -> str:
     """A session's or an execution's totals."""
     tokens = f"{row.total_prompt_tokens:,} in, {row.total_completion_tokens:,} out"

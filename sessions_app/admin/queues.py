@@ -14,8 +14,8 @@ from django_rq.urls import get_admin_urlpatterns
 from redis import RedisError
 from rq import Worker
 
-from sessions_app.actions.leases import has_exited, live_workers
 from sessions_app.jobs.rq_records import forget_worker
+from sessions_app.store.counts import running_workers
 from sessions_app.store.outbox import QUEUES, queue
 
 from .base import Page
@@ -33,11 +33,11 @@ NOT_OFFERED = "Retinue keeps no ended jobs, and a job cannot be changed. Cancel 
 
 
 def forget_dead_workers() -> set[str]:
-    """Workers do this for one another, but the last to die leaves its records. Returns the keys that stay."""
+    """Remove dead workers from RQ's records, as the last to die leaves its own. Returns the living's keys."""
     # Redis first: a worker has its lease before RQ knows of it.
     keys = {key for name in QUEUES for key in Worker.all_keys(queue=queue(name))}
     prefix = Worker.redis_worker_namespace_prefix
-    alive = {prefix + worker.name for worker in live_workers() if not has_exited(worker)}
+    alive = {prefix + name for name in running_workers()}
     for key in keys - alive:
         forget_worker(key.removeprefix(prefix))
     return keys & alive

@@ -1,3 +1,5 @@
+"""The list of sessions, and each one's page."""
+
 import contextlib
 from functools import partial
 from typing import Any
@@ -8,11 +10,12 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Left, Length
 from django.http import HttpRequest
+from django.utils import timezone
 
 from sessions_app.actions import requests
 from sessions_app.common.errors import Conflict, NotFound
 from sessions_app.common.strings import Json, counted
-from sessions_app.models import ACTIVE, Approval, Phase, Session, SessionType, Wait
+from sessions_app.models import ACTIVE, Approval, Mode, Phase, Session, SessionType, Wait
 from sessions_app.store import counts
 
 from . import cells
@@ -33,10 +36,17 @@ class WorkFilter(ConditionFilter):
     }
 
 
-def awaited(session: Session) -> str:
-    """What keeps the session from going on, if anything."""
+def with_worker_state(sessions: QuerySet[Session]) -> QuerySet[Session]:
+    """Add `is_held`, which is false for a session whose worker is lost."""
+    return sessions.annotate(is_held=counts.held())
+
+
+def awaited(session: Any) -> str:
+    """Say what keeps a session from going on, if anything. It must come from `with_worker_state`."""
     if not session.is_active:
         return ""
+    if session.worker and not session.is_held:
+        return "a worker, as its own is lost"
     if session.retrying:
         return f"the provider, attempt {session.retrying['attempt']}"
     causes: dict[str, str] = {
@@ -45,7 +55,13 @@ def awaited(session: Session) -> str:
         Wait.RUNNER: "its user's runner",
         Wait.PROVIDER: "the provider",
     }
-    return causes.get(session.waiting_for, "" if session.worker else "a worker")
+    if session.waiting_for or session.worker:
+        return causes.get(session.waiting_for, "")
+    if session.ready_at and session.ready_at <= timezone.now():
+        return "a worker"
+    if session.phase == Phase.RESUMING:
+        return f"its turn, after losing {counted(session.workers_lost, 'worker')}"
+    return "a call on its user's computer" if session.execution_mode == Mode.LOCAL else "a worker"
 
 
 def delete_sessions(sessions: QuerySet[Session]) -> None:
@@ -75,7 +91,7 @@ class SessionAdmin(Record):
     record_template = "session"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Session]:
-        return super().get_queryset(request).prefetch_related("user")
+        return with_worker_state(super().get_queryset(request)).prefetch_related("user")
 
     @admin.display(description="Title")
     def name(self, session: Session) -> str:
@@ -147,7 +163,8 @@ class SessionAdmin(Record):
 
     @admin.action(description="Cancel selected sessions")
     def cancel(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
-        self.apply(request, sessions.filter(phase__in=ACTIVE).order_by("id"), requests.cancel, "Cancelled")
+        running = sessions.filter(phase__in=ACTIVE).order_by("id")
+        self.apply(request, running, partial(requests.cancel, by_operator=True), "Cancelled")
 
     @admin.action(description="Retry selected sessions")
     def retry(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
@@ -158,7 +175,7 @@ class SessionAdmin(Record):
         return allowed and not (obj and obj.type == SessionType.SUBAGENT)
 
     def get_deleted_objects(self, sessions: Any, request: HttpRequest) -> tuple[list, dict, set, list]:
-        """Django's own would load and list every message."""
+        """List what a deletion removes. Django's own list would load every message."""
         chosen = {session.pk for session in sessions}
         orphaned = [
             f"{session}: a subagent is deleted with its parent"

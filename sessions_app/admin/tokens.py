@@ -1,3 +1,5 @@
+"""Making and revoking API tokens."""
+
 from typing import Any
 
 from django import forms
@@ -46,4 +48,4 @@ class TokenAdmin(Page):
 
     def response_add(self, request: HttpRequest, token: Any, *args: Any) -> HttpResponse:
         use = f"It acts as {token.user} until it is deleted. Send it as “Authorization: Bearer TOKEN”."
-        return self.page(request, "shown_once", title="API token", secret=token.secret, use=use)
+        return self.show_once(request, "API token", token.secret, use)

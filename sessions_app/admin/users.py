@@ -1,91 +1,36 @@
+"""The list of users, and what can be done to one."""
+
 from functools import partial
 from typing import Any
 
-from django import forms
 from django.conf import settings
 from django.contrib import admin, messages
-from django.contrib.auth import password_validation, update_session_auth_hash
+from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import BigIntegerField, F, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models import F, OuterRef, QuerySet, Subquery, Sum
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
-from unfold import widgets
 
 from sessions_app.actions import requests
 from sessions_app.actions.accounts import LINK_LIFETIME, issue_link
 from sessions_app.common.errors import NotFound
-from sessions_app.models import ACTIVE, DailyBudget, DailyUsage, Mode, Permission, Session, SessionType
+from sessions_app.models import ACTIVE, DailyUsage, Session, SessionType
+from sessions_app.models.disk import WorkspaceSize
+from sessions_app.pages.sign_in import absolute_url
+from sessions_app.resources.disk_quota import GIB
 
 from . import cells
 from .base import Page
 from .sessions import delete_sessions
-from .write_only import secret_field
-
-LISTED_SESSIONS = 10
-
-
-class UserForm(forms.ModelForm):
-    editor: Any  # the admin who is filling it in
-
-    new_password = secret_field("Empty leaves it as it is. A user without one signs in by a one-time link.")
-    daily_token_budget = forms.IntegerField(
-        required=False,
-        min_value=0,
-        max_value=BigIntegerField.MAX_BIGINT,
-        widget=widgets.UnfoldAdminIntegerFieldWidget,
-        help_text="Counted from midnight UTC. Empty for no limit.",
-    )
-
-    class Meta:
-        model = User
-        fields = ("username", "is_active", "is_staff")
-        labels = {"is_staff": "Admin"}
-        help_texts = {
-            "is_active": "Turning this off stops their sessions, and locks out their browsers and tokens.",
-            "is_staff": "Admins use these pages, and may run commands on the server without a sandbox.",
-        }
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.initial["daily_token_budget"] = getattr(self.instance, "budget", None)
-
-    def clean_username(self) -> str:
-        return User.normalize_username(self.cleaned_data["username"])
-
-    def clean_new_password(self) -> str:
-        if password := self.cleaned_data["new_password"]:
-            password_validation.validate_password(password, self.instance)
-        return password
-
-    def clean(self) -> None:
-        super().clean()
-        for switch in ("is_active", "is_staff"):
-            if self.instance == self.editor and not self.cleaned_data.get(switch):
-                self.add_error(switch, "You would lock yourself out. Another admin can do this.")
-        member = self.cleaned_data.get("is_active") and not self.cleaned_data.get("is_staff")
-        if self.instance.pk and member and {"is_active", "is_staff"} & set(self.changed_data):
-            self._refuse_leftover_rights()
-
-    def _refuse_leftover_rights(self) -> None:
-        """A session keeps its folder and permission level, whatever becomes of its user."""
-        own = Session.objects.filter(user=self.instance, type=SessionType.MAIN, execution_mode=Mode.CLOUD)
-        privileged = own.filter(Q(permission_level=Permission.FULL) | Q(owns_workspace=False))
-        if ids := [
-            f"#{pk}" for pk in privileged.order_by("id").values_list("id", flat=True)[:LISTED_SESSIONS]
-        ]:
-            self.add_error(
-                "is_staff",
-                f"They have sessions with a server folder or no sandbox, such as {', '.join(ids)}. "
-                "Only an admin may have those: delete them first, or deactivate the user instead.",
-            )
+from .user_form import UserForm
 
 
 def stop_sessions(user: User) -> None:
     running = Session.objects.filter(user=user, phase__in=ACTIVE).exclude(type=SessionType.SUBAGENT)
     for session in running:
         try:
-            requests.cancel(session)
+            requests.cancel(session, by_operator=True)
         except NotFound:
             continue
 
@@ -100,8 +45,26 @@ def remove_user(user: User) -> None:
 @admin.register(User)
 class UserAdmin(Page):
     form = UserForm
-    fields = ("username", "new_password", "is_active", "is_staff", "daily_token_budget")
-    list_display = ("username", "is_active", "is_admin", "tokens_today", "last_sign_in", "sessions")
+    fields = (
+        "username",
+        "new_password",
+        "is_active",
+        "is_staff",
+        "daily_token_budget",
+        "daily_dollar_budget",
+        "disk_quota",
+        "version",
+    )
+    list_display = (
+        "username",
+        "is_active",
+        "is_admin",
+        "tokens_today",
+        "cost_today",
+        "disk",
+        "last_sign_in",
+        "sessions",
+    )
     list_filter = ("is_active",)
     search_fields = ("username",)
     ordering = ("username",)
@@ -111,7 +74,23 @@ class UserAdmin(Page):
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
         today = DailyUsage.objects.filter(user=OuterRef("pk"), day=timezone.now().date()).values("user")
         used = today.annotate(used=Sum(F("prompt_tokens") + F("completion_tokens"))).values("used")
-        return super().get_queryset(request).annotate(used=Subquery(used), budget=F("dailybudget__tokens"))
+        sizes = WorkspaceSize.objects.filter(session__user=OuterRef("pk")).values("session__user")
+        return (
+            super()
+            .get_queryset(request)
+            .annotate(used=Subquery(used), budget=F("dailybudget__tokens"), quota=F("diskquota__gibibytes"))
+            .annotate(spent=Subquery(today.annotate(sum=Sum("cost")).values("sum")))
+            .annotate(unpriced=Subquery(today.annotate(sum=Sum("unpriced_calls")).values("sum")))
+            .annotate(dollar_budget=F("dailybudget__dollars"))
+            .annotate(disk_used=Subquery(sizes.annotate(sum=Sum("bytes")).values("sum")))
+        )
+
+    def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> User | None:
+        """Lock a user who is being saved, so that of two forms sent at once, one sees the other's change."""
+        user = super().get_object(request, *args, **kwargs)
+        if user and request.method == "POST" and transaction.get_connection().in_atomic_block:
+            return User.objects.select_for_update(no_key=True).filter(pk=user.pk).first()
+        return user
 
     @admin.display(description="Admin", boolean=True, ordering="is_staff")
     def is_admin(self, user: User) -> bool:
@@ -119,6 +98,14 @@ class UserAdmin(Page):
 
     def tokens_today(self, user: Any) -> str:
         return f"{user.used or 0:,}" + ("" if user.budget is None else f" of {user.budget:,}")
+
+    def cost_today(self, user: Any) -> str:
+        spent = cells.partial_money(user.spent or 0, user.unpriced)
+        return spent + ("" if user.dollar_budget is None else f" of {cells.money(user.dollar_budget)}")
+
+    def disk(self, user: Any) -> str:
+        quota = settings.DISK_QUOTA_GIB if user.quota is None else user.quota
+        return f"{(user.disk_used or 0) / GIB:,.2f} of {quota:,g} GiB"
 
     @admin.display(description="Last sign-in", ordering="last_login")
     def last_sign_in(self, user: User) -> str:
@@ -134,16 +121,13 @@ class UserAdmin(Page):
 
     def save_model(self, request: HttpRequest, user: User, form: UserForm, change: bool) -> None:
         user.is_superuser = user.is_staff
-        password, budget = form.cleaned_data["new_password"], form.cleaned_data["daily_token_budget"]
+        password = form.cleaned_data["new_password"]
         if password or not change:
             user.set_password(password or None)
         user.save()
         if password and user == request.user:
             update_session_auth_hash(request, user)
-        if budget is None:
-            DailyBudget.objects.filter(user=user).delete()
-        else:
-            DailyBudget.objects.update_or_create(user=user, defaults={"tokens": budget})
+        form.save_limits(user)
         if not user.is_active:
             transaction.on_commit(partial(stop_sessions, user))
 
@@ -154,10 +138,9 @@ class UserAdmin(Page):
             return None
         user = users[0]
         self.log_change(request, user, "Issued a sign-in link.")
-        path = issue_link(user)
-        url = settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
+        url = absolute_url(request, issue_link(user, needs_click=True))
         use = f"It signs {user} in once, within {LINK_LIFETIME.total_seconds() / 3600:.0f} hours."
-        return self.page(request, "shown_once", title="Sign-in link", secret=url, use=use)
+        return self.show_once(request, "Sign-in link", url, use)
 
     def get_deleted_objects(self, users: Any, request: HttpRequest) -> tuple[list, dict, set, list]:
         own = [

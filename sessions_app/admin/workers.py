@@ -1,10 +1,12 @@
+"""The list of workers, from their leases."""
+
 from django.contrib import admin
-from django.db.models import Exists, F, Func, IntegerField, OuterRef, QuerySet, Subquery
+from django.db.models import F, Func, IntegerField, OuterRef, Q, QuerySet, Subquery
 from django.http import HttpRequest
 
-from sessions_app.actions.leases import live_workers
 from sessions_app.common.strings import Json, counted
 from sessions_app.models import Session, Worker
+from sessions_app.store.counts import running_workers
 
 from . import cells
 from .base import Record
@@ -19,7 +21,7 @@ class WorkerAdmin(Record):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Worker]:
         count = Func(F("id"), function="COUNT", output_field=IntegerField())
         held = Subquery(Session.objects.filter(worker=OuterRef("name")).values(count=count))
-        live = Exists(live_workers().filter(name=OuterRef("name")))
+        live = Q(name__in=running_workers())
         return super().get_queryset(request).annotate(held=held, live=live)
 
     def lease(self, worker: Worker) -> str:

@@ -10,7 +10,7 @@ import struct
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
@@ -38,6 +38,7 @@ class ArchiveEntry(NamedTuple):
     content: IO[bytes] | None = None  # to be read before the next entry
     extents: list[tuple[int, int]] | None = None  # the offsets and lengths of a sparse file's data
     from_git_archive: bool = False
+    fields: Mapping[str, str] = {}  # of a tar entry's extended header
 
 
 class LimitedReader:
@@ -92,7 +93,7 @@ def tar_entries(archive: IO[bytes], largest_header: int = LARGEST_TAR_HEADER) ->
             content = tar.extractfile(member) if member.isreg() else None
             from_git = bool(COMMIT_ID.fullmatch(tar.pax_headers.get("comment", "")))
             described = member.name, kind, member.mode, member.mtime, member.size, member.linkname
-            yield ArchiveEntry(*described, content, member.sparse, from_git)
+            yield ArchiveEntry(*described, content, member.sparse, from_git, member.pax_headers)
             tar.fileobj.allowance = largest_header
         if tar.fileobj.last != bytes(tarfile.BLOCKSIZE):  # tarfile takes any bad header for the end
             raise tarfile.ReadError("it ends too early")

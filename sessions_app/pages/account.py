@@ -16,9 +16,18 @@ from sessions_app.models import ApiToken
 
 from .common import signed_in, user_of
 from .sign_in import LINK_USED_AT
+from .throttle import THROTTLED, Attempt
 
 TOKEN_NAME_LENGTH = 100
 RESET_SECONDS = 15 * 60
+
+
+class ThrottledPasswordForm(PasswordChangeForm):
+    """Keeps someone who finds a browser signed in from guessing its user's password."""
+
+    def clean_old_password(self) -> str:
+        Attempt.at_password_change(self.user.pk).check(super().clean_old_password)
+        return self.cleaned_data["old_password"]
 
 
 @signed_in
@@ -41,14 +50,15 @@ def revoke_token(request: HttpRequest, token_id: int) -> HttpResponse:
 
 @signed_in
 def password(request: HttpRequest) -> HttpResponse:
-    """A fresh sign-in link stands in for a password that was forgotten."""
+    """Set a password. A fresh sign-in link stands in for an old one that was forgotten."""
     user = user_of(request)
     came_by_link = time.time() - request.session.get(LINK_USED_AT, 0) < RESET_SECONDS
-    kind = PasswordChangeForm if user.has_usable_password() and not came_by_link else SetPasswordForm
+    kind = ThrottledPasswordForm if user.has_usable_password() and not came_by_link else SetPasswordForm
     form = kind(user, request.POST if request.method == "POST" else None)
     if not form.is_valid():
-        return render(request, "account/password.html", {"form": form})
-    form.save()
+        status = 429 if form.has_error("old_password", THROTTLED) else 200
+        return render(request, "account/password.html", {"form": form}, status=status)
+    form.save(commit=False).save(update_fields=["password"])  # an admin may have changed the rest meanwhile
     request.session.pop(LINK_USED_AT, None)
     update_session_auth_hash(request, user)
     messages.success(request, _("Your password is saved, and your other browsers are signed out."))

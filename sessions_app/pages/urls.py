@@ -2,7 +2,7 @@ from django.contrib.auth.views import LogoutView
 from django.urls import path
 from django.views.i18n import set_language
 
-from . import account, drafts, home, setup, sign_in
+from . import account, drafts, home, openid_connect, setup, sign_in
 
 urlpatterns = [
     path("", home.home, name="home"),
@@ -12,6 +12,8 @@ urlpatterns = [
     path("logout/", LogoutView.as_view(next_page="sign_in"), name="sign_out"),
     path("admin/login/", sign_in.admin_sign_in),
     path("link/<str:secret>/", sign_in.open_link),
+    path("oidc/start/", openid_connect.start, name="oidc_start"),
+    path("oidc/callback/", openid_connect.callback, name="oidc_callback"),
     path("language/", set_language, name="set_language"),
     path("setup/", setup.setup, name="setup"),
     path("tokens/", account.tokens, name="tokens"),

@@ -1,9 +1,6 @@
-// Keeps unfinished work current by fetching the server's own rendering of it. Finished work is left alone.
+// Keeps lists and unfinished work current by fetching the server's own rendering of them.
 (() => {
   const PAUSE_MS = 2000;
-  const UNFINISHED = ["RUNNING", "RECOVERING", "RESUMING", "WAITING_APPROVAL", "WAITING_SUBAGENTS", "OPEN", "LIVE"]
-    .map((state) => `[data-state="${state}"]`)
-    .join();
 
   const rowsOf = (page) => [...page.querySelectorAll("#result_list > tbody > tr")];
   // In its paths, Django's admin writes _XX where a query would have %XX.
@@ -32,10 +29,20 @@
     }
   }
 
-  // By key, so that a row stays in its place, ticked or not, after it has ceased to match the filter.
+  async function loadRows(rows, filters) {
+    const query = new URLSearchParams(filters);
+    query.delete("p");
+    const page = await load(`${location.pathname}?${query}&pk__in=${rows.map(keyOf)}`);
+    return rowsOf(page).map((row) => [keyOf(row), row]);
+  }
+
+  // A row goes when it is deleted or no longer matches the filters, but a ticked one stays while it exists.
+  // New rows are not added, as they would move the rest under the pointer.
   async function refreshRows(rows) {
-    const page = await load(`${location.pathname}?pk__in=${rows.map(keyOf)}`);
-    const freshRows = new Map(rowsOf(page).map((row) => [keyOf(row), row]));
+    const matching = new Map(await loadRows(rows, location.search));
+    const ticked = rows.filter((row) => !matching.has(keyOf(row)) && row.querySelector(":checked"));
+    const freshRows = new Map([...matching, ...(ticked.length ? await loadRows(ticked, "") : [])]);
+    if (!freshRows.size) location.reload();
     for (const row of rows) {
       const fresh = freshRows.get(keyOf(row));
       if (!fresh) row.parentElement.remove();
@@ -44,7 +51,7 @@
   }
 
   async function tick() {
-    const rows = rowsOf(document).filter((row) => row.querySelector(UNFINISHED));
+    const rows = rowsOf(document).filter((row) => row.querySelector("[class*='field-'] a"));
     if (!rows.length && !document.querySelector("[data-live]")) return;
     if (!document.hidden && getSelection().isCollapsed) {
       const refreshing = rows.length ? refreshRows(rows) : refreshParts();

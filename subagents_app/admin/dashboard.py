@@ -4,16 +4,25 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from django.contrib.auth.models import User
-from django.db.models import Count, F, Q, QuerySet, Sum
+from django.db.models import F, QuerySet, Sum
 from django.http import HttpRequest
 from django.utils import timezone
 from django_rq.models import Dashboard as Queues
 
-from sessions_app.actions.leases import live_workers
 from sessions_app.admin import cells
 from sessions_app.admin.approvals import open_for_admins
 from sessions_app.common.strings import Json
-from sessions_app.models import ApiToken, Approval, DailyUsage, McpConfig, ModelConfig, Session, Worker
+from sessions_app.models import (
+    ApiToken,
+    Approval,
+    DailyUsage,
+    McpConfig,
+    ModelConfig,
+    Session,
+    SignInLink,
+    Worker,
+)
+from sessions_app.models.accounts import OidcIdentity
 from sessions_app.store import counts
 from subagents_app.models import SubagentExecution
 
@@ -31,7 +40,12 @@ SIDEBAR: dict[str, list[tuple[str, str, Any]]] = {
         ("Workers", "memory", Worker),
         ("Queues", "stacks", Queues),
     ],
-    "Access": [("Users", "group", User), ("API tokens", "key", ApiToken)],
+    "Access": [
+        ("Users", "group", User),
+        ("API tokens", "key", ApiToken),
+        ("Sign-in links", "link", SignInLink),
+        ("OpenID identities", "badge", OidcIdentity),
+    ],
     "Services": [("Models", "neurology", ModelConfig), ("MCP servers", "extension", McpConfig)],
 }
 
@@ -72,8 +86,10 @@ def _tiles(failed: int) -> list[Tile]:
 
     running, queued = (Session.objects.filter(each()).count() for each in (counts.held, counts.queued))
     parked = counts.tally(Session.objects.filter(counts.parked()), "waiting_for", ())
-    causes = ", ".join(f"{count:,} for {cause}" for cause, count in sorted(parked.items()) if cause)
-    wait, workers, approvals = counts.longest_wait(), live_workers().count(), open_for_admins().count()
+    causes = ", ".join(
+        f"{count:,} for {cause or 'a call or a delay'}" for cause, count in sorted(parked.items())
+    )
+    wait, workers, approvals = counts.longest_wait(), len(counts.running_workers()), open_for_admins().count()
     latency = f"{wait:.1f}s" if wait < 10 else cells.duration(wait)
     quiet = SubagentExecution.objects.filter(silent()).count()
     quiet_url = cells.list_url(SubagentExecution, attention="silent")
@@ -105,7 +121,7 @@ def _summed(usage: QuerySet[DailyUsage], by: str) -> QuerySet:
         cached=Sum("cached_tokens"),
         total=Sum(F("prompt_tokens") + F("completion_tokens")),
         dollars=Sum("cost"),
-        unpriced=Count("pk", filter=Q(cost=None)),
+        unpriced=Sum("unpriced_calls"),
     )
 
 
@@ -116,8 +132,7 @@ def _shares(sums: QuerySet) -> list[Json]:
         | {
             "label": str(row["label"]),
             "share": round(100 * row["total"] / most),
-            "cost": cells.money(row["dollars"])
-            + " + unknown" * bool(row["unpriced"] and row["dollars"] is not None),
+            "cost": cells.partial_money(row["dollars"], row["unpriced"]),
         }
         for row in sums
     ]

@@ -1,3 +1,5 @@
+"""The list of subagents' tasks, and each one's page."""
+
 from datetime import timedelta
 from typing import Any
 
@@ -11,7 +13,7 @@ from django.utils.html import format_html
 from sessions_app.actions import requests
 from sessions_app.admin import cells
 from sessions_app.admin.base import ConditionFilter, Record
-from sessions_app.admin.sessions import awaited
+from sessions_app.admin.sessions import awaited, with_worker_state
 from sessions_app.common.errors import Conflict
 from sessions_app.common.strings import Json, counted
 from sessions_app.models import Session
@@ -56,7 +58,7 @@ def _cancel(execution: SubagentExecution) -> None:
             raise Conflict(f"Execution #{execution.pk} had already ended.")
 
     # Its child may have gone on to another task, which must be left alone.
-    requests.cancel(execution.child, check)
+    requests.cancel(execution.child, check, by_operator=True)
 
 
 @admin.register(SubagentExecution)
@@ -83,7 +85,7 @@ class ExecutionAdmin(Record):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[SubagentExecution]:
         # No joins: with one, a sorted list would look up the child of every row in the table.
-        children = Prefetch("child", Session.objects.select_related("user"))
+        children = Prefetch("child", with_worker_state(Session.objects.select_related("user")))
         return super().get_queryset(request).defer(*LONG_TEXTS, "note").prefetch_related(children)
 
     @admin.display(description="Title")

@@ -42,7 +42,7 @@ async def test_cancelling_a_live_execution(alone, model, page):
     await page.get_by_role("link", name="Executions").click()
     await page.get_by_role("link", name="First").click()
     await page.get_by_role("button", name="Cancel execution").click()
-    await expect(page.locator("#record")).to_contain_text("It was cancelled by the user.")
+    await expect(page.locator("#record")).to_contain_text("It was cancelled by an operator.")
     await eventually(lambda: model.turns_of("held", 1)[0].aborted)
 
     await page.goto("/admin/subagents_app/subagentexecution/?status__exact=RUNNING")
@@ -87,3 +87,18 @@ async def test_rq_pages_follow_a_worker_through_its_death(alone, model, page):
         gate.set()
     assert await alone.answer(session) == "seen 2"
     await queues_show((0, 0, 1), (0, 0, 1))
+
+
+async def test_an_open_list_drops_rows_that_have_gone_or_changed(alone, page):
+    gone, changed, kept = [await alone.start("Hello", title=title) for title in ("Gone", "Changed", "Kept")]
+    await alone.post(f"/sessions/{gone}/cancel")
+    await page.goto("/admin/sessions_app/session/")
+    rows = page.locator("#result_list tbody tr")
+    await expect(rows).to_have_count(3)
+    await alone.status("DELETE", f"/sessions/{gone}")
+    await expect(rows).to_have_count(2)
+
+    await page.goto("/admin/sessions_app/session/?work=queued")
+    await expect(rows).to_have_count(2)
+    await alone.post(f"/sessions/{changed}/cancel")
+    await expect(rows).to_have_text([re.compile(rf"{kept}.*Kept", re.DOTALL)])

@@ -37,10 +37,9 @@ def set_running(execution, **child):
 
 def ask(session, command="make", needs_admin=True):
     with changing(session) as (tx, session):
-        session.phase, session.open_calls = "WAITING_APPROVAL", {"call": {"position": 0}}
-        question = {"tool": "shell", "arguments": {"command": command}, "reason": "No sandbox."}
-        approvals.request(tx, session, "call", question | {"needs_admin": needs_admin})
-    return Approval.objects.latest("pk")
+        session.phase, session.open_calls = "WAITING_APPROVAL", {"call": {"position": 0, "tool": "shell"}}
+        approvals.request(tx, session, "call", approvals.ApprovalReason.NO_SANDBOX, {"command": command}, "")
+    return change(Approval.objects.latest("pk"), needs_admin=needs_admin)
 
 
 @pytest.fixture
@@ -211,7 +210,7 @@ def test_cancelling_an_ended_execution_spares_its_followup(
         set_running(change(followup, child=old.child))
 
     if at_the_last_moment:
-        monkeypatch.setattr(requests, "cancel", lambda *args: (move_on(), cancel(*args)))
+        monkeypatch.setattr(requests, "cancel", lambda *args, **more: (move_on(), cancel(*args, **more)))
     else:
         move_on()
     assert "Cancelled 1" not in operator.act(EXECUTIONS, "cancel", old).text
@@ -288,7 +287,13 @@ def test_the_dashboard_counts_work_and_money(operator, bo, executions):
     ):
         day = now.date() - timedelta(days=age)
         DailyUsage.objects.create(
-            user=user, day=day, model=model, prompt_tokens=1000, completion_tokens=5, cost=cost
+            user=user,
+            day=day,
+            model=model,
+            prompt_tokens=1000,
+            completion_tokens=5,
+            cost=cost or 0,
+            unpriced_calls=cost is None,
         )
     text = operator.read("")
     for part in (

@@ -69,6 +69,18 @@ def test_holes_and_hard_links_take_no_room_in_a_backup(folder):
             assert os.pread(file.fileno(), 8, (1 << 39) - 1) == b"\0middle\0"
 
 
+def test_an_overlays_layer_keeps_its_marks_and_exact_times(folder):
+    odd = folder / "old/workspaces/odd"
+    (odd / "replaced").mkdir()
+    os.setxattr(odd / "replaced", packing.OPAQUE_ATTRIBUTE, b"y")
+    os.mknod(odd / "deleted", stat.S_IFCHR, 0)
+    (odd / "file").touch()
+    restored = round_trip(folder)
+    assert os.getxattr(restored / "replaced", packing.OPAQUE_ATTRIBUTE) == b"y"
+    assert (restored / "deleted").is_char_device()
+    assert (restored / "file").stat().st_mtime_ns == (odd / "file").stat().st_mtime_ns
+
+
 def test_what_is_left_out_is_named(folder, monkeypatch, capsys):
     monkeypatch.setattr(packing, "LONGEST_PATH_BYTES", 1000)
     make_tree(folder / "old/workspaces/odd", "long path")

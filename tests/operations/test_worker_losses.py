@@ -16,10 +16,11 @@ pytestmark = pytest.mark.django_db
 
 
 class Simulation:
-    """One worker, which dies a second after it claims a killer. Every other session is in an endless call."""
+    """One worker, which dies a second after it claims a killer. Other sessions make one long call."""
 
-    def __init__(self):
+    def __init__(self, call_seconds):
         self.killers, self.losses, self.now = set(), 0, timezone.now()
+        self.call = timedelta(seconds=call_seconds)
 
     def start(self, user, kills=False):
         user, _ = User.objects.get_or_create(username=user)
@@ -34,6 +35,8 @@ class Simulation:
         if not killers:
             return False
         self.now = max(self.now, min(each.ready_at for each in killers)) + timedelta(seconds=1)
+        finished = Session.objects.filter(ready_at__lt=self.now - self.call)
+        finished.update(phase=Phase.COMPLETED, ready_at=None)
         ids = list(Session.objects.values_list("pk", flat=True))
         with transact(*ids) as tx:
             tx.now = self.now
@@ -48,20 +51,19 @@ class Simulation:
         return set(Session.objects.filter(phase=Phase.FAILED).values_list("pk", flat=True))
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_only_the_killer_fails(seed):
-    choices, simulation = random.Random(seed), Simulation()
-    count = choices.choice([2, 3, 12])
-    killer = choices.randrange(count)
+@pytest.mark.parametrize(("count", "call_seconds"), [(2, 10**6), (3, 5), (12, 5), (12, 120)])
+@pytest.mark.parametrize("seed", range(4))
+def test_only_the_killer_fails(seed, count, call_seconds):
+    choices, simulation = random.Random(seed), Simulation(call_seconds)
     for number in range(count):
-        simulation.start(choices.choice("abc"), kills=number == killer)
+        simulation.start(choices.choice("abc"), kills=number == seed % count)
     while simulation.lose_a_worker():
         assert simulation.losses < 20
     assert simulation.failed() == simulation.killers
 
 
 def test_a_stream_of_new_killers_fails_nobody_else():
-    simulation = Simulation()
+    simulation = Simulation(10**6)
     bystander = simulation.start("ada")
     for _ in range(25):
         simulation.start("bo", kills=True)

@@ -86,3 +86,17 @@ def test_the_old_password_is_needed_unless_a_link_was_just_used(ada, client):
     assert client.post("/password/", dict.fromkeys(new, "short")).status_code == 200
     assert client.post("/password/", new).status_code == 302
     assert sign_in(Client(), "another long phrase") == 302
+
+
+def test_guesses_at_the_old_password_are_throttled(ada, client):
+    sign_in(client)
+    new = dict.fromkeys(["new_password1", "new_password2"], "another long phrase")
+    tries = [client.post("/password/", new | {"old_password": old}) for old in [*"abcde", PASSWORD]]
+    assert [answer.status_code for answer in tries] == [200] * 5 + [429]
+    assert sign_in(Client()) == 302
+
+
+def test_a_server_that_others_can_reach_does_not_show_its_paths(db, client, settings):
+    assert str(settings.HOME) in client.get("/login/").text
+    settings.IS_PRIVATE = False
+    assert str(settings.HOME) not in client.get("/login/").text

@@ -20,14 +20,14 @@ ADMIN = {"is_staff": True, "is_superuser": True}
 
 
 def token(username: str, admin: bool) -> None:
-    user = _user(username, admin)
+    user = _find_or_create_user(username, admin)
     from sessions_app.actions.accounts import issue_token
 
     print(issue_token(user, "Made on the command line"))
 
 
 def link(username: str, admin: bool) -> None:
-    print(sign_in_link(_user(username, admin)))
+    print(sign_in_link(_find_or_create_user(username, admin)))
 
 
 def sign_in_link(user: "User") -> str:
@@ -38,14 +38,17 @@ def sign_in_link(user: "User") -> str:
 
 def first_admin() -> "User":
     """The oldest admin, who is created if there is none. No existing user is promoted."""
+    from sessions_app.actions.accounts import similar_username
+
     users = get_user_model().objects
     names = itertools.chain(["admin"], (f"admin{number}" for number in itertools.count(2)))
     while not (admin := users.filter(is_active=True, **ADMIN).order_by("id").first()):
-        users.get_or_create(username=next(names), defaults={"password": make_password(None), **ADMIN})
+        if not similar_username(name := next(names)):
+            users.get_or_create(username=name, defaults={"password": make_password(None), **ADMIN})
     return admin
 
 
-def _user(username: str, admin: bool) -> "User":
+def _find_or_create_user(username: str, admin: bool) -> "User":
     startup.load_django()
     model = get_user_model()
     username = model.normalize_username(username)
@@ -54,6 +57,10 @@ def _user(username: str, admin: bool) -> "User":
     except ValidationError:
         raise SetupError("A user's name must be 1 to 150 letters, digits or any of @ . + - _") from None
     startup.prepare_database()
+    from sessions_app.actions.accounts import similar_username
+
+    if not model.objects.filter(username=username).exists() and (other := similar_username(username)):
+        raise SetupError(f"The user {other} already exists: use that name, or choose another.")
     user, created = model.objects.get_or_create(username=username, defaults={"password": make_password(None)})
     if not user.is_active:
         raise SetupError(f"The user {username} is deactivated: an admin can change that at /admin/.")

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import sqlite3
 import sys
 import tempfile
@@ -23,6 +24,8 @@ from sessions_app.workspace.files.versions import digest
 MANIFEST = "retinue-backup.json"
 SECRET_KEY_FILE = "secret-key"
 LOCK_WAIT_SECONDS = 3  # for all workspaces together, as those already locked wait meanwhile
+# Sandboxes' temporary files, package caches and overlays' scratch files, all of which are made again.
+NOT_SAVED = re.compile(r"tracking/[^/]+/(sandboxes|caches|private/[^/]+/work/[^/]+)")
 SHOWN_PATH_CHARACTERS = 200
 
 
@@ -62,7 +65,15 @@ def _members(home: Path, stack: contextlib.ExitStack) -> Iterator[bytes]:
     """Pack the data folder as a power cut would leave it. Retinue recovers from both in the same way."""
 
     def tree(top: Path) -> Iterator[bytes]:
-        return tar_tree(top, str(top.relative_to(home)), on_left_out=_report_left_out, unlock=True)
+        name = str(top.relative_to(home))
+        return tar_tree(
+            top,
+            name,
+            excludes=lambda path: bool(NOT_SAVED.fullmatch(f"{name}/{path}")),
+            on_left_out=_report_left_out,
+            unlock=True,
+            exact=True,
+        )
 
     managed = {tracking_name(folder): folder for folder in home.glob("workspaces/*")}
     manifest = {"home": str(home), "workspaces": [folder.name for folder in managed.values()]}
@@ -82,7 +93,7 @@ def _members(home: Path, stack: contextlib.ExitStack) -> Iterator[bytes]:
         yield from tree(folder)
     snapshot.chmod(0o600)
     with snapshot.open("rb") as database:
-        yield from tar_file(SQLITE_FILE, database.fileno())
+        yield from tar_file(SQLITE_FILE, database.fileno(), {})
 
 
 def _lock_workspaces(states: Iterable[Path], stack: contextlib.ExitStack) -> dict[Path, IO[str]]:

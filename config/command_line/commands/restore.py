@@ -5,6 +5,7 @@ import json
 import os
 import re
 import stat
+from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +15,7 @@ from config.environment import SetupError
 from config.processes import startup
 from config.processes.locks import sole_server
 from sessions_app.archives.entries import DAMAGE_ERRORS, HARD_LINK, ArchiveEntry, tar_entries
+from sessions_app.archives.packing import OPAQUE_ATTRIBUTE, OPAQUE_FIELD
 from sessions_app.common.errors import Rejected
 from sessions_app.workspace.files.trees import FolderCursor, temporary_tree
 
@@ -85,6 +87,10 @@ def _unpack(archive: IO[bytes], staging: Path, home: Path) -> Relocation:
             if entry.kind == stat.S_IFDIR:
                 cursor.go_to([*cursor.names, name], make=True)
                 folders.append(entry)
+                if OPAQUE_FIELD in entry.fields:
+                    os.setxattr(cursor.descriptor, OPAQUE_ATTRIBUTE, b"y")
+            elif entry.kind == stat.S_IFCHR:  # an overlay's whiteout, which anyone may make
+                os.mknod(name, stat.S_IFCHR, 0, dir_fd=cursor.descriptor)
             elif entry.kind == stat.S_IFLNK:
                 os.symlink(move.absolute(entry.target), name, dir_fd=cursor.descriptor)
             elif entry.kind == HARD_LINK:
@@ -125,8 +131,8 @@ def _write_content(file: IO[bytes], entry: ArchiveEntry, content: IO[bytes], mov
 
 
 def _set_mode_and_time(cursor: FolderCursor, name: str, entry: ArchiveEntry) -> None:
-    if entry.modified:
-        os.utime(name, (entry.modified, entry.modified), dir_fd=cursor.descriptor)
+    if modified := int(Decimal(entry.fields.get("mtime", entry.modified)).scaleb(9)):
+        os.utime(name, ns=(modified, modified), dir_fd=cursor.descriptor)
     os.chmod(name, entry.mode & 0o777, dir_fd=cursor.descriptor)
 
 
