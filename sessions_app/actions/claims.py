@@ -6,11 +6,10 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 from django.conf import settings
-from django.db.models import Q
 
 from sessions_app.actions import hooks
 from sessions_app.common.errors import Superseded
-from sessions_app.models import Compaction, Message, Phase, Session, Worker
+from sessions_app.models import Compaction, Message, Phase, Session
 from sessions_app.store.rows import table
 from sessions_app.store.tx import Tx
 

@@ -46,7 +46,11 @@ def _count_loss(tx: Tx, session: Session, alone: bool) -> None:
     session.workers_lost_alone = (session.workers_lost_alone if session.workers_lost else 0) + alone
     session.workers_lost += 1
     session.recoveries += 1
-    if alone and session.workers_lost >= MOST_WORKERS_LOST and session.workers_lost_alone >= MOST_WORKERS_LOST_ALONE:
+    if (
+        alone
+        and session.workers_lost >= MOST_WORKERS_LOST
+        and session.workers_lost_alone >= MOST_WORKERS_LOST_ALONE
+    ):
         cause = f"It lost {session.workers_lost} workers in a row without making progress."
         fail_without_cleanup(tx, session, cause)
     elif session.is_active:

@@ -117,7 +117,9 @@ class UserSocket(AsyncWebsocketConsumer):
         self.joined.discard(group)
         await listener().leave(group, self._hear)
 
-    def stored_frames(self, session_id: int, after: int, last: int) -> AbstractAsyncContextManager[list[Frame]]:
+    def stored_frames(
+        self, session_id: int, after: int, last: int
+    ) -> AbstractAsyncContextManager[list[Frame]]:
         """Read frames from the database. They count against the user's memory until the block ends."""
         span = session_id, after, last
         return self._of_user.replays.hold(span, lambda: reader.run(frames_between, *span))

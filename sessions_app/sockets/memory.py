@@ -40,7 +40,9 @@ class ReplayBatches:
         self._released = asyncio.Event()
 
     @asynccontextmanager
-    async def hold(self, key: Hashable, read: Callable[[], Awaitable[list[Frame]]]) -> AsyncIterator[list[Frame]]:
+    async def hold(
+        self, key: Hashable, read: Callable[[], Awaitable[list[Frame]]]
+    ) -> AsyncIterator[list[Frame]]:
         """Give the batch that `key` names. A new one waits to be read while too many are unsent."""
         if key not in self._batches:
             async with self._reading:

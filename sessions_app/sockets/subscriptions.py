@@ -12,7 +12,7 @@ from redis import RedisError
 from sessions_app.common.errors import NotFound, TooMany
 from sessions_app.common.essential import start_essential_task
 from sessions_app.common.strings import Json
-from sessions_app.store.frames import Frame, frame_text, frames_between, last_seqs, replay_steps
+from sessions_app.store.frames import Frame, frame_text, last_seqs, replay_steps
 from sessions_app.store.layer import DELTAS, WORKERS, layer, session_group, user_group
 from sessions_app.store.listener import listener
 
