@@ -59,5 +59,7 @@ def user_of_identity(issuer: str, subject: str) -> User | None:
 
 def similar_username(name: str, other_than: User | None = None) -> str | None:
     """Find a user's name that is `name` in any case. SQLite's own comparison folds only ASCII."""
-    names = User.objects.exclude(pk=other_than and other_than.pk).values_list("username", flat=True)
+    names = User.objects.exclude(pk=other_than.pk if other_than and other_than.pk else 0).values_list(
+        "username", flat=True
+    )
     return next((each for each in names if each.casefold() == name.casefold()), None)
