@@ -1,0 +1,53 @@
+"""Mounting a private copy's own repository, and the objects that it borrows from the workspace's."""
+
+import os
+from pathlib import Path
+
+from sessions_app.workspace.files.copy_folder import CopyFolder
+from sessions_app.workspace.files.folder import Folder
+from sessions_app.workspace.sandbox import bubblewrap, overlays
+
+from .repositories import Repository, repository_of
+
+BORROWED = ("objects", "lfs")  # git-lfs looks for its own files beside each borrowed `objects`
+
+
+def borrowed_folder(home: Path) -> Path:
+    """Holds symlinks into the workspace's repository, whose own path a mounted copy covers."""
+    return home / "borrowed"
+
+
+def _borrowings(folder: CopyFolder, repository: Repository) -> dict[str, str]:
+    """What the copy's repository reads elsewhere, by the path at which it expects each."""
+    borrowed = borrowed_folder(folder.home.parents[1])
+    start = os.path.realpath(folder.home / "start/objects")
+    return {f"{borrowed}/{name}": f"{repository.common}/{name}" for name in BORROWED} | {start: start}
+
+
+def show_repository(box: bubblewrap.Sandbox, folder: Folder, *, writable: bool = True) -> None:
+    """Let git work in a sandbox that shows the copy already."""
+    if not isinstance(folder, CopyFolder) or not (repository := repository_of(folder)):
+        return
+    for at, source in _borrowings(folder, repository).items():
+        box.show_if_there(source, at)
+    if repository.prefix:
+        box.show_if_there(f"{folder.home}/tree/.git", f"{repository.top.path}/.git", writable=writable)
+
+
+def unconfined_prefix(folder: Folder) -> list[str]:
+    """Words to put before a command with no sandbox, so that it finds the copy at the workspace's path."""
+    if not isinstance(folder, CopyFolder) or not bubblewrap.is_available():
+        return []
+    words = [str(bubblewrap._bubblewrap()), "--dev-bind", "/", "/"]
+    repository = repository_of(folder)
+    if repository and repository.prefix:
+        top = repository.top.path
+        words += [] if os.path.isdir(f"{top}/.git") else ["--tmpfs", top]
+        words += ["--bind", f"{folder.home}/tree/.git", f"{top}/.git"]
+    words += ["--bind", folder.path, folder.root]
+    words += [word for _, options in overlays.mounts_of(folder, writable=True) for word in options]
+    if repository:
+        words += ["--tmpfs", str(borrowed_folder(folder.home.parents[1]))]
+        for at, source in _borrowings(folder, repository).items():
+            words += ["--ro-bind-try", source, at]
+    return [*words, "--chdir", folder.root, "--"]
