@@ -45,7 +45,9 @@ def can_overlay(bubblewrap: str, inside: Path) -> bool:
     with temporary_tree(inside) as scratch:
         for name in ("top", "lower/old", "mount"):
             (scratch / name).mkdir(parents=True)
-        options = overlay_options([f"{scratch}/top", f"{scratch}/lower"], f"{scratch}/mount", f"{scratch}/work")
+        options = overlay_options(
+            [f"{scratch}/top", f"{scratch}/lower"], f"{scratch}/mount", f"{scratch}/work"
+        )
         # Replacing a folder takes a whiteout and an extended attribute, which not every file system has.
         replace = ["sh", "-c", 'rmdir "$0" && mkdir "$0"', f"{scratch}/mount/old"]
         probe = [bubblewrap, "--unshare-all", "--dev-bind", "/", "/", *options, *replace]
