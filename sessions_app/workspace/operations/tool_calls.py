@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, InstanceOf
 
 from sessions_app.common.errors import ToolError
+from sessions_app.common.hosts import NO_HOSTS, HostPolicy
 from sessions_app.common.strings import Json
 from sessions_app.tooling.arguments import validate
 from sessions_app.tooling.discovery import tools_in
@@ -15,6 +16,7 @@ from sessions_app.workspace.tracking import commands
 from sessions_app.workspace.tracking.call_records import CallRecord
 from sessions_app.workspace.tracking.workspace import FAULTS, Workspace, checked
 from sessions_app.workspace.types import WorkspaceError
+from sessions_app.workspace.types.callers import Caller, lone_caller
 from sessions_app.workspace.types.outcomes import Access, Outcome, outcome
 
 from .private_copies import working_folder
@@ -41,14 +43,17 @@ async def call(
     seen: dict[str, str],
     copy: str = "",
     unsandboxed: bool = False,
+    caller: Caller | None = None,
+    hosts: HostPolicy = NO_HOSTS,
 ) -> Outcome:
     """Run a tool. A call with effects happens once for its key, and a repeat gives the same outcome."""
     wanted = None
     try:
         handler, wanted = _look_up(tool, arguments)
         folder = await working_folder(workspace, copy, author) if copy else workspace.folder
+        caller = caller or lone_caller(author)
         return await handler.run(
-            WorkspaceCall(workspace, folder, key, author, access, seen, unsandboxed), wanted
+            WorkspaceCall(workspace, folder, key, author, access, seen, unsandboxed, caller, hosts), wanted
         )
     except (WorkspaceError, *FAULTS) as error:
         return outcome(workspace.explain(error, getattr(wanted, "path", None)), failed=True)

@@ -25,28 +25,29 @@ FIRST_PROCESS = ("--as-pid-1", "--", "/bin/sh", "-c", 'exec 3>&2 2>&-; (exec "$@
 
 
 def is_available() -> bool:
-    return os.environ.get("RETINUE_SANDBOX") != "off" and _bubblewrap() is not None
+    return os.environ.get("RETINUE_SANDBOX") != "off" and program() is not None
 
 
 @functools.cache
-def _bubblewrap() -> str | None:
+def program() -> str | None:
+    """The path of a bubblewrap that works on this machine, if there is one."""
     if sys.platform != "linux":
         return None
     try:
-        program = find_program("bwrap", package="bubblewrap")
-        problem = _probe(program)
+        found = find_program("bwrap", package="bubblewrap")
+        problem = _probe(found)
         if problem and "Unknown option" in problem:  # the installed one is too old
-            problem = _probe(program := fetch_program("bwrap", package="bubblewrap"))
+            problem = _probe(found := fetch_program("bwrap", package="bubblewrap"))
     except (MissingProgram, OSError, subprocess.TimeoutExpired) as error:
         problem = str(error)
     if problem is None:
-        return program
+        return found
     print(f"There is no sandbox, so each command will need approval: {problem}", file=sys.stderr)
     return None
 
 
-def _probe(program: str) -> str | None:
-    with Sandbox(program) as sandbox:
+def _probe(path: str) -> str | None:
+    with Sandbox(path) as sandbox:
         sandbox.show("/usr", "/probe")
         probe = subprocess.run(
             sandbox.command("true"), pass_fds=sandbox.descriptors, capture_output=True, timeout=30
@@ -87,10 +88,10 @@ def _system() -> list[tuple[str, list[str]]]:
 class Sandbox(ExitStack):
     """Start `command(...)` with `descriptors` passed to it, before leaving the `with` block."""
 
-    def __init__(self, program: str | None = None) -> None:
+    def __init__(self, path: str | None = None) -> None:
         super().__init__()
         self.options = [
-            program or str(_bubblewrap()),
+            path or str(program()),
             "--unshare-all",
             "--die-with-parent",
             "--cap-drop",

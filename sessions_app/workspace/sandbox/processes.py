@@ -40,6 +40,7 @@ class Process:
         env: dict[str, str],
         on_output: Callable[[bytes], str | None],
         stdin: IO[bytes] | int = subprocess.DEVNULL,
+        stderr: IO[bytes] | None = None,
         network: bool = False,
         spawn: Spawn = subprocess.Popen,
     ) -> None:
@@ -63,7 +64,7 @@ class Process:
                 arguments,
                 stdin=stdin,
                 stdout=writer,
-                stderr=writer,
+                stderr=stderr or writer,
                 cwd=cwd,
                 env=env,
                 pass_fds=passed,

@@ -1,12 +1,16 @@
 """What the handler of a tool that works beside the files is given, on the server or in a runner."""
 
+import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from sessions_app.workspace.files.folder import Folder
+from sessions_app.common.hosts import HostPolicy
+from sessions_app.workspace.files.folder import Folder, within
+from sessions_app.workspace.sandbox.lasting_folders import FamilyFolders
 from sessions_app.workspace.tracking.call_records import CallRecord
 from sessions_app.workspace.tracking.workspace import Workspace, checked
+from sessions_app.workspace.types.callers import Caller
 from sessions_app.workspace.types.outcomes import Access, Outcome
 
 A = TypeVar("A")
@@ -21,10 +25,27 @@ class WorkspaceCall:
     access: Access
     seen: dict[str, str]  # for a WRITE tool: fingerprints, by path, of the files that the author knows
     unsandboxed: bool  # a person has agreed that it runs although there is no sandbox
+    caller: Caller
+    hosts: HostPolicy  # what it may reach through the proxy
 
     @property
     def record(self) -> CallRecord:
         return CallRecord(self.workspace.home, checked(self.author), checked(self.key))
+
+    @property
+    def family_folders(self) -> FamilyFolders:
+        return FamilyFolders(self.workspace.home, checked(self.caller["family"]))
+
+    def locate(self, name: str) -> tuple[Folder, str]:
+        """The folder in which to read a file, and its name there.
+
+        That is the agent's own folder, unless the file is in its sandbox's /tmp or is a command's saved output.
+        """
+        if os.path.isabs(name) and not within(os.path.normpath(name), self.folder.root):
+            reader = self.author if self.access == "READ_ONLY" else ""
+            if found := self.family_folders.find(os.path.normpath(name), self.folder.copy, reader):
+                return found
+        return self.folder, name
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,161 @@
+"""The network namespace that gives the agents in one folder of one session their own `localhost`.
+
+No process keeps it: it lasts for as long as some worker has it open. A worker publishes a symlink to its own
+descriptor, through which the other workers on the machine open the same namespace.
+"""
+
+import asyncio
+import fcntl
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+from sessions_app.workspace.types import WorkspaceError
+
+from .programs import find_program
+
+SOCKET_MAKER = [sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "socket_maker.py")]
+NS_GET_USERNS = 0xB701  # see ioctl_ns(2)
+FIRST_BATCH, LARGEST_BATCH = 4, 32
+KEPT_SECONDS, MOST_KEPT = 120, 64  # of those that no command uses, which hold nothing but save time
+
+_open: dict[Path, "Localhost"] = {}
+
+
+@cache
+def nsenter() -> str:
+    return find_program("nsenter", package="util-linux")
+
+
+class Localhost:
+    def __init__(self, links: Path, bubblewrap: str) -> None:
+        """`links` is the folder in which workers publish it."""
+        self._links, self._bubblewrap = links, bubblewrap
+        self.descriptors: list[int] = []  # the namespace, and the user namespace that owns it
+        self.users, self.used_at = 0, time.monotonic()
+        self._sockets: list[socket.socket] = []
+        self._batch = FIRST_BATCH
+        self._turn = threading.RLock()
+
+    @property
+    def entry(self) -> list[str]:
+        """The start of a command line that runs the rest inside. It must be passed `descriptors`."""
+        network, user = (f"/proc/self/fd/{descriptor}" for descriptor in self.descriptors)
+        return [nsenter(), f"--user={user}", f"--net={network}", "--preserve-credentials", "--"]
+
+    def new_socket(self) -> socket.socket:
+        """An unbound TCP socket inside the namespace. This may block, unless `prepare` was just called."""
+        with self._turn:
+            self.prepare()
+            return self._sockets.pop()
+
+    def prepare(self) -> None:
+        """Join or make the namespace, and have a socket ready."""
+        with self._turn:
+            if not self.descriptors:
+                self._join_or_make()
+            if not self._sockets:
+                os.close(self._make_sockets(self.entry))
+
+    def close(self) -> None:
+        if self.descriptors:
+            self._own_link.unlink(missing_ok=True)
+        for descriptor in self.descriptors:
+            os.close(descriptor)
+        for unused in self._sockets:
+            unused.close()
+
+    @property
+    def _own_link(self) -> Path:
+        process = str(os.getpid())
+        return self._links / f"{_machine()} {process} {_start_of(process)} {_identity(self.descriptors[0])}"
+
+    def _join_or_make(self) -> None:
+        self._links.mkdir(parents=True, exist_ok=True)
+        with open(self._links / "lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            unshared = [self._bubblewrap, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"]
+            network = self._open_published() or self._make_sockets(unshared)
+            user = fcntl.ioctl(network, NS_GET_USERNS)
+            self.descriptors = [network, user]
+            self._own_link.unlink(missing_ok=True)
+            self._own_link.symlink_to(f"/proc/{os.getpid()}/fd/{network}")
+
+    def _open_published(self) -> int | None:
+        for link in self._links.glob(f"{_machine()} *"):
+            # Its worker may be gone, and the numbers of processes and namespaces are used again.
+            with suppress(OSError):
+                _, process, started, expected = link.name.split()
+                if os.readlink(os.readlink(link)) == f"net:[{expected}]" and _start_of(process) == started:
+                    network = os.open(link, os.O_RDONLY | os.O_NONBLOCK)
+                    if str(_identity(network)) == expected:
+                        return network
+                    os.close(network)
+            link.unlink(missing_ok=True)
+        return None
+
+    def _make_sockets(self, entry: list[str]) -> int:
+        """Stock up with sockets from the namespace that `entry` leads to. Returns a descriptor for it."""
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                made = subprocess.run(
+                    [*entry, *SOCKET_MAKER, str(self._batch)],
+                    stdin=theirs,
+                    capture_output=True,
+                    pass_fds=self.descriptors,
+                    cwd="/",
+                )
+            if made.returncode:
+                cause = made.stderr.decode(errors="replace").strip()
+                raise WorkspaceError(f"The sandbox's network could not be set up: {cause}")
+            network, *sockets = socket.recv_fds(ours, 1, self._batch + 1)[1]
+        for descriptor in (network, *sockets):
+            os.set_inheritable(descriptor, False)
+        self._sockets += [socket.socket(fileno=descriptor) for descriptor in sockets]
+        self._batch = min(2 * self._batch, LARGEST_BATCH)
+        return network
+
+
+@asynccontextmanager
+async def localhost_at(links: Path, bubblewrap: str) -> AsyncIterator[Localhost]:
+    """Keep that namespace for as long as a command uses it. Call its `prepare` on a thread first."""
+    localhost = _open[links] = _open.pop(links, None) or Localhost(links, bubblewrap)
+    localhost.users += 1
+    try:
+        yield localhost
+    finally:
+        localhost.users -= 1
+        localhost.used_at = time.monotonic()
+        _close_unused()
+        asyncio.get_running_loop().call_later(KEPT_SECONDS + 1, _close_unused)
+
+
+def _close_unused() -> None:
+    unused = [links for links, localhost in _open.items() if not localhost.users]
+    for newer, links in enumerate(reversed(unused)):
+        if newer >= MOST_KEPT or time.monotonic() - _open[links].used_at > KEPT_SECONDS:
+            _open.pop(links).close()
+
+
+def _start_of(process: str) -> str:
+    """When it started, in clock ticks since the machine did."""
+    return Path(f"/proc/{process}/stat").read_text(errors="replace").rpartition(")")[2].split()[19]
+
+
+def _identity(namespace: int) -> int:
+    return os.fstat(namespace).st_ino
+
+
+@cache
+def _machine() -> str:
+    """Equal for two processes only if a process id means the same to both."""
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{boot}-{os.stat('/proc/self/ns/pid').st_ino}"

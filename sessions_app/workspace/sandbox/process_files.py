@@ -1,0 +1,119 @@
+"""The files through which any worker can read, wait for and stop a background process.
+
+The worker that runs a process keeps its marker locked, so an unlocked marker means that the process is dead.
+"""
+
+import asyncio
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple, NotRequired, TypedDict
+
+from .lasting_folders import FamilyFolders
+
+POLL_SECONDS = 0.03
+STOP_SECONDS = 15
+
+
+class ProcessState(TypedDict):
+    author: str
+    size: int  # of all its output, in bytes
+    tail: str  # the last of those bytes as Latin-1, for when the log is full
+    notes: list[str]  # from Retinue, such as the hosts that were refused
+    ending: NotRequired[str]  # how it ended, in words that follow "it"
+    exit_code: NotRequired[int]  # if it ended by itself
+
+
+class ProcessFiles(NamedTuple):
+    folders: FamilyFolders
+    process_id: str
+
+    @property
+    def log(self) -> Path:
+        return self.folders.output / f"{self.process_id}.log"
+
+    @property
+    def _marker(self) -> Path:
+        return _running(self.folders.state) / f"{self.folders.family} {self.process_id}"
+
+    def _file(self, kind: str) -> Path:
+        return self.folders.top / "processes" / f"{self.process_id}.{kind}"
+
+    @contextmanager
+    def alive(self, copy: str) -> Iterator[None]:
+        for folder in (self._marker.parent, self._file("json").parent):
+            folder.mkdir(parents=True, exist_ok=True)
+        with open(self._marker, "w") as marker:
+            fcntl.flock(marker, fcntl.LOCK_EX)
+            print(copy, file=marker, flush=True)
+            try:
+                yield
+            finally:
+                self._marker.unlink(missing_ok=True)
+
+    def is_alive(self) -> bool:
+        try:
+            with open(self._marker) as marker:
+                fcntl.flock(marker, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def save(self, state: ProcessState) -> None:
+        staged = self._file("staged")
+        with suppress(OSError):  # the session has been deleted, or the disk is full
+            staged.write_text(json.dumps(state))
+            staged.replace(self._file("json"))
+
+    def state(self) -> ProcessState | None:
+        try:
+            return json.loads(self._file("json").read_bytes())
+        except (FileNotFoundError, ValueError):  # a power cut may leave the file empty
+            return None
+
+    def read_so_far(self, reader: str) -> tuple[int, int]:
+        """How many bytes of output, and how many notes, that agent has been given."""
+        try:
+            size, notes = json.loads(self._file(f"{reader}.read").read_bytes())
+        except (FileNotFoundError, ValueError):
+            return 0, 0
+        return size, notes
+
+    def mark_read(self, reader: str, size: int, notes: int) -> None:
+        self._file(f"{reader}.read").write_text(json.dumps([size, notes]))
+
+    def stop_request(self) -> str | None:
+        """Why someone wants it stopped, if they do."""
+        try:
+            return self._file("stop").read_text()
+        except FileNotFoundError:
+            return None
+
+    async def stop(self, cause: str) -> None:
+        """Ask its worker to stop it, and wait until that is done or the worker plainly does not answer."""
+        with suppress(FileNotFoundError):
+            self._file("stop").write_text(cause)
+        deadline = time.monotonic() + STOP_SECONDS
+        while self.is_alive() and time.monotonic() < deadline:
+            await asyncio.sleep(POLL_SECONDS)
+
+
+async def stop_processes_in(state: Path, copy: str) -> None:
+    """Stop the background processes in a private copy, whichever workers run them."""
+    found = []
+    for marker in _running(state).glob("* *"):
+        with suppress(FileNotFoundError):
+            if marker.read_text() == f"{copy}\n":
+                family, process_id = os.path.basename(marker).split()
+                found.append(ProcessFiles(FamilyFolders(state, family), process_id))
+    await asyncio.gather(*(process.stop("its agent finished") for process in found))
+
+
+def _running(state: Path) -> Path:
+    return state / "sandboxes" / "running processes"
