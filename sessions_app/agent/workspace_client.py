@@ -8,6 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from sessions_app.actions import runner
 from sessions_app.common.errors import ToolError
+from sessions_app.common.hosts import NO_HOSTS
 from sessions_app.models import Briefing, Mode, Permission, Session, Wait
 from sessions_app.models.formats import OpenCall
 from sessions_app.resources.server_folders import open_workspace
@@ -73,6 +74,9 @@ class WorkspaceClient:
             access=ACCESS[session.permission_level],
             seen=seen,
             unsandboxed=progress.get("asked") == ApprovalReason.NO_SANDBOX,
+            family=progress.get("family", ""),
+            checkpoint=progress.get("checkpoint", 0),
+            hosts=progress.get("hosts", NO_HOSTS),
         )
         return await _failure_as_outcome(called)
 
@@ -87,7 +91,12 @@ class WorkspaceClient:
     async def preview(self, key: str, tool: str, arguments: BaseModel) -> str:
         try:
             return await self.perform(
-                f"{key}-preview", tool_calls.preview, tool=tool, arguments=arguments, copy=self._session.copy
+                f"{key}-preview",
+                tool_calls.preview,
+                key=key,
+                tool=tool,
+                arguments=arguments,
+                copy=self._session.copy,
             )
         except WorkspaceError as error:
             raise ToolError(str(error)) from None

@@ -16,7 +16,7 @@ from sessions_app.workspace.tracking import commands
 from sessions_app.workspace.tracking.call_records import CallRecord
 from sessions_app.workspace.tracking.workspace import FAULTS, Workspace, checked
 from sessions_app.workspace.types import WorkspaceError
-from sessions_app.workspace.types.callers import Caller, lone_caller
+from sessions_app.workspace.types.callers import UNKNOWN_CALLER, Caller
 from sessions_app.workspace.types.outcomes import Access, Outcome, outcome
 
 from .private_copies import working_folder
@@ -43,17 +43,23 @@ async def call(
     seen: dict[str, str],
     copy: str = "",
     unsandboxed: bool = False,
-    caller: Caller | None = None,
+    family: str = "",
+    checkpoint: int = 0,
+    caller: Caller = UNKNOWN_CALLER,
     hosts: HostPolicy = NO_HOSTS,
 ) -> Outcome:
     """Run a tool. A call with effects happens once for its key, and a repeat gives the same outcome."""
     wanted = None
     try:
+        if family:
+            workspace.note_checkpoint(author, family, checkpoint)
         handler, wanted = _look_up(tool, arguments)
         folder = await working_folder(workspace, copy, author) if copy else workspace.folder
-        caller = caller or lone_caller(author)
         return await handler.run(
-            WorkspaceCall(workspace, folder, key, author, access, seen, unsandboxed, caller, hosts), wanted
+            WorkspaceCall(
+                workspace, folder, key, author, access, seen, unsandboxed, family or author, caller, hosts
+            ),
+            wanted,
         )
     except (WorkspaceError, *FAULTS) as error:
         return outcome(workspace.explain(error, getattr(wanted, "path", None)), failed=True)
@@ -66,7 +72,9 @@ async def settle(workspace: Workspace, *, key: str, author: str, copy: str = "")
 
 
 @operation
-async def preview(workspace: Workspace, *, tool: str, arguments: GivenArguments, copy: str = "") -> str:
+async def preview(
+    workspace: Workspace, *, tool: str, arguments: GivenArguments, copy: str = "", key: str = ""
+) -> str:
     """The diff that the call would make, or nothing for a tool that cannot tell."""
     handler, wanted = _look_up(tool, arguments)
     if not handler.preview:

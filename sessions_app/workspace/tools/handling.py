@@ -25,6 +25,7 @@ class WorkspaceCall:
     access: Access
     seen: dict[str, str]  # for a WRITE tool: fingerprints, by path, of the files that the author knows
     unsandboxed: bool  # a person has agreed that it runs although there is no sandbox
+    family: str  # the uid of the main session, whose agents share a home folder, /tmp and localhost
     caller: Caller
     hosts: HostPolicy  # what it may reach through the proxy
 
@@ -34,12 +35,12 @@ class WorkspaceCall:
 
     @property
     def family_folders(self) -> FamilyFolders:
-        return FamilyFolders(self.workspace.home, checked(self.caller["family"]))
+        return FamilyFolders(self.workspace.home, checked(self.family))
 
     def locate(self, name: str) -> tuple[Folder, str]:
         """The folder in which to read a file, and its name there.
 
-        That is the agent's own folder, unless the file is in its sandbox's /tmp or is a command's saved output.
+        That is the agent's own folder, unless the file is in its sandbox's /tmp or is saved output.
         """
         if os.path.isabs(name) and not within(os.path.normpath(name), self.folder.root):
             reader = self.author if self.access == "READ_ONLY" else ""

@@ -9,6 +9,7 @@ from functools import partial
 
 from pydantic import Field
 
+from sessions_app.common.hosts import HostEntries
 from sessions_app.tooling import approval
 from sessions_app.tooling.approval import ApprovalReason, Rights
 from sessions_app.tooling.arguments import Arguments
@@ -54,7 +55,8 @@ class Shell(Arguments):
 
     command: str = Field(min_length=1, description="The command line.")
     timeout_seconds: float = Field(600, gt=0, le=86_400, description="When to kill it.")
-    network: bool = Field(False, description="Set if it needs the network; the user is asked.")
+    hosts: HostEntries = Field([], description="Hosts it needs, or `registries`; the user is asked.")
+    network: bool = Field(False, description="Only if `hosts` will not do; the user is asked.")
 
 
 def shell_program() -> str:
@@ -155,5 +157,7 @@ TOOL = Tool(
     approval=needs_approval,
     label=Label(gettext_noop("Run"), "terminal", "command"),
     handler=WorkspaceHandler(shell),
+    hosts=lambda wanted: wanted.hosts,
+    command=lambda wanted: wanted.command,
     role_names=("bash",),
 )
