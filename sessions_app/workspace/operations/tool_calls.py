@@ -16,8 +16,7 @@ from sessions_app.workspace.tracking import commands
 from sessions_app.workspace.tracking.call_records import CallRecord
 from sessions_app.workspace.tracking.workspace import FAULTS, Workspace, checked
 from sessions_app.workspace.types import WorkspaceError
-from sessions_app.workspace.types.callers import UNKNOWN_CALLER, Caller
-from sessions_app.workspace.types.outcomes import Access, Outcome, outcome
+from sessions_app.workspace.types.outcomes import UNKNOWN_CALLER, Access, Caller, Outcome, outcome
 
 from .private_copies import working_folder
 from .table import operation

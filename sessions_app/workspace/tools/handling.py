@@ -10,8 +10,7 @@ from sessions_app.workspace.files.folder import Folder, within
 from sessions_app.workspace.sandbox.lasting_folders import FamilyFolders
 from sessions_app.workspace.tracking.call_records import CallRecord
 from sessions_app.workspace.tracking.workspace import Workspace, checked
-from sessions_app.workspace.types.callers import Caller
-from sessions_app.workspace.types.outcomes import Access, Outcome
+from sessions_app.workspace.types.outcomes import Access, Caller, Outcome
 
 A = TypeVar("A")
 

@@ -13,6 +13,19 @@ from .changes import Change
 Access = Literal["READ_ONLY", "READ_WRITE", "FULL"]
 
 
+class Caller(TypedDict):
+    """The user for whom a command is run."""
+
+    user_id: int  # whose package caches it uses
+    username: str
+    email: str
+    is_operator: bool  # an admin, or on a runner's computer its owner
+
+
+# For a tool that does not depend on the user, and for a call that release 0.1 stored.
+UNKNOWN_CALLER = Caller(user_id=0, username="Retinue", email="", is_operator=False)
+
+
 class Outcome(TypedDict):
     text: Annotated[str, Field(max_length=1_000_000)]  # for the model; the cause, if it failed
     failed: bool
@@ -20,6 +33,7 @@ class Outcome(TypedDict):
     seen: dict[str, str]  # fingerprints, by path, of the files that the author now knows
     exit_code: NotRequired[Annotated[int, Field(gt=-256, lt=256)]]  # of a command that ran to its end
     pictures: NotRequired[list[Picture]]  # for the model, after the text
+    refused_hosts: NotRequired[Annotated[list[str], Field(max_length=100)]]  # that are not allowed
 
 
 def outcome(
