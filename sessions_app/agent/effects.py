@@ -25,7 +25,8 @@ class EffectGuard:
         """Commit that the call has started, after which no run will start it again."""
         self.is_underway = True
         if "started" not in use.progress:
-            use.progress.update(await journal.write_and_confirm_claim(start_call, use.id, use.key))
+            started = await journal.write_and_confirm_claim(start_call, use.id, use.key)
+            use.progress.update(started)
 
     def end(self) -> None:
         self.is_underway = False

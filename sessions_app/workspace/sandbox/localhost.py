@@ -108,7 +108,7 @@ class Localhost:
             with theirs:
                 made = subprocess.run(
                     [*entry, *SOCKET_MAKER, str(self._batch)],
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     capture_output=True,
                     pass_fds=self.descriptors,
                     cwd="/",
@@ -127,7 +127,7 @@ class Localhost:
 @asynccontextmanager
 async def localhost_at(links: Path, bubblewrap: str) -> AsyncIterator[Localhost]:
     """Keep that namespace for as long as a command uses it. Call its `prepare` on a thread first."""
-    localhost = _open[links] = _open.pop(links, None) or Localhost(links, bubblewrap)
+    localhost = _open[links] = _open.pop(links) if links in _open else Localhost(links, bubblewrap)
     localhost.users += 1
     try:
         yield localhost
