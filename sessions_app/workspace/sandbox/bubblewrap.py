@@ -174,3 +174,6 @@ class Sandbox(ExitStack):
     def _hold(self, descriptor: int) -> int:
         self.callback(os.close, descriptor)
         return descriptor
+
+
+_bubblewrap = program  # until git/copy_mounts.py calls `program`
