@@ -5,8 +5,9 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
-from sessions_app.workspace.files import editing
+from sessions_app.workspace.files import editing, encodings
 from sessions_app.workspace.types import WorkspaceError
 from tests.workspace.support import Agent, Operations, Team, seeded
 
@@ -15,7 +16,6 @@ SAVED_AS = {
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "mixed": lambda text: text.replace("\n", "\r\n", 2).encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
-    "cp1252": lambda text: text.encode("cp1252"),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: f"\ufeff{text}".encode("utf-16-be"),
     "utf-32": lambda text: text.encode("utf-32"),
@@ -50,10 +50,16 @@ async def test_a_tilde_means_the_home_folder(team, agent, monkeypatch):
     assert list(team.tree()) == ["f"]
 
 
+def below_note(text):
+    note, _, rest = text.partition("\n")
+    assert note.startswith("[This file is not UTF-8.")
+    return rest
+
+
 async def test_bytes_that_are_not_text_survive_a_rewrite(team, agent):
     team.write({"f": b"\xc3\xa9 \xff\nold\n"})
-    await agent.write("f", (await agent.read("f")).replace("old", "néw"))
-    assert (team.root / "f").read_bytes() == b"\xc3\xa9 \xff\nn\xc3\xa9w\n"
+    await agent.write("f", below_note(await agent.read("f")).replace("old", "new"))
+    assert (team.root / "f").read_bytes() == b"\xc3\xa9 \xff\nnew\n"
 
 
 @pytest.mark.parametrize(
@@ -67,9 +73,9 @@ async def test_bytes_that_are_not_text_survive_a_rewrite(team, agent):
 )
 async def test_a_changed_line_keeps_its_bytes_in_any_encoding(team, agent, comment):
     team.write({"f": b"x = one # %s\r\n" % comment})
-    line = await agent.read("f")
+    line = below_note(await agent.read("f"))
     await agent.edit("f", line, line.replace("one", "two"))
-    await agent.write("f", (await agent.read("f")).replace("two", "three"))
+    await agent.write("f", below_note(await agent.read("f")).replace("two", "three"))
     assert (team.root / "f").read_bytes() == b"x = three # %s\r\n" % comment
 
 
@@ -80,7 +86,61 @@ async def test_utf8_is_not_mixed_into_a_file_that_holds_some_by_chance(team, age
 
 async def test_text_that_the_encoding_cannot_hold_is_refused(team, agent):
     team.write({"f": b"caf\xe9"})
-    assert "cp1252" in await agent.fails("edit_file", path="f", old_string="caf", new_string="漢")
+    edit = {"path": "f", "old_string": "caf", "new_string": "漢"}
+    assert "cp1252 cannot hold" in await agent.fails("edit_file", **edit, encoding="Windows-1252")
+    for name in ("klingon", "zlib", "punycode", "a\0"):
+        assert "not a known encoding" in await agent.fails("edit_file", **edit, encoding=name)
+
+
+@pytest.mark.parametrize("padding", [0, 40_000], ids=["small", "large"])
+@pytest.mark.parametrize(
+    ("encoding", "old", "new"),
+    [
+        ("gbk", "登录", "退出"),
+        ("shift_jis", "表示", "終了"),
+        ("cp1252", "café", "€"),
+        ("utf-16-le", "é", "漢"),
+    ],
+)
+async def test_a_named_encoding_is_read_and_written(team, agent, encoding, old, new, padding):
+    rest = "pad\r\n" * padding
+    team.write({"f": f"// {old}\r\n{rest}".encode(encoding)})
+    assert (await agent.read("f", encoding=encoding)).startswith(f"// {old}\n")
+    await agent.edit("f", old, new, encoding=encoding)
+    assert (team.root / "f").read_bytes() == f"// {new}\r\n{rest}".encode(encoding)
+    await agent.does("write_file", path="g", content=old, encoding=encoding)
+    assert (team.root / "g").read_bytes() == old.encode(encoding)
+    await agent.does("write_file", path="g", content=old, encoding="utf-8")
+    assert team.read("g") == old
+
+
+async def test_a_picture_is_shown_whatever_its_name(team, agent):
+    Image.new("RGB", (3000, 30), "red").save(team.root / "wide", "PNG")
+    team.write({"cut.png": (team.root / "wide").read_bytes()[:60]})
+    (picture,) = (await agent.call("read_file", path="wide"))["pictures"]
+    assert (picture["media_type"], picture["width"], picture["height"]) == ("image/png", 2000, 20)
+    assert "damaged" in await agent.fails("read_file", path="cut.png")
+
+
+@pytest.mark.parametrize("count", [30, 30_000], ids=["small", "large"])
+async def test_a_file_is_replaced_only_once_every_part_has_been_read(team, agent, count):
+    team.write({"f": "line\r\n" * count})
+    third = count // 3
+    for first in (2 * third + 1, 1):
+        await agent.read("f", offset=first, limit=third)
+    assert "only in part" in await agent.fails("write_file", path="f", content="x")
+    await agent.read("f", offset=third + 2, limit=third)
+    assert "only in part" in await agent.fails("write_file", path="f", content="x")
+    await agent.read("f", offset=third + 1, limit=1)
+    await agent.write("f", "x")
+
+
+async def test_parts_of_different_versions_do_not_add_up(team, agent):
+    team.write({"f": "one\ntwo\n"})
+    await agent.read("f", limit=1)
+    team.write({"f": "ONE\ntwo\n"})
+    await agent.read("f", offset=2)
+    assert "only in part" in await agent.fails("write_file", path="f", content="x")
 
 
 lines = st.lists(st.tuples(st.sampled_from(["a", "b", "é", ""]), st.sampled_from(["\n", "\r\n"])), max_size=8)
@@ -97,11 +157,13 @@ def test_an_edit_changes_only_what_it_names(head, tail, new):
 @seeded(200)
 @given(
     st.binary(max_size=40).filter(
-        lambda content: b"\0" not in content and not content.startswith(editing.ANY_MARK)
+        lambda content: b"\0" not in content and not content.startswith(encodings.ANY_MARK)
     )
 )
 def test_rewriting_what_was_read_changes_nothing(content):
-    assert editing.rewrite(content, editing.as_read(editing.encoding_of(content).decode(content))) == content
+    assert (
+        editing.rewrite(content, editing.as_read(encodings.encoding_of(content).decode(content))) == content
+    )
 
 
 @pytest.mark.parametrize(

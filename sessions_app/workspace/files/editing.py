@@ -1,96 +1,56 @@
 """Edits to a file's text that keep its encoding, byte-order mark, line ends and every untouched byte."""
 
-import codecs
 import re
 from bisect import bisect_left
-from typing import NamedTuple
+from collections import Counter
 
 from sessions_app.workspace.types import WorkspaceError
 
 from . import diffs
+from .encodings import UNDECODED, UTF8, named_encoding
+from .encodings import encoding_of as encoding_of
 
-MARKS = {  # UTF-32's begins with UTF-16's, so it comes first
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-ANY_MARK = tuple(MARKS)
-UNDECODED = re.compile("[\ud800-\udfff]")
+NOT_ASCII = re.compile("[^\0-\x7f\ud800-\udfff]")
 LINE_END = re.compile(r"(\r\n|\r|\n)")
 
 
-class Encoding(NamedTuple):
-    mark: bytes
-    codec: str
-
-    @property
-    def errors(self) -> str:
-        return "surrogatepass" if self.codec.endswith(("le", "be")) else "surrogateescape"
-
-    def decode(self, content: bytes) -> str:
-        """Losslessly: `encode` gives the same bytes back."""
-        try:
-            return content[len(self.mark) :].decode(self.codec, self.errors)
-        except UnicodeDecodeError as error:
-            raise WorkspaceError(f"The file is not valid {self.codec} ({error.reason}). Use shell.") from None
-
-    def encode(self, text: str) -> bytes:
-        try:
-            return self.mark + text.encode(self.codec, self.errors)
-        except UnicodeEncodeError as error:
-            raise WorkspaceError(
-                f"The file is not UTF-8, and {self.codec} cannot hold {text[error.start]!r}. "
-                "Leave that out, or first convert the file with iconv."
-            ) from None
-
-
-UTF8, WINDOWS = Encoding(b"", "utf-8"), Encoding(b"", "cp1252")
-
-
-def encoding_of(content: bytes) -> Encoding | None:
-    """None for a binary file. Text that is mostly not UTF-8 is taken a byte to a character, losing none."""
-    if content.startswith(ANY_MARK):
-        return next(Encoding(mark, codec) for mark, codec in MARKS.items() if content.startswith(mark))
-    if content.find(b"\0", 0, 8000) >= 0:  # git's own rule
-        return None
-    if content.isascii():
-        return UTF8
-    # In Shift-JIS or GBK, some bytes form UTF-8 by chance.
-    valid, plain = len(content.decode(errors="ignore").encode()), len(content.decode("ascii", "ignore"))
-    return UTF8 if valid - plain >= len(content) - valid else WINDOWS
-
-
 def printable(text: str) -> str:
-    """Text that JSON and any database can hold, a character for a character."""
+    """Replace each character that JSON or a database cannot hold by one that they can."""
     return (text if text.isascii() else UNDECODED.sub("\ufffd", text)).replace("\0", "\u2400")
 
 
 def as_read(text: str) -> str:
-    """Text as the model is shown it."""
+    """Give text as the model is shown it: printable, with plain line ends."""
     return printable(text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
 
 
-def rewrite(content: bytes, new: str) -> bytes:
-    encoding = encoding_of(content) or UTF8
-    old = encoding.decode(content)
+def rewrite(content: bytes, new: str, encoding_name: str = "") -> bytes:
+    """Replace all of a file's text. It keeps its encoding, unless another is named."""
+    saved_as = encoding_of(content, encoding_name) or UTF8
+    encoding = named_encoding(encoding_name) if encoding_name else saved_as
+    if saved_as.mark and encoding.codec == saved_as.codec:
+        encoding = saved_as
+    old = saved_as.decode(content)
     if encoding.mark:
         new = new.removeprefix("\ufeff")
     usual = _usual_line_end(old)
     if usual or printable(old) != old:
         new = _restyle(old, new, usual or "\n")
+    if not encoding_name:
+        _refuse_mixed_encodings(old, new)
     return encoding.encode(new)
 
 
-def edit(content: bytes, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
-    """The edited content, and how many places were changed."""
-    encoding = encoding_of(content)
+def edit(content: bytes, old: str, new: str, replace_all: bool, encoding_name: str = "") -> tuple[bytes, int]:
+    """Replace some of a file's text. Returns the new content, and how many places were changed."""
+    encoding = encoding_of(content, encoding_name)
     if encoding is None:
         raise WorkspaceError("That is a binary file. Change it with shell.")
     if encoding.mark:
         old, new = old.removeprefix("\ufeff"), new.removeprefix("\ufeff")
     text, old = encoding.decode(content), as_read(old)
+    if encoding_name and encoding.encode(text) != content:
+        raise WorkspaceError(f"Saving it as {encoding.codec} would change bytes elsewhere in it. Use shell.")
     places = _find(as_read(text), old, replace_all)
     pairs = [found.start() - count for count, found in enumerate(re.finditer("\r\n", text))]
     usual = _usual_line_end(text) or "\n"
@@ -101,7 +61,21 @@ def edit(content: bytes, old: str, new: str, replace_all: bool) -> tuple[bytes, 
         line_end = nearest[0] if nearest and nearest[0] != "\r" else usual
         pieces += [text[position:start], _restyle(text[start:end], new, line_end)]
         position = end
-    return encoding.encode("".join(pieces) + text[position:]), len(places)
+    edited = "".join(pieces) + text[position:]
+    if not encoding_name:
+        _refuse_mixed_encodings(text, edited)
+    return encoding.encode(edited), len(places)
+
+
+def _refuse_mixed_encodings(old: str, new: str) -> None:
+    """Allow only ASCII to be added to a file whose encoding is unknown, as that is the same in most."""
+    if not old.isascii() and UNDECODED.search(old):
+        added = Counter(NOT_ASCII.findall(new)) - Counter(NOT_ASCII.findall(old))
+        if added:
+            raise WorkspaceError(
+                f"The file is not UTF-8, so {next(iter(added))!r} cannot be written in it. "
+                "Give its `encoding`, to read_file and here."
+            )
 
 
 def merge(sides: list[bytes]) -> bytes | None:
@@ -140,7 +114,7 @@ def _usual_line_end(text: str) -> str:
 
 
 def _restyle(old: str, new: str, usual: str) -> str:
-    """`new`, with the bytes of the lines that it shares with `old`, and the ends of those it replaces."""
+    """Give `new` the bytes of the lines that it shares with `old`, and the ends of those it replaces."""
     new = new.replace("\r\n", "\n")
     if "\r" not in old and printable(old) == old:
         return new.replace("\n", "\n" if "\n" in old else usual)
@@ -160,7 +134,7 @@ def _restyle(old: str, new: str, usual: str) -> str:
 
 
 def _with_bytes_of(old: list[str], new: list[str]) -> list[str]:
-    """A model copies the sign that it was shown for a byte that is no text, and means that byte."""
+    """Put back the bytes that the model was shown as U+FFFD, where it has copied every such sign."""
     meant = re.findall("[\ud800-\udfff\ufffd]", "".join(old))
     if len(meant) != sum(line.count("\ufffd") for line in new):
         return new

@@ -1,3 +1,5 @@
+"""edit_file: replaces a part of a file."""
+
 from pydantic import Field
 
 from sessions_app.tooling import approval
@@ -11,18 +13,19 @@ from .writing import FileWrite, preview, write
 
 
 class EditFile(FileWrite):
-    """Replace exact text in a file as it is now. Safe while others edit the same file."""
+    """Replace exact text in a file. Safe while others edit it."""
 
     replaces_all_content = False
 
-    old_string: str = Field(description="Text to replace, with its indentation. Must occur exactly once.")
-    new_string: str = Field(description="Text to put in its place.")
-    replace_all: bool = Field(False, description="Replace every occurrence.")
+    old_string: str = Field(description="With its indentation. Must occur once, unless replace_all.")
+    new_string: str
+    replace_all: bool = False
+    encoding: str = ""
 
     def applied_to(self, name: str, old: bytes | None) -> tuple[bytes, str]:
         if old is None:
             raise WorkspaceError(f"{name} does not exist. Create it with write_file.")
-        new, places = editing.edit(old, self.old_string, self.new_string, self.replace_all)
+        new, places = editing.edit(old, self.old_string, self.new_string, self.replace_all, self.encoding)
         return new, f"Edited {name}." if places == 1 else f"Edited {name} in {places} places."
 
 

@@ -1,4 +1,4 @@
-from pydantic import Field
+"""write_file: creates a file, or replaces all of one."""
 
 from sessions_app.tooling import approval
 from sessions_app.tooling.labels import Label, gettext_noop
@@ -10,16 +10,16 @@ from .writing import FileWrite, preview, write
 
 
 class WriteFile(FileWrite):
-    """Create a file and its folders, or replace one that you have read. To change a part, use edit_file."""
+    """Create a file and its folders, or replace one that you have read in full."""
 
     replaces_all_content = True
 
-    content: str = Field(description="The whole text.")
+    content: str
+    encoding: str = ""
 
     def applied_to(self, name: str, old: bytes | None) -> tuple[bytes, str]:
-        return editing.rewrite(
-            old or b"", self.content
-        ), f"{'Created' if old is None else 'Replaced'} {name}."
+        new = editing.rewrite(old or b"", self.content, self.encoding)
+        return new, f"{'Created' if old is None else 'Replaced'} {name}."
 
 
 TOOL = Tool(
