@@ -1,7 +1,7 @@
 """Which parts of which files an agent has read, as kept in `Outcome["seen"]`.
 
-A file that was shown whole is kept under its path. A part is kept under "PATH//START-END", in characters, with
-no END if it reached the end of the file. The value is always the fingerprint of the whole file.
+A file that was shown whole is kept under its path. A part is kept under "PATH//START-END", in characters,
+with no END if it reached the end of the file. The value is always the fingerprint of the whole file.
 """
 
 import math
