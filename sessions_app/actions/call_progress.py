@@ -40,6 +40,8 @@ def save_outcome(tx: Tx, session: Session, call_id: str, outcome: Outcome) -> li
     private: PrivateFields = {"seen": outcome["seen"]} if outcome["seen"] else {}
     message = answer_call(tx, session, call_id, outcome["text"], outcome["failed"], private)
     attach(session, message, [NamedPart("picture", picture) for picture in outcome.get("pictures", ())])
+    if refused := outcome.get("refused_hosts"):
+        message.metadata["refused_hosts"] = refused
     if exit_code := outcome.get("exit_code"):
         message.metadata["exit_code"] = exit_code
     return [message]

@@ -155,7 +155,7 @@ def create_side_task(main: Session, content: str, context: str = "none") -> Sess
     with changing(main) as (tx, main):
         side = Session(parent_id=main.pk, type=SessionType.SIDE_TASK, token_budget=main.token_budget)
         vars(side).update({name: getattr(main, name) for name in INHERITED})
-        side.allowed_hosts = list(main.allowed_hosts)
+        side.allowed_hosts, side.grants = list(main.allowed_hosts), list(main.grants)
         tx.insert([side])
         if context == "fork":
             _copy_history(tx, main, side)

@@ -12,6 +12,7 @@ from sessions_app.common.errors import ToolError
 from sessions_app.llm.types import ToolCall
 from sessions_app.models import Wait
 from sessions_app.models.formats import OpenCall
+from sessions_app.resources.disk_quota import require_room
 from sessions_app.tooling.arguments import parse, validate
 from sessions_app.tooling.tool import Kind, Tool
 from sessions_app.workspace.types.outcomes import Outcome, outcome
@@ -79,7 +80,7 @@ class CallRunner:
         use = ToolUse(call_id, self._key(call_id, 0), tool, arguments, progress)
         try:
             if "started" not in progress:
-                await require_consent(self._context, use)
+                await self._admit(use)
             result = await (run(use) if run else effects.in_workspace(self._context, self._guard, use, dict))
         except ToolError as error:
             result = outcome(str(error), failed=True)
@@ -160,13 +161,19 @@ class CallRunner:
                 raise Waiting(Wait.SUBAGENTS)
 
     async def _is_approved(self, use: ToolUse) -> bool:
-        """Whether the call may run. If it was denied, that is saved as its result."""
+        """Whether the call may run. If it is refused, that is saved as its result."""
         try:
-            await require_consent(self._context, use)
+            await self._admit(use)
         except ToolError as error:
             await self._save(use.id, outcome(str(error), failed=True))
             return False
         return True
+
+    async def _admit(self, use: ToolUse) -> None:
+        """Raise ToolError if the call may not start, and Waiting if that is not known yet."""
+        if use.tool.kind is Kind.WRITE or use.tool.command:
+            await require_room(self._context.session)
+        await require_consent(self._context, use)
 
     async def _save(self, call_id: str, result: Outcome) -> None:
         self._journal.defer(save_outcome, call_id, result)

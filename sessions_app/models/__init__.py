@@ -1,6 +1,7 @@
-from .accounts import ApiToken, SignInLink
+from .accounts import ApiToken, OidcIdentity, SignInLink
 from .approvals import Approval
 from .changes import FileChange
+from .disk import DiskQuota, WorkspaceSize
 from .history import Attachment, Briefing, Compaction, Event, Message, Role
 from .model_config import ModelConfig
 from .runner_calls import RunnerCall
@@ -18,12 +19,14 @@ __all__ = [
     "Compaction",
     "DailyBudget",
     "DailyUsage",
+    "DiskQuota",
     "Event",
     "FileChange",
     "McpConfig",
     "Message",
     "Mode",
     "ModelConfig",
+    "OidcIdentity",
     "Permission",
     "Phase",
     "Role",
@@ -33,4 +36,5 @@ __all__ = [
     "SignInLink",
     "Wait",
     "Worker",
+    "WorkspaceSize",
 ]

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from sessions_app.common.hosts import HostPolicy
 from sessions_app.common.strings import Json
 from sessions_app.tooling.approval import ApprovalReason
 from sessions_app.workspace.types.survey import Survey
@@ -13,6 +14,8 @@ class OpenCall(TypedDict):
     tool: str
     position: int | None  # of its result in the history; None for a call that Retinue makes itself
     asked: NotRequired[ApprovalReason]  # it waits, or has waited, for a person
+    asked_hosts: NotRequired[list[str]]  # those that the person was asked for
+    hosts: NotRequired[HostPolicy]  # what it may reach; worked out before each attempt, and never saved
     approved: NotRequired[bool]  # their answer
     denial: NotRequired[str]  # why they denied it, if they said
     started: NotRequired[str]  # its key, from just before it could take effect

@@ -4,6 +4,8 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from sessions_app.tooling.approval import Grant
+
 from .fields import JsonText, Text
 from .formats import AnswerRules, LooseEnd, OpenCall, Retrying
 
@@ -76,6 +78,7 @@ class Session(models.Model):
     workspace = Text()
     computer = models.CharField(max_length=14, default="")  # whose runner has a LOCAL session's files
     allowed_hosts: JsonText[list[str]] = JsonText(default=list)  # a root's cover its subagents too
+    grants: JsonText[list[Grant]] = JsonText(default=list)  # on a root: what "Allow for this session" covers
     unattended = models.BooleanField(default=False)  # nobody is there to approve a call
     owns_workspace = models.BooleanField(default=False)
     copy = models.CharField(max_length=40, default="")  # the private copy that it works in

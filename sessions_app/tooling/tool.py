@@ -59,6 +59,7 @@ class Tool(Generic[A, Handler]):
     handler: Handler
     hosts: Callable[[A], list[str]] | None = None  # for a tool that uses the network: those that a call names
     command: Callable[[A], str] | None = None  # its command line, whose start an approval can remember
+    calls: Callable[[A], str] | None = None  # the name of the tool that it calls, for an approval to remember
     role_names: tuple[str, ...] = ()  # what other agents' role files call it, in lower case
     granted_with: str = ""  # a role has this tool if, and only if, it has that one
     holds_results: bool = False  # its answer holds subagents' results, which compaction cuts last

@@ -17,7 +17,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from sessions_app.actions import claims, ending, requests, rounds
+from sessions_app.actions import claims, ending, requests, rounds, worker_losses
 from sessions_app.actions.briefings import new_briefing
 from sessions_app.actions.scheduling import park
 from sessions_app.agent.registry import built_in_tools
@@ -199,7 +199,7 @@ class Family(RuleBasedStateMachine):
     def lose_worker(self, worker, frozen):
         """A frozen one still believes in its claims, and will try to write."""
         with transact() as tx:
-            claims.retire(tx, worker, crashed=True)
+            worker_losses.end_lease(tx, worker, crashed=True)
         self.held = [held for held in self.held if frozen or held.worker != worker]
 
     @invariant()
