@@ -1,79 +1,67 @@
 """Retinue's own git calls. They run nothing that a repository names, and are sandboxed where possible."""
 
 import functools
-import os
 import subprocess
 from contextlib import ExitStack
-from typing import IO, Any
+from pathlib import Path
+from typing import IO
 
-from sessions_app.workspace.files.folder import Folder
+from sessions_app.workspace.files.folder import Folder, within
 from sessions_app.workspace.sandbox import bubblewrap
-from sessions_app.workspace.sandbox.programs import find_program
-from sessions_app.workspace.types import WorkspaceError
 
-from .config_text import parse_listing
-from .mounts import protect_settings, show_history
+from .config_text import Setting, parse_listing
+from .git_process import NO_PROGRAMS, execute, output_of, program
+from .repositories import common_folder, git_folders_at
 
-TIMEOUT = 300
-SETTINGS = (
-    "core.hooksPath=/dev/null",
-    "core.fsmonitor=false",
-    "safe.directory=*",
-    "core.logAllRefUpdates=false",
-)
-ENVIRONMENT = {
-    "PATH": os.defpath,
-    "GIT_CONFIG_GLOBAL": "/dev/null",
-    "GIT_CONFIG_NOSYSTEM": "1",
-    "GIT_ALLOW_PROTOCOL": "",  # a partial clone would fetch what it lacks, by a command of its choosing
-    "GIT_OPTIONAL_LOCKS": "0",
-}
-
-
-@functools.cache
-def program() -> str:
-    return find_program("git", package="git")
+__all__ = ["commit_of", "execute", "parse_settings", "program", "run"]
 
 
 def run(folder: Folder, *arguments: str, stdin: IO[bytes] | None = None, writes: bool = False) -> bytes:
-    """Only for plumbing that reads no working file, so that no filter or driver applies."""
-    command = [program(), *(f for setting in SETTINGS for f in ("-c", setting)), "--git-dir=.git", *arguments]
+    """Run plumbing that reads no working file, so that no filter or driver applies, and give its output."""
+    command = [program(), *NO_PROGRAMS, "-c", "core.logAllRefUpdates=false", "--git-dir=.git", *arguments]
     with ExitStack() as stack:
         descriptors = []
         if bubblewrap.is_available():
             box = stack.enter_context(bubblewrap.Sandbox())
             box.show_folder(folder, writable=writes)
             box.show_program(program(), folder)
-            if writes:
-                protect_settings(box, folder)
-            show_history(box, folder, writable=writes)
+            _show_history(box, folder, writable=writes)
             command, descriptors = box.command(*command), box.descriptors
-        done = execute(command, cwd=folder.path, stdin=stdin or subprocess.DEVNULL, pass_fds=descriptors)
-    if done.returncode:
-        raise WorkspaceError(
-            f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()[:1000]}"
+        done = execute(
+            command,
+            git_folders=filter(None, git_folders_at(folder.path)),
+            cwd=folder.path,
+            stdin=stdin or subprocess.DEVNULL,
+            pass_fds=descriptors,
         )
-    return done.stdout
+    return output_of(done, arguments[0])
+
+
+def borrowed_objects(copy: Folder) -> Path:
+    """A symlink to the workspace's objects, whose own path a copy covers in the sandbox."""
+    return Path(copy.path).parents[1] / "objects"
+
+
+def _show_history(box: bubblewrap.Sandbox, folder: Folder, *, writable: bool) -> None:
+    if not (common := common_folder(folder.root)):
+        return
+    if folder.copy:
+        box.show_if_there(f"{common}/objects", str(borrowed_objects(folder)))
+    elif not within(common, folder.root):
+        box.show_if_there(common, writable=writable)
 
 
 def commit_of(folder: Folder, name: str) -> str:
-    """Its id, or "" if there is no such commit."""
+    """The id of the commit called `name`, or "" if there is none."""
     return run(folder, "rev-list", "--ignore-missing", "--max-count=1", name, "--").decode().strip()
 
 
-def execute(
-    command: list[str], timeout: float = TIMEOUT, **options: Any
-) -> subprocess.CompletedProcess[bytes]:
-    try:
-        return subprocess.run(command, env=ENVIRONMENT, capture_output=True, timeout=timeout, **options)
-    except subprocess.TimeoutExpired:
-        raise WorkspaceError(
-            f"git took over {timeout} s. Check .gitignore files and .git for damage."
-        ) from None
+def parse_settings(content: bytes) -> list[Setting]:
+    """The settings in the text of a configuration file, up to its first mistake. Includes are not read."""
+    return list(_parsed(content)) if content else []
 
 
-def parse_settings(content: bytes) -> list[tuple[bytes, bytes]]:
-    listing = execute(
-        [program(), "config", "--file=-", "--no-includes", "--null", "--list"], cwd="/", input=content
-    )
-    return parse_listing(listing.stdout)
+@functools.lru_cache(maxsize=32)
+def _parsed(content: bytes) -> tuple[Setting, ...]:
+    command = [program(), "config", "--file=-", "--no-includes", "--null", "--list"]
+    return tuple(parse_listing(execute(command, cwd="/", input=content).stdout))

@@ -6,6 +6,10 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from sessions_app.workspace.files.folder import Folder, parents, within
+from sessions_app.workspace.sandbox.programs import MissingProgram
+from sessions_app.workspace.types import WorkspaceError
+
+from .configuration import configuration_of, read_named_file
 
 LARGEST_RULES = 1 << 20
 
@@ -18,7 +22,7 @@ class Repository(NamedTuple):
 
 
 def repository_of(folder: Folder) -> Repository | None:
-    """A workspace that its repository ignores whole is a plain folder."""
+    """Find the workspace's repository. A workspace that its repository ignores whole has none."""
     for top in (folder.root, *reversed(parents(folder.root)[1:])):
         if top in folder.hidden:
             break
@@ -27,9 +31,29 @@ def repository_of(folder: Folder) -> Repository | None:
         if not (common := common_folder(top)):
             break
         place, prefix = Folder(top, top, folder.hidden), f"{folder.root}/"[len(top) + 1 :]
-        rules = rules_below(place, prefix, _read_rules(Folder(common, common), "info/exclude"))
+        excluded = _read_rules(Folder(common, common), "info/exclude")
+        rules = rules_below(place, prefix, excluded if is_managed(folder) else _global_rules(top) + excluded)
         return None if rules is None else Repository(place, common, prefix, rules)
     return None
+
+
+def is_managed(folder: Folder) -> bool:
+    """Whether Retinue made this workspace, so that it is nobody's own checkout."""
+    return any(within(folder.root, hidden) for hidden in folder.hidden)
+
+
+def git_folders_at(top: str) -> tuple[str | None, str | None]:
+    """The git folder of the working folder `top`, and the one with its history, as git would find them.
+
+    A command may have written the way there, so mount only what `common_folder` gives.
+    """
+    if os.path.isdir(own := f"{top}/.git"):
+        return (os.path.realpath(own),) * 2
+    if not (pointer := _read_text(Folder(top, top), ".git")).startswith("gitdir: "):
+        return None, None
+    own = os.path.realpath(os.path.join(top, pointer[8:].strip()))
+    above = os.path.dirname(own)
+    return own, os.path.dirname(above) if os.path.basename(above) == "worktrees" else own
 
 
 def common_folder(root: str) -> str | None:
@@ -39,24 +63,23 @@ def common_folder(root: str) -> str | None:
         return None
     if os.path.isdir(own):
         return own if os.path.exists(f"{own}/HEAD") else None
-    if not (pointer := _read_text(Folder(root, root), ".git")).startswith("gitdir: "):
-        return None
     # A command can write any pointer, so believe only one whose target points back from outside.
-    if within(private := os.path.realpath(os.path.join(root, pointer[8:].strip())), root):
+    private, common = git_folders_at(root)
+    if not private or within(private, root):
         return None
 
     def points_to(back: str, path: str) -> bool:
         return os.path.normpath(os.path.join(private, back.strip())) == path
 
-    above, target = os.path.dirname(private), Folder(private, private)
-    if os.path.basename(above) == "worktrees" and points_to(_read_text(target, "gitdir"), own):
-        return os.path.dirname(above)
+    target = Folder(private, private)
+    if common != private and points_to(_read_text(target, "gitdir"), own):
+        return common
     tree = re.search(r"^\tworktree = (.*)", _read_text(target, "config"), re.MULTILINE)
     return private if tree and points_to(tree[1], root) else None
 
 
 def rules_below(folder: Folder, prefix: str, rules: list[str]) -> list[str] | None:
-    """These and the .gitignore files on the way to `prefix`, as if written there. None if they ignore it."""
+    """Rewrite `rules` and the .gitignore files above `prefix` to apply from there. None if they ignore it."""
     above = ""
     for name in prefix.split("/")[:-1]:
         carried, ignored = [], False
@@ -85,8 +108,21 @@ def _rests(pattern: str, name: str) -> list[str]:
     return [pattern] * (not is_anchored(pattern)) + [rest and f"/{rest}"] * matches
 
 
+def _global_rules(top: str) -> list[str]:
+    """The rules that the user has for every repository."""
+    try:
+        configuration = configuration_of(*git_folders_at(top))
+    except (WorkspaceError, MissingProgram):
+        return []
+    return _parse_rules(os.fsdecode(read_named_file(configuration, b"core.excludesfile", "ignore", top)))
+
+
 def _read_rules(folder: Folder, path: str) -> list[str]:
-    lines = re.split(r"\r?\n", _read_text(folder, path).removeprefix("\ufeff") + "\n")
+    return _parse_rules(_read_text(folder, path))
+
+
+def _parse_rules(text: str) -> list[str]:
+    lines = re.split(r"\r?\n", text.removeprefix("\ufeff") + "\n")
     trimmed = (line if line.endswith("\\ ") else line.rstrip(" ") for line in lines)
     return [line for line in trimmed if line and not line.startswith("#")]
 

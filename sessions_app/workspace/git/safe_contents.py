@@ -1,0 +1,111 @@
+"""What an agent may write in the few files of a repository that can name a program or another folder."""
+
+import os
+import re
+from posixpath import dirname, join
+
+from sessions_app.workspace.files.folder import Folder, within
+
+from . import plumbing
+from .config_text import HARMLESS, Setting, format_settings
+from .git_folders import EntryKind, git_folder_above
+
+LARGEST = 1 << 20
+_STRATEGY = rb"ort|recursive|resolve|octopus|ours|subtree"
+_REBASE_STEP = re.compile(
+    rb"\s*(#|$|(pick|reword|edit|squash|fixup|drop|break|label|reset|merge|update-ref|noop|[presfdbltmu])\b)"
+)
+# Settings that are harmless with these values only.
+_HARMLESS_WITH = {
+    rb"(commit|tag)\.gpgsign|core\.fsmonitor": rb"false",
+    rb"filter\.lfs\.(clean|smudge|process)": rb"git-lfs (clean|smudge|filter-process)( --skip)?( -- %f)?",
+    rb"filter\.lfs\.required": rb"true",
+    rb"submodule\..*\.update": rb"checkout|rebase|merge|none",
+    rb"options\.strategy": _STRATEGY,
+    rb"options\.(?!strategy$)[a-z-]+": rb".*",  # of a cherry-pick that is under way
+}
+
+
+def read_file(path: str) -> bytes:
+    """The start of a regular file that is reached through no symlink, or nothing."""
+    return Folder("/", "/").read(path.lstrip("/"), LARGEST + 1)
+
+
+class ContentRules:
+    """The rules for one workspace. `areas` are its folder and any history that it has outside that."""
+
+    def __init__(self, areas: list[str], hidden: tuple[str, ...]) -> None:
+        self.areas, self.hidden = areas, hidden
+
+    def safe_version(self, kind: EntryKind, path: str, new: bytes, old: bytes) -> bytes | None:
+        """`new` less what is unsafe and was not in `old`, or None if no part of it can stay."""
+        if new == old and len(new) <= LARGEST and kind is not EntryKind.FORBIDDEN:
+            return new
+        if len(new) > LARGEST:
+            return old or None
+        match kind:
+            case EntryKind.SETTINGS:
+                return self._safe_settings(path, new, old)
+            case EntryKind.GITFILE:
+                target = new.removeprefix(b"gitdir: ").rstrip(b"\r\n")
+                return new if self._is_safe_target(dirname(path), target) else old or None
+            case EntryKind.COMMONDIR:
+                is_usual = new.rstrip(b"\n") == b"../.." and self._is_inside(dirname(dirname(dirname(path))))
+                return new if is_usual else old or None
+            case EntryKind.ALTERNATES:
+                objects = dirname(dirname(path))
+                return b"\n".join(
+                    line
+                    for line in new.split(b"\n")
+                    if line in old.split(b"\n")
+                    or (not line.startswith(b'"') and self._is_safe_target(objects, line))
+                )
+            case EntryKind.REBASE_STEPS:
+                known = old.split(b"\n")
+                return b"\n".join(
+                    line for line in new.split(b"\n") if line in known or _REBASE_STEP.match(line)
+                )
+            case EntryKind.MERGE_STRATEGY:
+                return new if re.fullmatch(_STRATEGY, new.strip()) else None
+        return None
+
+    def _safe_settings(self, path: str, new: bytes, old: bytes) -> bytes:
+        """Of the other settings, the old ones must all stay, as one may be there to switch a program off."""
+        trusted = [item for item in plumbing.parse_settings(old) if not self._is_harmless(path, item)]
+        settings = plumbing.parse_settings(new)
+        others = [item for item in settings if not self._is_harmless(path, item)]
+        if others == trusted:
+            return new
+        return format_settings([item for item in settings if self._is_harmless(path, item)] + trusted)
+
+    def _is_harmless(self, path: str, setting: Setting) -> bool:
+        name, value = setting
+        if name == b"core.worktree":  # the user's next checkout writes files there
+            tree = os.path.realpath(join(dirname(path), os.fsdecode(value)))
+            is_plain = within(tree, self.areas[0]) and not git_folder_above(f"{tree}/file", self.areas[0])
+            return is_plain and self._is_safe_target(dirname(path), value)
+        if name.endswith((b".url", b".remote")) and b"::" in value.partition(b"/")[0].partition(b"[")[0]:
+            return False  # it names a helper program
+        return bool(HARMLESS.fullmatch(name)) or any(
+            re.fullmatch(names, name) and re.fullmatch(values, value)
+            for names, values in _HARMLESS_WITH.items()
+        )
+
+    def _is_safe_target(self, start: str, target: bytes) -> bool:
+        """Whether a path leads to where these rules hold, or to where nothing is and no agent can write."""
+        if b"\0" in target:
+            return False
+        path = "/"
+        for name in join(start, os.fsdecode(target)).split("/"):
+            path = os.path.normpath(join(path, name))
+            if os.path.islink(path):  # such as /proc/self/cwd, which means something else to each process
+                return False
+        if self._is_inside(path):
+            return True
+        return not os.path.lexists(path) and not any(within(path, p) for p in (*self.hidden, "/proc", "/dev"))
+
+    def _is_inside(self, path: str) -> bool:
+        return any(
+            within(path, area) and not any(within(path, p) and within(p, area) for p in self.hidden)
+            for area in self.areas
+        )
