@@ -2,13 +2,18 @@
 
 from typing import NamedTuple, cast
 
+from django.contrib.auth.models import User
+
 from sessions_app.actions.briefings import new_briefing, warn
+from sessions_app.agent.answers import SCHEMA_SECONDS
 from sessions_app.agent.offered_tools import offered_to
 from sessions_app.agent.prompts import system_prompt
 from sessions_app.agent.tool_use import ToolContext
-from sessions_app.common.errors import ToolError
-from sessions_app.models import Permission
-from sessions_app.models.formats import BriefingFacts
+from sessions_app.common import json_schemas
+from sessions_app.common.errors import Rejected, ToolError
+from sessions_app.common.helper_processes import TooCostly, run_in_helper
+from sessions_app.models import Permission, Session
+from sessions_app.models.formats import AnswerRules, BriefingFacts
 from sessions_app.resources import catalog
 from sessions_app.tooling.tool import Audience
 from sessions_app.workspace.operations import surveying
@@ -19,6 +24,9 @@ from . import prompts
 from .actions.starting import ChildSetup
 from .roles.loading import allows, find_role, roles_for
 from .roles.parsing import Role
+from .tools.shared_arguments import NewChild
+
+FORKED = "[Retinue] You have been forked from the main agent above, and are no longer it. Your task follows."
 
 
 class ChildOptions(NamedTuple):
@@ -26,6 +34,16 @@ class ChildOptions(NamedTuple):
 
     agent_type: str
     isolation: str | None = None
+    hold: bool = False
+    check: str = ""
+    result_schema: str = ""
+    context: str = "none"
+    model: str = ""
+    effort: str = ""
+
+    @classmethod
+    def of(cls, asked: NewChild) -> "ChildOptions":
+        return cls._make(getattr(asked, name) for name in cls._fields)
 
 
 async def set_up(
@@ -46,9 +64,12 @@ async def set_up(
     setups: dict[ChildOptions, ChildSetup | ToolError] = {}
     for options in wanted:
         role = _role_for(roles, survey, options)
-        setups[options] = (
-            role if isinstance(role, ToolError) else await _setup(context, role, survey, options)
-        )
+        try:
+            setups[options] = (
+                role if isinstance(role, ToolError) else await _setup(context, role, survey, options)
+            )
+        except ToolError as error:
+            setups[options] = error
     return setups
 
 
@@ -79,6 +100,57 @@ async def _setup(context: ToolContext, role: Role, survey: Survey, options: Chil
         max_turns=role["max_turns"],
         asks=parent.permission_level == Permission.ASK,  # a read-only role still asks before commands
     )
-    own_model = bool(role["model"]) and await context.services.shared(catalog.is_configured, role["model"])
-    model = role["model"] if own_model else parent.model
-    return ChildSetup(role["name"], new_briefing(system, tools, facts), level, model, isolated)
+    briefing, introduction = new_briefing(system, tools, facts), ""
+    if options.context == "fork":
+        # Its requests begin as its parent's do, so the provider's cache of those serves it too.
+        facts["usable"] = [spec["name"] for spec in tools]
+        briefing = new_briefing(context.briefing.system, context.briefing.tools, facts)
+        introduction = "\n\n".join([FORKED, prompts.FOR_CHILDREN, *prompts.for_child(role, isolated)])
+    model = await _model(context, role, options.model)
+    effort = options.effort or str(role.get("effort", "")) or (parent.effort if model == parent.model else "")
+    rules = await _answer_rules(parent, options, isolated)
+    return ChildSetup(role["name"], briefing, level, model, isolated, effort, rules, introduction)
+
+
+async def _model(context: ToolContext, role: Role, asked: str) -> str:
+    """The model that was asked for, else the role's if this user may use that, else the parent's."""
+    parent, wanted = context.session, asked or role["model"]
+    if wanted in ("", parent.model):
+        return parent.model
+    refusal = await context.services.shared(_why_unusable, parent.user_id, wanted)
+    if refusal and asked:
+        raise ToolError(refusal)
+    return parent.model if refusal else wanted
+
+
+def _why_unusable(user_id: int, model: str) -> str:
+    try:
+        catalog.require_usable(model, User.objects.filter(pk=user_id, is_staff=True).exists())
+    except Rejected as error:
+        return str(error)
+    return ""
+
+
+async def _answer_rules(parent: Session, options: ChildOptions, isolated: bool) -> AnswerRules:
+    rules = AnswerRules()
+    if options.hold:
+        if not isolated:
+            raise ToolError(
+                'hold needs isolation: "worktree", as other changes are in the workspace at once.'
+            )
+        rules["hold"] = True
+    if options.check.strip():
+        rules["check"] = options.check
+    if schema := options.result_schema:
+        await require_valid_schema(parent.user_id, schema)
+        rules["result_schema"] = schema
+    return rules
+
+
+async def require_valid_schema(user_id: int, schema: str) -> None:
+    try:
+        fault = await run_in_helper(user_id, SCHEMA_SECONDS, json_schemas.schema_fault, schema)
+    except TooCostly as error:
+        fault = str(error)
+    if fault:
+        raise ToolError(f"result_schema is not a usable JSON Schema: {fault}")

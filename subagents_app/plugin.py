@@ -1,5 +1,7 @@
 """Plugs subagents into a session's life."""
 
+from typing import TYPE_CHECKING
+
 from sessions_app.actions.hooks import Extension
 from sessions_app.actions.usage import add_usage
 from sessions_app.llm.types import Usage
@@ -9,9 +11,13 @@ from sessions_app.store.tx import Tx
 from sessions_app.workspace.types.survey import Survey
 
 from . import reports
-from .actions import delivery
+from .actions import delivery, workflows
 from .actions.executions import Executions
 from .models import Status, SubagentExecution
+
+if TYPE_CHECKING:
+    from sessions_app.agent.call_runner import CallRunner
+    from sessions_app.agent.tool_use import ToolContext
 
 
 class Subagents:
@@ -46,17 +52,24 @@ class Subagents:
             tx.part(Executions).running(session).status = Status.RECOVERING if underway else Status.RUNNING
 
     def ended(self, tx: Tx, session: Session, output: str) -> None:
-        if session.type == SessionType.SUBAGENT:
+        if session.runs_script:
+            workflows.ended(tx, session, output)
+        elif session.type == SessionType.SUBAGENT:
             delivery.child_ended(tx, session, output)
         elif session.running_children:
             delivery.parent_stopped(tx, session)
 
     def take_results(self, tx: Tx, session: Session) -> list[Message]:
-        unread = tx.part(Executions).of(session, "unread", ("result",))
+        unread = tx.part(Executions).of(session, "unread AND workflow_id IS NULL", ("result",))
         return [reports.notice(tx, session, report) for report in reports.read_results(tx, session, unread)]
 
+    async def run_script(self, context: "ToolContext", calls: "CallRunner") -> None:
+        from .workflows.driver import WorkflowDriver  # it loads the interpreter, which few processes need
+
+        await WorkflowDriver(context, calls).drive()
+
     def summary_note(self, session: Session) -> str:
-        rows = SubagentExecution.objects.filter(parent=session).order_by("id")
+        rows = SubagentExecution.objects.filter(parent=session, workflow=None).order_by("id")
         lines = [
             f"- task_id {pk}, child_session_id {child}, {status}: {title}"
             for pk, child, status, title in rows.values_list("id", "child_id", "status", "title")

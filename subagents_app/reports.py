@@ -25,6 +25,7 @@ LISTED_FILES = 50
 
 def handle(execution: SubagentExecution) -> Json:
     return {
+        **({"workflow_id": execution.pk} if execution.is_workflow else {}),
         "task_id": execution.pk,
         "child_session_id": execution.child_id,
         "title": execution.title,
@@ -39,7 +40,10 @@ def progress(execution: SubagentExecution, output_length: int) -> Json:
 
 
 def result_part(execution: SubagentExecution, offset: int = 0) -> Json:
+    """As much of a result as one report holds. A JSON result that fits is given as that value."""
     end = offset + WHOLE_RESULT
+    if not offset and len(execution.result) <= end:
+        return {"result": execution.value}
     part: Json = {"result": execution.result[offset:end]}
     if offset:
         part["offset"] = offset
@@ -52,7 +56,7 @@ def read_results(tx: Tx, parent: Session, executions: list[SubagentExecution]) -
     reports = []
     for execution in executions:
         report = handle(execution)
-        if execution.unread:
+        if execution.unread and not execution.workflow_id:
             mark_read(parent, execution)
             report |= result_part(execution)
             extras = {"files_changed": files.get(execution.child_id), "note": execution.note}
@@ -66,17 +70,19 @@ def read_results(tx: Tx, parent: Session, executions: list[SubagentExecution]) -
 
 
 def notice(tx: Tx, parent: Session, report: Json) -> Message:
+    kind = "workflow" if "workflow_id" in report else "subagent"
     lines = [
-        f"[Retinue] Your subagent {to_json(report['title'])} (task_id {report['task_id']}, "
+        f"[Retinue] Your {kind} {to_json(report['title'])} (task_id {report['task_id']}, "
         f"child_session_id {report['child_session_id']}) has ended: {report['status']}.",
         report.get("note"),
         f"Files that it changed: {'; '.join(report['files_changed'])}" if "files_changed" in report else "",
         "What follows is its report to you, not a message from the user.\n\n",
     ]
     heading = "\n".join(filter(None, lines))
-    content = heading + report["result"] + (f"\n\n[{report['cut']}]" if "cut" in report else "")
+    result = _as_text(report["result"])
+    content = heading + result + (f"\n\n[{report['cut']}]" if "cut" in report else "")
     where = ResultPlace(
-        task_id=report["task_id"], status=report["status"], start=len(heading), length=len(report["result"])
+        task_id=report["task_id"], status=report["status"], start=len(heading), length=len(result)
     )
     return new_message(tx, parent, Role.USER, content, private={"result": where})
 
@@ -94,8 +100,8 @@ def shorten(message: Message, limit: int) -> str:
         return f"{message.content[: start + limit]}\n\n[{_read_on(task_id, limit)['cut']}]"
     answer = orjson.loads(message.content)
     for report in answer.get("background_subagents", [answer]):
-        if len(report.get("result", "")) > limit:
-            report["result"] = report["result"][:limit]
+        if len(result := _as_text(report.get("result", ""))) > limit:
+            report["result"] = result[:limit]
             report |= _read_on(report["task_id"], report.get("offset", 0) + limit)
         if "latest_output" in report:
             report["latest_output"] = report["latest_output"][:limit]
@@ -105,6 +111,10 @@ def shorten(message: Message, limit: int) -> str:
     return to_json(
         answer | {"cut": "Read on with check_subagent(task_id, offset=next_offset)."} if terse else answer
     )
+
+
+def _as_text(result: object) -> str:
+    return result if isinstance(result, str) else to_json(result)
 
 
 def _read_on(task_id: int, offset: int) -> Json:

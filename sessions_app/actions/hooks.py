@@ -1,7 +1,7 @@
 """Where another app plugs into a session's life. `subagents_app` installs the plugin when Django starts."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from sessions_app.common.strings import Json
@@ -24,6 +24,9 @@ class Plugin(Protocol):
     tool_package: str  # whose modules each define a `TOOL`
 
     def extend_briefing(self, survey: "Survey") -> Extension: ...
+
+    async def run_script(self, context: Any, calls: Any) -> None:
+        """Drive a session that `runs_script` until it ends or parks, given its ToolContext and CallRunner."""
 
     def replied(
         self, tx: "Tx", session: "Session", reply: "Message", usage: "Usage", cost: float | None

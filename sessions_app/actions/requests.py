@@ -24,8 +24,8 @@ from sessions_app.workspace.files.trees import remove_tree
 
 from . import ending, runner
 from .attachments import NamedPart, Upload, read_uploads
-from .claims import histories
-from .messages import answer_call, receive
+from .forks import copy_history
+from .messages import receive
 from .scheduling import revoke, wake
 
 MAX_MESSAGE_CHARACTERS = 4_000_000
@@ -40,7 +40,6 @@ INHERITED = (
     "effort",
     "unattended",
 )
-LEFT_TO_MAIN = "This call was still under way in the main session when this side task was forked from it."
 
 
 def find_session(user_id: int, session_id: int) -> Session:
@@ -158,7 +157,7 @@ def create_side_task(main: Session, content: str, context: str = "none") -> Sess
         side.allowed_hosts, side.grants = list(main.allowed_hosts), list(main.grants)
         tx.insert([side])
         if context == "fork":
-            _copy_history(tx, main, side)
+            copy_history(tx, main, [side])
         _deliver(tx, side, content)
         tx.emit(main, "side_task_created", {"childSessionId": side.pk, "title": side.title})
     return side
@@ -200,22 +199,6 @@ def _deliver(
     receive(tx, session, content, event_id, attached=attached)
     if session.waiting_for != Wait.PROVIDER:  # or else it is read at the next attempt, which is not hurried
         wake(tx, session)
-
-
-def _copy_history(tx: Tx, main: Session, side: Session) -> None:
-    """The copy is for the model. On screen a side task begins with its own first message."""
-    [source] = histories([main])
-    for message in source.messages:
-        message.session_id, message.seq, message.event_id = side.pk, None, None
-        message.private.pop("seen", None)
-        tx.add(message)
-    if compaction := source.compaction:
-        compaction.session_id, compaction.seen = side.pk, {}
-        tx.add(compaction)
-    side.history_length, side.history_start = main.history_length, main.history_start
-    side.open_calls = dict(main.open_calls)
-    for call_id in main.open_calls:
-        answer_call(tx, side, call_id, LEFT_TO_MAIN, failed=True, shown=False)
 
 
 def _named_workspace(path: str, mode: str) -> str:

@@ -52,7 +52,7 @@ def park(tx: Tx, session: Session, reason: str, until: datetime | None = None) -
         return False
     if reason == Wait.SUBAGENTS:
         deadlines = (call["deadline"] for call in session.open_calls.values() if "deadline" in call)
-        until = min(map(datetime.fromisoformat, deadlines), default=None)
+        until = min(filter(None, (until, *map(datetime.fromisoformat, deadlines))), default=None)
     session.worker, session.ready_at, session.workers_lost = "", until, 0
     if session.is_active:
         set_phase(tx, session, PHASE_WHILE.get(reason, Phase.RUNNING), reason)

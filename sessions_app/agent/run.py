@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 
-from sessions_app.actions import ending, rounds
+from sessions_app.actions import ending, hooks, rounds
 from sessions_app.actions.briefings import brief, warn
 from sessions_app.actions.claims import release
 from sessions_app.actions.runner import park_until_answered
@@ -53,10 +53,13 @@ class Run:
         """Work until the claim is given up. Raises Superseded if it was taken, or must be taken afresh."""
         try:
             await finish_loose_ends(self.session, self.journal, self._workspace)
-            if self.session.is_active:
-                await self._loop()
-            else:
+            if not self.session.is_active:
                 await self.journal.write(release)
+            elif self.session.runs_script:
+                context = await self._tool_context()
+                await hooks.plugin.run_script(context, CallRunner(context, self.effects, dict))
+            else:
+                await self._loop()
         except (asyncio.CancelledError, Superseded):
             if self._model:
                 self._model.charge_unsaved_reply()
@@ -71,16 +74,15 @@ class Run:
 
     async def _loop(self) -> None:
         session, journal, services = self.session, self.journal, self._services
-        claim, endpoint, briefing = self._start
+        claim, endpoint, _ = self._start
         if isinstance(endpoint, str):
             raise Rejected(endpoint)
-        briefing = briefing or await self._brief()
+        context = await self._tool_context()
         if copy := PrivateCopy(session, journal, self._workspace) if session.copy else None:
             await copy.prepare()
         model = self._model = ModelCaller(services, session, journal, endpoint)
-        compactor = Compactor(claim, briefing, model, journal, services.reader)
+        compactor = Compactor(claim, context.briefing, model, journal, services.reader)
         claim.messages = []  # the history has them, in its own form
-        context = ToolContext(session, briefing, journal, self._workspace, services)
         tools = CallRunner(context, self.effects, lambda: compactor.history.seen)
         answers = AnswerReview(context, tools, copy)
 
@@ -105,6 +107,10 @@ class Run:
             answered, answer = not (reply.tool_calls or reply.truncated), None if continues else reply.text
             if reply.tool_calls:
                 await tools.finish(reply.tool_calls, round_number, {})
+
+    async def _tool_context(self) -> ToolContext:
+        briefing = self._start.briefing or await self._brief()
+        return ToolContext(self.session, briefing, self.journal, self._workspace, self._services)
 
     async def _brief(self) -> Briefing:
         surveyed = await self._workspace.perform(f"{self.session.uid}-survey", survey)

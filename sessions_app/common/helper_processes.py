@@ -41,7 +41,7 @@ class _Helper:
 
     def end(self) -> None:
         self.socket.close()
-        self._process.kill()
+        os.killpg(self._process.pid, signal.SIGKILL)  # with anything that the work has started
         self._process.wait()
 
     async def _read(self, size: int) -> bytes:

@@ -1,7 +1,7 @@
 """A tool's arguments: the schema that a model is shown, and the reading of what it then writes."""
 
 from inspect import cleandoc
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import from_json
@@ -21,6 +21,10 @@ class Arguments(BaseModel):
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True, extra="forbid")
 
+    describes_fields: ClassVar[bool] = (
+        True  # False where another tool says the same, to keep the prompt small
+    )
+
     @model_validator(mode="before")
     @classmethod
     def null_means_default(cls, given: Any) -> Any:
@@ -35,8 +39,11 @@ A = TypeVar("A", bound=BaseModel)
 def spec_of(name: str, shape: type[BaseModel]) -> ToolSpec:
     """Describe a tool as a model is shown it."""
     schema = shape.model_json_schema()
-    description = " ".join(cleandoc(shape.__doc__ or "").split())
+    description = cleandoc(shape.__doc__ or "")
     parameters = _simplified(schema | {"description": None}, schema.get("$defs", {}))
+    if issubclass(shape, Arguments) and not shape.describes_fields:
+        for rules in parameters["properties"].values():
+            rules.pop("description", None)
     return ToolSpec(name=name, description=description, parameters=parameters)
 
 

@@ -15,28 +15,33 @@ SUMMARY_LENGTH = 600
 LISTED_IN_NOTICE = 50
 
 
-def child_ended(tx: Tx, child: Session, answer: str) -> None:
-    """The end, the card, DELIVERED and the parent's wake-up are all in the caller's transaction."""
+def child_ended(tx: Tx, child: Session, answer: str) -> SubagentExecution:
+    """End a child's task, and hand its result to its parent or its workflow.
+
+    The end, the card, DELIVERED and the wake-up are all in the caller's transaction.
+    """
     parent, execution = tx.root(child), tx.part(Executions).running(child)
+    recipient = tx.session(execution.workflow_id) if execution.workflow_id else parent
     execution.status, execution.ended_at, execution.last_seq = child.phase, tx.now, child.seq
     execution.current_tool, execution.note = "", _fate_of_copy(child) if child.copy else ""
     line = f"Task {execution.pk} (session {child.pk}, parent {parent.pk}) ended: {child.phase}"
     tx.outbox.log.append((logging.WARNING if child.phase == Phase.FAILED else logging.DEBUG, line))
     awaited = execution.awaited
-    set_awaited(parent, execution, "")
-    parent.running_children -= 1
+    set_awaited(recipient, execution, "")
+    recipient.running_children -= 1
     if execution.delivery_status == Delivery.SUPPRESSED:
-        return
+        return execution
     execution.result = answer if child.phase == Phase.COMPLETED else _cause(child, execution)
     execution.delivery_status, execution.unread = Delivery.DELIVERED, True
-    parent.unread_results += 1
+    recipient.unread_results += 1
     if execution.background:
         _show_card(tx, parent, execution)
-    if not parent.running_children or (awaited and _ends_wait(parent, execution, awaited)):
-        if parent.waiting_for_subagents:
-            wake(tx, parent)
-        elif parent.worker:
-            request_worker(tx, parent)
+    if not recipient.running_children or (awaited and _ends_wait(recipient, execution, awaited)):
+        if recipient.waiting_for_subagents:
+            wake(tx, recipient)
+        elif recipient.worker:
+            request_worker(tx, recipient)
+    return execution
 
 
 def set_awaited(parent: Session, execution: SubagentExecution, awaited: str) -> None:
@@ -58,7 +63,8 @@ def suppress(tx: Tx, executions: list[SubagentExecution]) -> None:
 
 
 def parent_stopped(tx: Tx, parent: Session) -> None:
-    running = tx.part(Executions).of(parent, "ended_at IS NULL")
+    """Cancel a stopped parent's children, and leave its model word of that. A workflow cancels its own."""
+    running = tx.part(Executions).of(parent, "ended_at IS NULL AND workflow_id IS NULL")
     suppress(tx, running)
     listed = ", ".join(
         f"{each.label} (child_session_id {each.child_id})" for each in running[:LISTED_IN_NOTICE]

@@ -23,6 +23,7 @@ class Executions:
         self.tx.insert(executions)
         for execution in executions:
             self._by_id[execution.pk] = self._latest[execution.child_id] = execution
+            self.tx.session(execution.child_id).task_number = execution.pk
 
     def running(self, child: Session) -> SubagentExecution:
         if child.pk not in self._latest:
@@ -37,18 +38,41 @@ class Executions:
         return self._load("child_id", [child.pk], f"first_seq <= {seq:d}", LONG_TEXTS)[-1]
 
     def of(self, parent: Session, where: str, texts: tuple[str, ...] = ()) -> list[SubagentExecution]:
-        """Oldest first. Of the long texts, only those named are loaded."""
+        """The parent's tasks that match, oldest first. Of the long texts, only those named are loaded."""
         self.tx.flush(SubagentExecution)
         return self._load("parent_id", [parent.pk], where, [name for name in LONG_TEXTS if name not in texts])
+
+    def of_child(self, parent: Session, child_id: int) -> list[SubagentExecution]:
+        """One child's tasks, oldest first. There are none if it is not this parent's."""
+        self.tx.flush(SubagentExecution)
+        return self._load("child_id", [child_id], f"parent_id = {parent.pk:d}", LONG_TEXTS)
+
+    def of_workflow(
+        self, script: Session, where: str, texts: tuple[str, ...] = ()
+    ) -> list[SubagentExecution]:
+        """Like `of`, for the tasks that a workflow gave."""
+        self.tx.flush(SubagentExecution)
+        return self._load(
+            "workflow_id", [script.pk], where, [name for name in LONG_TEXTS if name not in texts]
+        )
 
     def named(
         self, parent: Session, ids: Iterable[int], texts: tuple[str, ...] = ()
     ) -> list[SubagentExecution]:
         wanted = set(ids)
-        found = self.of(parent, f"id IN ({', '.join(f'{pk:d}' for pk in wanted)})", texts) if wanted else []
+        self.tx.flush(SubagentExecution)
+        without = [name for name in LONG_TEXTS if name not in texts]
+        found = self._load("id", wanted, f"parent_id = {parent.pk:d}", without) if wanted else []
         if unknown := wanted - {execution.pk for execution in found}:
             raise ToolError(f"You have no subagent with task_id {min(unknown)}. check_subagent lists yours.")
         return found
+
+    def workflow(self, parent: Session, workflow_id: int) -> SubagentExecution:
+        self.tx.flush(SubagentExecution)
+        where = f"parent_id = {parent.pk:d} AND invocation_type = 'SCRIPT'"
+        if found := self._load("id", [workflow_id], where, LONG_TEXTS):
+            return found[0]
+        raise ToolError(f"You have no workflow with workflow_id {workflow_id}. check_workflow lists yours.")
 
     def _load(self, column: str, values: Iterable[int], where: str, without: Iterable[str]) -> list:
         found = []

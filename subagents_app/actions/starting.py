@@ -3,16 +3,24 @@
 from typing import NamedTuple
 
 from sessions_app.actions.briefings import brief, stored_briefing
+from sessions_app.actions.forks import copy_history
 from sessions_app.actions.messages import receive
 from sessions_app.actions.requests import INHERITED
 from sessions_app.actions.scheduling import wake
 from sessions_app.common.errors import ToolError
 from sessions_app.common.titles import clean_title
 from sessions_app.models import Briefing, FileChange, Session, SessionType
+from sessions_app.models.formats import AnswerRules
 from sessions_app.store.tx import Tx
 from subagents_app.models import Awaited, Invocation, SubagentExecution
 
 from .executions import Executions
+
+ANSWER_IN_JSON = "\n\n[Retinue] Your last message must be only JSON that fits this JSON Schema:\n"
+FRESH_COPY = (
+    "[Retinue] You now have a fresh copy of the workspace as it is now. Any earlier changes of yours that "
+    "were not merged, after a conflict, a failure or a cancel, are not in it."
+)
 
 
 class ChildSetup(NamedTuple):
@@ -23,12 +31,9 @@ class ChildSetup(NamedTuple):
     permission_level: str
     model: str
     isolated: bool
-
-
-FRESH_COPY = (
-    "[Retinue] You now have a fresh copy of the workspace as it is now. Any earlier changes of yours that "
-    "were not merged, after a conflict, a failure or a cancel, are not in it."
-)
+    effort: str = ""
+    answer_rules: AnswerRules = AnswerRules()
+    fork_notice: str = ""  # if it starts from its parent's history: what it is told after that
 
 
 class NewTask(NamedTuple):
@@ -36,50 +41,68 @@ class NewTask(NamedTuple):
     task: str
     title: str
     setup: ChildSetup
+    stage: str = ""
+
+
+class Origin(NamedTuple):
+    """Who gives a task, and so who gets its result."""
+
+    recipient: Session  # the parent, or one of its workflows
+    invocation: Invocation
+    background: bool  # or else the recipient is waiting for it
 
 
 def title_for(agent_type: str, task: str, title: str) -> str:
     return clean_title(title) or f"Subagent ({agent_type}): {clean_title(task)}"
 
 
-def start_children(
-    tx: Tx, parent: Session, tasks: list[NewTask], background: bool
-) -> list[SubagentExecution]:
+def new_child(tx: Tx, parent: Session, title: str) -> Session:
     inherited = {name: getattr(parent, name) for name in INHERITED}
-    inherited |= {
-        "parent_id": parent.pk,
-        "type": SessionType.SUBAGENT,
-        "created_at": tx.now,
-        "active_at": tx.now,
-    }
-    children = []
-    for _, task, title, setup in tasks:
-        child = Session(title=title_for(setup.agent_type, task, title), **inherited)
-        child.permission_level, child.model = setup.permission_level, setup.model
+    return Session(
+        parent_id=parent.pk,
+        type=SessionType.SUBAGENT,
+        title=title,
+        created_at=tx.now,
+        active_at=tx.now,
+        **inherited,
+    )
+
+
+def start_children(tx: Tx, origin: Origin, tasks: list[NewTask]) -> list[SubagentExecution]:
+    parent, children = tx.root(origin.recipient), []
+    for new in tasks:
+        setup = new.setup
+        child = new_child(tx, parent, title_for(setup.agent_type, new.task, new.title))
+        child.permission_level, child.model, child.effort = setup.permission_level, setup.model, setup.effort
         child.copy = child.uid if setup.isolated else ""
         child.round_limit = setup.briefing.facts["max_turns"]
+        child.answer_rules = setup.answer_rules.copy()
         brief(tx, child, setup.briefing)
         children.append(child)
     tx.insert(children)
-    invocation = Invocation.BACKGROUND if background else Invocation.DELEGATE
-    executions = [
-        _assign(tx, parent, child, new.call_id, new.setup.agent_type, new.task, invocation, background)
-        for child, new in zip(children, tasks, strict=True)
-    ]
+    copy_history(
+        tx, parent, [child for child, new in zip(children, tasks, strict=True) if new.setup.fork_notice]
+    )
+    executions = []
+    for child, new in zip(children, tasks, strict=True):
+        if new.setup.fork_notice:
+            receive(tx, child, new.setup.fork_notice, shown=False)
+        executions.append(assign(tx, origin, child, new.call_id, new.setup.agent_type, new.task, new.stage))
     _record(tx, parent, executions)
     return executions
 
 
 def follow_up(
-    tx: Tx, parent: Session, call_id: str, child_id: int, task: str, background: bool
+    tx: Tx, origin: Origin, call_id: str, child_id: int, task: str, result_schema: str = "", stage: str = ""
 ) -> SubagentExecution:
     """Steer a running child, or give one that has ended a new task."""
-    earlier = tx.part(Executions).of(parent, f"child_id = {child_id:d}")
-    if not earlier:
+    parent = tx.root(origin.recipient)
+    earlier = tx.part(Executions).of_child(parent, child_id)
+    if not earlier or earlier[-1].is_workflow:
         raise ToolError(f"You have no subagent with child_session_id {child_id}. check_subagent lists yours.")
     child, last = tx.session(child_id), earlier[-1]
     if last.is_running:
-        if not background:
+        if not origin.background:
             raise ToolError(
                 "That subagent is still running. Steer it with subagent_followup, or wait for it."
             )
@@ -88,42 +111,45 @@ def follow_up(
     if child.copy:  # it gets a fresh one, and what was not merged stays on its branch
         child.warnings = []
         FileChange.objects.filter(session_id=child.pk, unmerged=True).delete()
-    if child.copy:
         receive(tx, child, FRESH_COPY, shown=False)
     if max_turns := stored_briefing(child.briefing).facts["max_turns"]:
         child.round_limit = child.rounds + max_turns
-    execution = _assign(tx, parent, child, call_id, last.agent_type, task, Invocation.FOLLOWUP, background)
+    # Its check and its hold stay, as they guard the workspace. The form of its answer belongs to one task.
+    child.answer_rules.pop("failures", None)
+    child.answer_rules.pop("result_schema", None)
+    if result_schema:
+        child.answer_rules["result_schema"] = result_schema
+    execution = assign(tx, origin, child, call_id, last.agent_type, task, stage)
     _record(tx, parent, [execution])
     return execution
 
 
-def _assign(
-    tx: Tx,
-    parent: Session,
-    child: Session,
-    call_id: str,
-    agent_type: str,
-    task: str,
-    invocation: Invocation,
-    background: bool,
+def assign(
+    tx: Tx, origin: Origin, child: Session, call_id: str, agent_type: str, task: str, stage: str = ""
 ) -> SubagentExecution:
-    receive(tx, child, task)
+    """Send a child its task and wake it. The caller saves the execution."""
+    recipient, schema = origin.recipient, child.answer_rules.get("result_schema")
+    receive(tx, child, task + ANSWER_IN_JSON + schema if schema else task)
     first_seq = child.seq
     wake(tx, child)
-    parent.running_children += 1
-    parent.awaited_children += not background
+    awaited = Awaited.ANY if recipient.runs_script else "" if origin.background else Awaited.ALL
+    recipient.running_children += 1
+    recipient.awaited_children += bool(awaited)
     return SubagentExecution(
-        parent_id=parent.pk,
+        parent_id=recipient.root_id,
         child_id=child.pk,
-        parent_round=parent.rounds,
+        workflow_id=recipient.pk if recipient.runs_script else None,
+        stage=stage,
+        parent_round=recipient.rounds,
         tool_call_id=call_id,
         first_seq=first_seq,
         title=child.title,
         agent_type=agent_type,
         task=task,
-        invocation_type=invocation,
-        background=background,
-        awaited="" if background else Awaited.ALL,
+        invocation_type=origin.invocation,
+        background=origin.background,
+        awaited=awaited,
+        gives_json=bool(schema) or child.runs_script,
         created_at=tx.now,
     )
 
@@ -131,7 +157,6 @@ def _assign(
 def _record(tx: Tx, parent: Session, executions: list[SubagentExecution]) -> None:
     tx.part(Executions).add(executions)
     for execution in executions:
-        tx.session(execution.child_id).task_number = execution.pk
         created = {
             "childSessionId": execution.child_id,
             "taskId": execution.pk,

@@ -1,3 +1,4 @@
+from sessions_app.actions import ending
 from sessions_app.agent.tool_use import Answer, ToolUse, one_by_one
 from sessions_app.models import Session
 from sessions_app.store.tx import Tx
@@ -21,7 +22,10 @@ def cancel(tx: Tx, parent: Session, call: ToolUse[CancelSubagent]) -> Answer:
     [execution] = tx.part(Executions).named(parent, [call.arguments.task_id])
     if not execution.is_running:
         return {"cancelled": False, "task_id": execution.pk, "status": execution.status}
-    suppress(tx, [execution])
+    if execution.workflow_id:  # its script is waiting, and must hear of it
+        ending.cancel(tx, tx.session(execution.child_id), "It was cancelled by the main agent.")
+    else:
+        suppress(tx, [execution])
     return {"cancelled": True, "task_id": execution.pk}
 
 

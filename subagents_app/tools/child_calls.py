@@ -8,11 +8,9 @@ from sessions_app.models import Session
 from sessions_app.store.tx import Tx
 from subagents_app import reports
 from subagents_app.actions.executions import Executions
-from subagents_app.actions.starting import ChildSetup, NewTask, start_children
+from subagents_app.actions.starting import ChildSetup, NewTask, Origin, start_children
 from subagents_app.child_setup import ChildOptions, set_up
-from subagents_app.models import SubagentExecution
-
-from .shared_arguments import NewChild
+from subagents_app.models import Invocation, SubagentExecution
 
 ChildSetups = dict[ChildOptions, ChildSetup | ToolError]
 Started = dict[str, SubagentExecution | ToolError]  # by the id of the call
@@ -20,7 +18,7 @@ Started = dict[str, SubagentExecution | ToolError]  # by the id of the call
 
 async def set_up_children(context: ToolContext, calls: list[ToolUse[Any]]) -> ChildSetups:
     """Work out each kind of child that these calls ask for. A call that has its child already needs none."""
-    wanted = {_options_of(call.arguments) for call in calls if "task_id" not in call.progress}
+    wanted = {ChildOptions.of(call.arguments) for call in calls if "task_id" not in call.progress}
     return await set_up(context, wanted, calls[0].key)
 
 
@@ -28,13 +26,14 @@ def start_each(
     tx: Tx, parent: Session, calls: list[ToolUse[Any]], setups: ChildSetups, background: bool
 ) -> Started:
     """Start a child for each call, but for those whose set-up was refused."""
-    outcomes: dict[str, Any] = {call.id: setups[_options_of(call.arguments)] for call in calls}
+    outcomes: dict[str, Any] = {call.id: setups[ChildOptions.of(call.arguments)] for call in calls}
     tasks = [
         NewTask(call.id, call.arguments.task, call.arguments.title, outcomes[call.id])
         for call in calls
         if isinstance(outcomes[call.id], ChildSetup)
     ]
-    return outcomes | {each.tool_call_id: each for each in start_children(tx, parent, tasks, background)}
+    origin = Origin(parent, Invocation.BACKGROUND if background else Invocation.DELEGATE, background)
+    return outcomes | {each.tool_call_id: each for each in start_children(tx, origin, tasks)}
 
 
 def answer_when_ended(tx: Tx, parent: Session, calls: list[ToolUse[Any]], started: Started) -> list[Answer]:
@@ -50,7 +49,3 @@ def answer_when_ended(tx: Tx, parent: Session, calls: list[ToolUse[Any]], starte
     for execution, report in zip(ended, reports.read_results(tx, parent, ended), strict=True):
         answers[execution.tool_call_id] = report
     return [answers.get(call.id, NotYet()) for call in calls]
-
-
-def _options_of(asked: NewChild) -> ChildOptions:
-    return ChildOptions(asked.agent_type, asked.isolation)

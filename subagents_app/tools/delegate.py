@@ -10,8 +10,9 @@ from .shared_arguments import NewChild
 
 
 class Delegate(NewChild):
-    """Run a subagent and wait here for its result. Use it when you can do nothing until you have that.
-    Several in one reply run side by side."""
+    """Like spawn_subagent, but wait here for the result. Several in one reply run side by side."""
+
+    describes_fields = False
 
 
 def delegate(tx: Tx, parent: Session, calls: list[ToolUse[Delegate]], setups: ChildSetups) -> list[Answer]:

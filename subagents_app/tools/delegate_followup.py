@@ -8,7 +8,8 @@ from sessions_app.tooling import approval
 from sessions_app.tooling.arguments import Arguments
 from sessions_app.tooling.labels import Label, gettext_noop
 from sessions_app.tooling.tool import Kind, Tool, to_main_agents
-from subagents_app.actions.starting import follow_up
+from subagents_app.actions.starting import Origin, follow_up
+from subagents_app.models import Invocation
 
 from .child_calls import Started, answer_when_ended
 from .shared_arguments import Id, TaskText
@@ -29,7 +30,13 @@ def delegate_followup(
         call_id, asked = call.id, call.arguments
         if "task_id" not in parent.open_calls[call_id]:
             try:
-                started[call_id] = follow_up(tx, parent, call_id, asked.child_session_id, asked.task, False)
+                started[call_id] = follow_up(
+                    tx,
+                    Origin(parent, Invocation.FOLLOWUP, False),
+                    call_id,
+                    asked.child_session_id,
+                    asked.task,
+                )
             except ToolError as error:
                 started[call_id] = error
     return answer_when_ended(tx, parent, calls, started)

@@ -8,7 +8,8 @@ from sessions_app.tooling.arguments import Arguments
 from sessions_app.tooling.labels import Label, gettext_noop
 from sessions_app.tooling.tool import Kind, Tool, to_main_agents
 from subagents_app import reports
-from subagents_app.actions.starting import follow_up
+from subagents_app.actions.starting import Origin, follow_up
+from subagents_app.models import Invocation
 
 from .shared_arguments import Id, TaskText
 
@@ -23,7 +24,13 @@ class FollowUp(Arguments):
 
 def subagent_followup(tx: Tx, parent: Session, call: ToolUse[FollowUp]) -> Answer:
     return reports.handle(
-        follow_up(tx, parent, call.id, call.arguments.child_session_id, call.arguments.task, True)
+        follow_up(
+            tx,
+            Origin(parent, Invocation.FOLLOWUP, True),
+            call.id,
+            call.arguments.child_session_id,
+            call.arguments.task,
+        )
     )
 
 

@@ -1,0 +1,82 @@
+from typing import Any
+
+from pydantic import Field, model_validator
+
+from sessions_app.agent.tool_use import Answer, StateHandler, ToolContext, ToolUse
+from sessions_app.common.errors import ToolError
+from sessions_app.models import Session
+from sessions_app.store.tx import Tx
+from sessions_app.tooling import approval
+from sessions_app.tooling.arguments import Arguments
+from sessions_app.tooling.labels import Label, gettext_noop
+from sessions_app.tooling.tool import Kind, Tool, to_main_agents
+from subagents_app.actions import workflows
+from subagents_app.actions.executions import Executions
+
+from .shared_arguments import Id
+
+LONGEST_SCRIPT = 200_000
+
+
+class RunWorkflow(Arguments):
+    """Run a Python script that directs many subagents, in the background. Its last expression is its result.
+    Use it for over about ten agents, or for stages and loops; else spawn. Example:
+    import asyncio
+    files = (await shell("git ls-files '*.py'"))["output"].split()
+    done = await asyncio.gather(*[agent(f"List the bugs in {f}", "reviewer") for f in files])
+    [r["result"] for r in done if r["status"] == "COMPLETED"]
+    agent() takes spawn_subagent's arguments. Read the manual first for more: check_workflow()."""
+
+    script: str = Field("", max_length=LONGEST_SCRIPT)
+    name: str = Field("", max_length=200, description="Of a saved script, in place of script.")
+    title: str
+    most_agents: int = Field(ge=0, lt=2**53, description="The most that it may start.")
+    args: Any = Field(None, description="The script's `args`.", json_schema_extra={"type": "object"})
+    reuse: Id | None = None
+
+    @model_validator(mode="after")
+    def has_one_script(self) -> "RunWorkflow":
+        if bool(self.script.strip()) == bool(self.name):
+            raise ValueError("give either script or name")
+        return self
+
+
+async def find_scripts(context: ToolContext, calls: list[ToolUse[RunWorkflow]]) -> dict[str, str | ToolError]:
+    return {call.id: call.arguments.script for call in calls}
+
+
+def run(
+    tx: Tx, parent: Session, calls: list[ToolUse[RunWorkflow]], scripts: dict[str, str | ToolError]
+) -> list[Answer]:
+    answers: list[Answer] = []
+    for call in calls:
+        try:
+            answers.append(_start(tx, parent, call, scripts[call.id]))
+        except ToolError as error:
+            answers.append(error)
+    return answers
+
+
+def _start(tx: Tx, parent: Session, call: ToolUse[RunWorkflow], script: str | ToolError) -> Answer:
+    if isinstance(script, ToolError):
+        return script
+    asked = call.arguments
+    if asked.reuse is None:
+        reuses = workflows.failed_just_now(tx, parent)
+    elif asked.reuse:
+        reuses = tx.part(Executions).workflow(parent, asked.reuse).child_id
+    else:
+        reuses = None
+    new = workflows.NewWorkflow(script, asked.title, asked.most_agents, asked.args, reuses)
+    return {"workflow_id": workflows.start(tx, parent, call.id, new).pk, "status": "RUNNING"}
+
+
+TOOL = Tool(
+    name="run_workflow",
+    arguments=RunWorkflow,
+    kind=Kind.STATE,
+    offered=to_main_agents,
+    approval=approval.at_ask_level,
+    label=Label(gettext_noop("Run a workflow"), "agent", "title"),
+    handler=StateHandler(run, find_scripts),
+)

@@ -1,0 +1,1 @@
+"""Workflows: scripts that give tasks to subagents, run in a sandboxed interpreter, and wait durably."""
