@@ -59,6 +59,7 @@ class ModelConfigForm(forms.ModelForm):
         labels = {"is_default": "Default"}
         help_texts = {
             "is_default": "For new sessions that name no model, unless RETINUE_MODEL is set.",
+            "max_output_tokens": "Empty for the usual limit.",
             "effort": "Such as low, medium or high. A session or a role can set its own.",
             "text_only": "The model cannot see pictures, so it is sent a note in place of each.",
             "cache_read_price": "Empty for the input price.",

@@ -2,16 +2,20 @@
 
 import base64
 import io
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from typing_extensions import TypedDict
 
+if TYPE_CHECKING:
+    from PIL.Image import Image as PillowImage
+
 LARGEST_FILE = 32 << 20
-MOST_PIXELS = 100_000_000
-LONGEST_SIDE = 2000
-LARGEST_SENT = 3 << 20  # before base64
+MOST_PIXELS = 64_000_000  # which take 256 MB once decoded
+LONGEST_SIDE = 2000  # Anthropic's limit in a request with more than 20 pictures
+LARGEST_SENT = 3 << 20  # 4 MiB as base64, under Anthropic's 5 MB
 FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
+_ORIENTATION_TAG = 0x112
 
 
 class Picture(TypedDict):
@@ -33,7 +37,7 @@ def looks_like_picture(start: bytes) -> bool:
 
 def load_picture(content: bytes) -> Picture:
     """Check a picture, and scale it down if a provider would refuse it. This is slow: call it on a thread."""
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     if len(content) > LARGEST_FILE:
         raise BadPicture(f"it is larger than {LARGEST_FILE >> 20} MiB")
@@ -43,21 +47,34 @@ def load_picture(content: bytes) -> Picture:
                 raise BadPicture(f"it has more than {MOST_PIXELS:,} pixels")
             opened.load()
             kind, size = "JPEG" if opened.format == "MPO" else str(opened.format), opened.size
-            is_plain = not getattr(opened, "is_animated", False) and opened.getexif().get(0x112, 1) == 1
+            is_upright = opened.getexif().get(_ORIENTATION_TAG, 1) == 1
+            is_plain = is_upright and not getattr(opened, "is_animated", False)
             if not is_plain or max(size) > LONGEST_SIDE or len(content) > LARGEST_SENT:
-                image = ImageOps.exif_transpose(opened).convert("RGBA")
-                image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-                flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-                for kind in ("JPEG",) if opened.format in ("JPEG", "MPO") else ("PNG", "JPEG"):
-                    flat.save(saved := io.BytesIO(), kind, quality=80)
-                    content, size = saved.getvalue(), flat.size
-                    if len(content) <= LARGEST_SENT:
-                        break
+                content, kind, size = _redrawn(opened, ("JPEG",) if kind == "JPEG" else ("PNG", "JPEG"))
     except BadPicture:
         raise
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        raise BadPicture(f"it has more than {MOST_PIXELS:,} pixels") from error
+    except Exception as error:  # Pillow's decoders raise errors of many types for damaged files
         raise BadPicture("it is damaged, or is not a PNG, JPEG, GIF or WebP") from error
     data = base64.b64encode(content).decode()
     return Picture(
         type="picture", media_type=f"image/{kind.lower()}", data=data, width=size[0], height=size[1]
     )
+
+
+def _redrawn(opened: "PillowImage", kinds: tuple[str, ...]) -> tuple[bytes, str, tuple[int, int]]:
+    """The first frame, upright, scaled down and on white, in the first of these formats that fits."""
+    from PIL import Image, ImageOps
+
+    if opened.mode.startswith("I"):  # of 16 bits, which converting would clip to white
+        opened = opened.point(lambda value: value / 256).convert("L")
+    image = opened.convert("RGBA")
+    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    image = ImageOps.exif_transpose(image)
+    flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    for kind in kinds:
+        flat.save(saved := io.BytesIO(), kind, quality=80)
+        if saved.tell() <= LARGEST_SENT:
+            return saved.getvalue(), kind, flat.size
+    raise BadPicture(f"it cannot be brought under {LARGEST_SENT >> 20} MiB")

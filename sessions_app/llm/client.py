@@ -19,8 +19,7 @@ from sessions_app.llm.types import EmptyReply, Endpoint, ProviderError, Refused,
 logger = logging.getLogger(__name__)
 
 # The requests of a call whose replies are all empty: whether each adds a reminder to the one before.
-# Claude gives the same empty reply to the same request. With other models it is more often chance.
-CLAUDE_REMINDERS, OTHER_REMINDERS = (False, True, True), (False, False, False, True)
+REMIND_AT_ONCE, REMIND_LAST = (False, True, True), (False, False, False, True)
 _WINDOW_SECONDS = 60.0  # how long an answer from Ollama is trusted
 
 
@@ -112,8 +111,8 @@ class Client:
     async def _until_not_empty(
         self, route: Route, request: Request, options: _CallOptions, waited: bool
     ) -> Reply:
-        is_claude = request.is_claude or request.endpoint.format == "messages"
-        plan, reminders = CLAUDE_REMINDERS if is_claude else OTHER_REMINDERS, 0
+        """Ask again, a few times at most, while the replies are empty."""
+        plan, reminders = REMIND_AT_ONCE if request.repeats_empty_replies else REMIND_LAST, 0
         for adds_reminder in plan:
             if adds_reminder:
                 add_reminder(request := request.copy())
@@ -165,10 +164,7 @@ class Client:
             except ProviderError as error:
                 route.make_fit_to_show(error)
                 remedy = None if reader.accepted else _remedy(route, request, adjustments, options, error)
-                if before_a_guess and (type(error), error.status) == (
-                    type(before_a_guess),
-                    before_a_guess.status,
-                ):
+                if before_a_guess and _are_alike(error, before_a_guess):
                     error = before_a_guess  # the guess was wrong, so the first error is the one to report
                 if not remedy:
                     raise error from None
@@ -184,6 +180,10 @@ class Client:
                     route.adjustments |= {r.adjustment for r in applied if r.for_all_conversations}
                     if reply is None and options.on_unfinished:
                         options.on_unfinished(reader.usage_so_far())
+
+
+def _are_alike(one: ProviderError, other: ProviderError) -> bool:
+    return type(one) is type(other) and one.status == other.status
 
 
 def _remedy(

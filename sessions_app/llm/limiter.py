@@ -1,7 +1,7 @@
 """One endpoint's adaptive rate limit, shared by all the agents of a process.
 
 There is no limit until the provider refuses a call. The calls still in flight then show how many it takes
-at once, and that becomes the limit. After a calm spell the limit grows by doubling steps. It grows with
+at once, and that becomes the limit. After a quiet period the limit grows by doubling steps. It grows with
 time, not only as calls end, so streams that never end cannot hold the rest up.
 
 An overloaded provider also refuses a share of calls however few are sent. So that this does not wear the
@@ -14,8 +14,8 @@ from collections import deque
 from sessions_app.llm.types import Transient
 
 LONGEST_HOLD = 20.0  # a caller is told to come back rather than held for longer
-LONGEST_PAUSE = 300.0  # then one call finds out whether the provider has relented
-FIRST_CALM, LONGEST_CALM = 0.5, 15.0
+LONGEST_PAUSE = 300.0  # then one call finds out whether the provider takes calls again
+FIRST_QUIET_PERIOD, LONGEST_QUIET_PERIOD = 0.5, 15.0
 STEP_SECONDS = 0.25
 SHORTEST_RETRY = 0.25
 FIRST_BACK_OFF, LONGEST_BACK_OFF = 0.25, 4.0
@@ -31,23 +31,26 @@ class Limiter:
         self._loop = asyncio.get_running_loop()
         self._queues: tuple[deque[asyncio.Future[None]], ...] = (deque(), deque())  # urgent, others
         self._timer: asyncio.TimerHandle | None = None
-        self._paused_until = self._long_wait_until = self._grow_at = self._earn_from = self._forget_at = 0.0
-        self._last_strike = 0.0
-        self._strikes = 0  # refusals of calls that were sent after the limit was last cut
+        self._paused_until = self._long_wait_until = self._grow_at = self._successes_count_from = (
+            self._drop_limit_at
+        ) = 0.0
+        self._last_counted_refusal = 0.0
+        self._repeated_refusals = 0  # refusals of calls that were sent after the limit was last cut
         self._step = 1
-        self._floor = self._last_cut = 0
+        self._floor = self._last_lowered_to = 0
         self._back_off = FIRST_BACK_OFF
         self._refused_share = 0.0
         self._successes = 0  # since the last refusal
         self._last_refused: tuple[object, float] = (None, 0.0)  # which request, and when
 
     def try_acquire(self) -> bool:
+        """Take a slot if one is free and nobody is queued."""
         if self.limit is not None:
             now = self._loop.time()
             if any(self._queues) or now < self._paused_until:
                 return False
-            if now >= self._forget_at:
-                self.limit, self._strikes = None, 0
+            if now >= self._drop_limit_at:
+                self.limit, self._repeated_refusals = None, 0
             elif self.active >= self.limit:
                 return False
         self.active += 1
@@ -69,13 +72,13 @@ class Limiter:
         if succeeded:
             self._successes += 1
             self._back_off = FIRST_BACK_OFF
-            self._note(refused=False)
+            self._update_refused_share(refused=False)
         self.active -= 1
         if self.limit is not None:
             if (
                 succeeded
                 and self._successes % SUCCESSES_PER_SLOT == 0
-                and self._loop.time() >= self._earn_from
+                and self._loop.time() >= self._successes_count_from
             ):
                 self.limit += 1
             self._admit()
@@ -92,7 +95,7 @@ class Limiter:
             confirmed, self._long_wait_until = now < self._long_wait_until, now + pause
             pause = min(pause, LONGEST_PAUSE) if confirmed else 0.0
         self._paused_until = max(self._paused_until, now + pause)
-        self._note(refused=True)
+        self._update_refused_share(refused=True)
         if self.limit is None:
             self._floor = self.active // 2
         elif self._refused_share > HEAVY_SHARE:
@@ -101,36 +104,46 @@ class Limiter:
             self._floor += 1
             self.limit = max(self.limit, self._floor)
             self._successes = 0
-            self._forget_at = max(self._forget_at, self._paused_until)
+            self._drop_limit_at = max(self._drop_limit_at, self._paused_until)
             return
-        if not again and (self.limit is None or sent_at > self._last_strike):
-            gained = self.limit is not None and self.active - 1 > self._last_cut
-            self._strikes, self._last_strike = max(1, min(self._strikes + (-2 if gained else 1), 6)), now
+        if not again and (self.limit is None or sent_at > self._last_counted_refusal):
+            gained = self.limit is not None and self.active - 1 > self._last_lowered_to
+            self._repeated_refusals, self._last_counted_refusal = (
+                max(1, min(self._repeated_refusals + (-2 if gained else 1), 6)),
+                now,
+            )
         if self.active == 1 and not again and not self._successes:  # even one at a time is too fast
             self._paused_until = max(self._paused_until, now + self._back_off)
             self._back_off = min(2 * self._back_off, LONGEST_BACK_OFF)
-        self._cut(self._paused_until - now)
+        self._lower_limit(self._paused_until - now)
 
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
 
     @property
-    def _calm(self) -> float:
-        return min(FIRST_CALM * 2 ** max(0, self._strikes - 1), LONGEST_CALM)
+    def _quiet_period(self) -> float:
+        """How long there must be no refusal before the limit grows."""
+        return min(FIRST_QUIET_PERIOD * 2 ** max(0, self._repeated_refusals - 1), LONGEST_QUIET_PERIOD)
 
-    def _note(self, refused: bool) -> None:
+    def _update_refused_share(self, refused: bool) -> None:
         self._refused_share += (refused - self._refused_share) / max(self.active, FEWEST_AVERAGED)
 
-    def _cut(self, pause: float) -> None:
-        self.limit = self._last_cut = max(1, self._floor, min(self.limit or self.active, self.active - 1))
+    def _lower_limit(self, pause: float) -> None:
+        self.limit = self._last_lowered_to = max(
+            1, self._floor, min(self.limit or self.active, self.active - 1)
+        )
         # Trying for more may cost everyone another pause, so it is worth doing only so often.
-        self._earn_from = self._paused_until + min(4 * pause, LONGEST_CALM)
-        self._grow_at = max(self._paused_until + self._calm, self._earn_from if self._strikes > 1 else 0)
-        self._forget_at = self._grow_at + 2 * self._calm
+        self._successes_count_from = self._paused_until + min(4 * pause, LONGEST_QUIET_PERIOD)
+        self._grow_at = max(
+            self._paused_until + self._quiet_period,
+            self._successes_count_from if self._repeated_refusals > 1 else 0,
+        )
+        self._drop_limit_at = self._grow_at + 2 * self._quiet_period
         self._step, self._successes = 1, 0
 
     def _admit(self) -> None:
+        """Raise the limit if that is due, give free slots to the queue, and set a timer for the rest."""
         self.close()
         if self.limit is None or not any(self._queues):
             return
@@ -142,8 +155,8 @@ class Limiter:
             self._floor = max(self._floor, self.limit // 2)
             self._grow_at = now + STEP_SECONDS
             if self._step > 8:
-                self._strikes = 0
-        self._forget_at = max(self._forget_at, now + 2 * self._calm)
+                self._repeated_refusals = 0
+        self._drop_limit_at = max(self._drop_limit_at, now + 2 * self._quiet_period)
         for queue in self._queues:
             while queue and (pause > LONGEST_HOLD or (pause <= 0 and self.active < self.limit)):
                 if (turn := queue.popleft()).done():

@@ -87,6 +87,11 @@ class Request(ABC):
     def model_tag(self) -> str:
         return f"{self.opaque_tag}:{self.endpoint.name}"
 
+    @property
+    def repeats_empty_replies(self) -> bool:
+        """Whether the same request would get an empty reply again. With most models, one comes by chance."""
+        return self.is_claude
+
     def append(self, turn: Turn) -> None:
         if turn.role == "assistant":
             if "this" in self._marked:  # a cache looks only 20 blocks back, and a wide round adds more

@@ -7,16 +7,12 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from sessions_app.common.errors import Forbidden, Rejected
-from sessions_app.llm.formats.table import FORMATS
+from sessions_app.llm.formats.table import PREFIXES
 from sessions_app.llm.providers import PROVIDERS, usual_format
 from sessions_app.llm.types import Endpoint, Prices
 from sessions_app.models import ModelConfig
 
 NO_MODEL = "No model is set up: set RETINUE_MODEL to openai:NAME or anthropic:NAME, or add one at /setup/."
-# What may come before the colon in a model's name, with the provider and any format that it stands for.
-PREFIXES = {name: (name, "") for name in PROVIDERS} | {
-    f"{row.provider}-{name}": (row.provider, name) for name, row in FORMATS.items()
-}
 
 
 def default_model() -> str:

@@ -1,8 +1,10 @@
 """Models and MCP servers, and the secrets in them. Nothing here connects to either."""
 
 import json
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.contrib.admin.models import LogEntry
 
 from sessions_app.models import McpConfig, ModelConfig, Session
@@ -123,6 +125,13 @@ def test_a_second_model_does_not_become_the_default_unasked(operator):
     for alias in "ab":
         operator.post(f"{MODELS}add/", **MODEL | {"alias": alias})
     assert catalog.default_model() == "a"
+
+
+def test_an_upgrade_keeps_the_default_and_the_format_that_were_in_effect(operator):
+    for alias, url in (("own", ""), ("azure", "https://team.openai.azure.com/openai/v1")):
+        ModelConfig.objects.create(alias=alias, provider="openai", name="m", base_url=url)
+    import_module("sessions_app.migrations.0003_model_settings").keep_what_was_in_effect(apps, None)
+    assert [catalog.endpoint_for(alias).format for alias in catalog.model_choices()] == ["chat", "responses"]
 
 
 def test_deleting_a_model_in_use_warns_first(operator, edit):

@@ -2,6 +2,8 @@
 
 import asyncio
 import socket
+import ssl
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -178,6 +180,22 @@ async def test_the_environments_proxy_is_used_except_for_loopback(llm, provider,
     proxied, direct = provider.requests
     assert proxied.host == "model.invalid" and proxied.headers["Proxy-Authorization"] == "Basic bWU6c2VjcmV0"
     assert "Proxy-Authorization" not in direct.headers
+
+
+async def test_an_offices_certificate_is_trusted_once_it_is_named(llm, provider, monkeypatch, tmp_path):
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out office.pem -subj /CN=office"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*command.split(), *names], cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "office.pem", tmp_path / "key.pem")
+    await web.TCPSite(provider.runner, "127.0.0.1", 0, ssl_context=context).start()
+    endpoint = replace(
+        provider.endpoint(), base_url=f"https://127.0.0.1:{provider.runner.addresses[1][1]}/v1"
+    )
+    with pytest.raises(Refused, match="not trusted"):
+        await llm.complete(asking(endpoint))
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "office.pem"))
+    assert (await llm.complete(asking(replace(endpoint, name="after a restart")))).text == "ok"
 
 
 async def test_other_servers_are_not_asked_for_a_window(llm, provider, reply_to):

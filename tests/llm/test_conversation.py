@@ -168,3 +168,29 @@ def test_extra_body_fields_are_merged_in_and_null_removes_one():
 )
 def test_the_responses_api_is_the_usual_one_only_at_openai_and_azure(url, format):
     assert usual_format("openai", url) == format
+
+
+@pytest.mark.parametrize(
+    ("format", "opaque"),
+    [
+        ("chat", {"model": "openai:m", "calls": {"0": {"extra_content": {"signature": "signed"}}}}),
+        (
+            "messages",
+            {
+                "model": "anthropic:m",
+                "blocks": [
+                    ["thinking", '{"type":"thinking","thinking":"","signature":"signed"}'],
+                    ["call", 0],
+                ],
+                "after": 1,
+            },
+        ),
+    ],
+)
+def test_reasoning_that_the_first_release_stored_still_goes_back(format, opaque):
+    conversation = asking(Endpoint(format, "m", URL, ""))
+    conversation.append(
+        Turn("assistant", [], [{"id": "a", "name": "read", "arguments": "{}"}], opaque=opaque)
+    )
+    conversation.append(Turn("tool", text_parts("done"), tool_call_id="a"))
+    assert "signed" in str(body_of(conversation))

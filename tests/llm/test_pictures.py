@@ -1,4 +1,5 @@
 import base64
+import contextlib
 import io
 import json
 import random
@@ -152,3 +153,19 @@ def test_a_photo_is_turned_upright_and_an_animation_gives_its_first_frame():
 def test_what_is_no_picture_is_refused(content):
     with pytest.raises(BadPicture, match="damaged"):
         load_picture(content)
+
+
+def test_sixteen_bits_keep_their_shade_when_scaled():
+    loaded = load_picture(saved(Image.new("I;16", (2100, 10), 0x8000), "PNG"))
+    assert opened(loaded).getpixel((0, 0)) == (128, 128, 128)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "GIF", "WEBP"])
+def test_a_damaged_file_is_a_picture_or_is_refused(kind):
+    dice, whole = random.Random(kind), saved(Image.linear_gradient("L").resize((40, 40)), kind)
+    for _ in range(100):
+        content = bytearray(whole[: dice.randint(len(whole) // 2, len(whole) * 2)])
+        content[dice.randrange(len(content))] = dice.randrange(256)
+        with contextlib.suppress(BadPicture):
+            assert max(opened(load_picture(bytes(content))).size) <= 2000

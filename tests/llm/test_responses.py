@@ -123,6 +123,29 @@ async def test_a_call_that_was_cut_keeps_its_broken_arguments(items_back):
     assert reply.truncated and called(reply) == [("read", '{"n')]
 
 
+async def test_llama_cpp_gives_no_indexes_and_no_sign_of_its_output_limit(llm, provider):
+    calls = [
+        {"type": "function_call", "call_id": name, "name": "read", "arguments": f'{{"{name}":1}}'}
+        for name in "ab"
+    ]
+    stream = [response_event("output_item.added", item=call | {"arguments": ""}) for call in calls]
+    stream += [
+        response_event("function_call_arguments.delta", item_id=c["call_id"], delta="{") for c in calls
+    ]
+    provider.streams(
+        *stream, *(response_event("output_item.done", item=call) for call in calls), last_event()
+    )
+    reply = await llm.complete(asking(provider.endpoint("responses", max_output_tokens=10)))
+    assert reply.truncated and called(reply) == [("read", '{"a":1}'), ("read", '{"b":1}')]
+
+
+async def test_text_that_was_not_all_streamed_is_completed(reply_to):
+    stream = [
+        e for n in (0, 1) for e in item_events(n, message_item(f"m{n}", "One two"), "output_text", "One")
+    ]
+    assert (await reply_to(*stream, last_event(), api="responses")).text == "One two\n\nOne two"
+
+
 async def test_a_server_that_ignores_stream(reply_to, provider):
     provider.answers({"status": "completed", "output": [message_item("m", "Yes"), READ], "error": None})
     reply = await reply_to(api="responses")

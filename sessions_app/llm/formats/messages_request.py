@@ -36,6 +36,10 @@ class MessagesRequest(Request):
     def describe_tool(name: str, description: str, schema: Json) -> Json:
         return {"name": name, "description": description, "input_schema": schema}
 
+    @property
+    def repeats_empty_replies(self) -> bool:
+        return True
+
     def _start(self, system: str) -> None:
         if system.strip():
             self._add(_open_system(system))
@@ -113,7 +117,7 @@ def _open_input(opening: bytes, turn: Turn, parts: list[Part]) -> bytes:
     blocks = [_block(part) for part in visible_parts(parts)] if pictures_in(parts) else []
     if turn.role == "tool":
         result = {"type": "tool_result", "tool_use_id": wire.plain_name(turn.tool_call_id)}
-        failure = {"is_error": True} if turn.is_error else {}
+        failure = {"is_error": True} if turn.is_error and not blocks else {}  # an error may hold only text
         blocks = [{**result, "content": blocks or text_or_stand_in(parts), **failure}]
     return opening + wire.encode(blocks or _text_blocks(text_or_stand_in(parts)))[1:-2]
 

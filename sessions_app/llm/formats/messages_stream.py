@@ -36,7 +36,7 @@ class MessagesReader(Reader):
         elif kind == "content_block_start":
             self._start_block(event["index"], event["content_block"])
         elif kind == "message_start":
-            self._read_usage(event["message"])
+            self._read_message(event["message"])
         elif kind == "message_delta":
             self._read_stop(event["delta"])
             self._read_usage(event)
@@ -48,10 +48,7 @@ class MessagesReader(Reader):
     def read_document(self, document: Any) -> None:
         if document.get("error"):
             raise self.error_from(document)
-        for index, block in enumerate(document["content"]):
-            self._start_block(index, block)
-        self._read_stop(document)
-        self._read_usage(document)
+        self._read_message(document)
 
     def conclude(self) -> tuple[list[ToolCall], Json, bool]:
         if self.stop_reason == "refusal":
@@ -79,6 +76,12 @@ class MessagesReader(Reader):
         if not any(kind == "thinking" for kind, _ in layout):
             return calls, {}, truncated
         return calls, {"blocks": layout, "after": self.request.fingerprint}, truncated
+
+    def _read_message(self, message: Json) -> None:
+        for index, block in enumerate(message.get("content") or ()):
+            self._start_block(index, block)
+        self._read_stop(message)
+        self._read_usage(message)
 
     def _start_block(self, index: int, start: Json) -> None:
         block = self._by_index[index] = _Block(start)

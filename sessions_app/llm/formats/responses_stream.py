@@ -26,6 +26,7 @@ class _OutputItem:
     fields: Json
     pieces: list[str] = field(default_factory=list)  # of its text, summary or arguments
     part: object = None  # the part of a summary that the last piece was of
+    break_length: int = 0  # of the blank line that was put before its first piece
     is_done: bool = False
 
 
@@ -49,11 +50,12 @@ class ResponsesReader(Reader):
             item = self._item(event, event.get("item_id"), item_type)
             self._add(item, event["delta"], event.get("summary_index"))
         elif kind in ("response.output_item.added", "response.output_item.done"):
-            item = self._item(event, event["item"].get("id"), event["item"]["type"])
+            fields = event["item"]
+            item = self._item(event, fields.get("id") or fields.get("call_id"), fields["type"])
             if kind.endswith("done"):
-                self._complete(item, event["item"])
+                self._complete(item, fields)
             else:
-                item.fields = event["item"]
+                item.fields = fields
         elif kind in _LAST_EVENTS:
             self.read_document(event["response"], kind.removeprefix("response."))
             self.done = True
@@ -75,7 +77,9 @@ class ResponsesReader(Reader):
                 if not item.is_done or (fields.get("encrypted_content") and not _is_reusable(item)):
                     self._complete(item, fields)
         reason = (document.get("incomplete_details") or {}).get("reason")
-        self.stop_reason = (reason or "incomplete") if status == "incomplete" else "completed"
+        # llama.cpp calls a reply completed even when the output limit has cut it.
+        is_at_limit = self.usage.completion_tokens == self.request.endpoint.max_output_tokens
+        self.stop_reason = (reason or "incomplete") if status == "incomplete" or is_at_limit else "completed"
 
     def conclude(self) -> tuple[list[ToolCall], Json, bool]:
         if self.stop_reason == "content_filter":
@@ -126,20 +130,22 @@ class ResponsesReader(Reader):
             self.count(len(piece))
         else:
             if kind in self._shown_types and (not item.pieces or part != item.part):
-                piece = PARAGRAPH_BREAK + piece
+                piece, item.break_length = PARAGRAPH_BREAK + piece, len(PARAGRAPH_BREAK)
             self._shown_types.add(kind)
             (self.text if kind == "message" else self.reasoning).fresh.append(piece)
         item.pieces.append(piece)
         item.part = part
 
     def _complete(self, item: _OutputItem, fields: Json) -> None:
-        """Take an item's final form, and show its text if none was streamed."""
+        """Take an item's final form, and show any of its text that was not streamed."""
         item.fields, item.is_done = fields, True
-        if item.pieces:
-            return
         if fields["type"] == "message":
-            self._add(item, "".join(p.get("text") or p.get("refusal") or "" for p in fields["content"] or ()))
-        elif fields["type"] == "reasoning":
+            text = "".join(
+                part.get("text") or part.get("refusal") or "" for part in fields.get("content") or ()
+            )
+            streamed = "".join(item.pieces)[item.break_length :]
+            self._add(item, text[len(streamed) :] if text.startswith(streamed) else "")
+        elif fields["type"] == "reasoning" and not item.pieces:
             for number, part in enumerate(fields.get("summary") or fields.get("content") or ()):
                 self._add(item, part.get("text") or "", number)
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from sessions_app.llm.providers import PROVIDERS
 from sessions_app.llm.reader import Reader
 from sessions_app.llm.request import Request
 
@@ -24,4 +25,8 @@ FORMATS = {
     "chat": Format("Chat Completions", "openai", ChatRequest, ChatReader),
     "responses": Format("Responses", "openai", ResponsesRequest, ResponsesReader),
     "messages": Format("Messages", "anthropic", MessagesRequest, MessagesReader),
+}
+# What may come before the colon in a model's name, with the provider and any format that it stands for.
+PREFIXES = {name: (name, "") for name in PROVIDERS} | {
+    f"{row.provider}-{name}": (row.provider, name) for name, row in FORMATS.items()
 }
