@@ -44,6 +44,7 @@ class NotYet:
 
 
 Answer = Json | NotYet | ToolError
+Prepare = Callable[[ToolContext, list[ToolUse[Any]]], Awaitable[Any]]
 
 
 @dataclass(frozen=True)
@@ -53,24 +54,27 @@ class StateHandler(Generic[A]):
     # Takes neighbouring calls of its tool together, and whatever `prepare` returned.
     act: Callable[[Tx, Session, list[ToolUse[A]], Any], list[Answer]]
     # Does beforehand, on the event loop, what a transaction must not wait for.
-    prepare: Callable[[ToolContext, list[ToolUse[A]]], Awaitable[Any]] | None = None
+    prepare: Prepare | None = None
     overlaps: bool = False  # its calls do not wait for each other
 
 
-def one_by_one(act: Callable[[Tx, Session, ToolUse[A]], Answer]) -> StateHandler[A]:
-    """Make a handler of a function that answers a single call, or raises ToolError."""
+def one_by_one(act: Callable[..., Answer], prepare: Prepare | None = None) -> StateHandler:
+    """Make a handler of a function that answers a single call, or raises ToolError.
 
-    def act_on_each(tx: Tx, session: Session, uses: list[ToolUse[A]], _: None) -> list[Answer]:
+    It takes the transaction, the session and the call, and then what `prepare` returned, if there is one.
+    """
+
+    def act_on_each(tx: Tx, session: Session, uses: list[ToolUse], prepared: Any) -> list[Answer]:
         answers: list[Answer] = []
         for use in uses:
             try:
                 held_up = answers and isinstance(answers[-1], NotYet)
-                answers.append(NotYet() if held_up else act(tx, session, use))
+                answers.append(NotYet() if held_up else act(tx, session, use, *[prepared] * bool(prepare)))
             except ToolError as error:
                 answers.append(error)
         return answers
 
-    return StateHandler(act_on_each)
+    return StateHandler(act_on_each, prepare)
 
 
 def answer_state_calls(tx: Tx, session: Session, uses: list[ToolUse], prepared: Any) -> list[Message]:

@@ -15,6 +15,7 @@ from . import transcript
 from .changes import changed_files
 from .family import Family
 from .timeline import timeline
+from .workflow import workflow_panel
 
 MOST_UNSETTLED = 5000
 Id = Annotated[int, Field(ge=0, lt=2**63)]
@@ -49,6 +50,8 @@ def _context(request: HttpRequest, session: Session, view: str, shown: Shown) ->
         return context | changed_files(session, number(request, "page", 1))
     if view == "timeline":
         return context | timeline(session, number(request, "page", 1))
+    if session.runs_script:
+        context["workflow"] = workflow_panel(session, number(request, "page", 1))
     stages = {(reply_id, index): stage for reply_id, index, stage in shown.steps}
     return context | {
         "window": transcript.window(session, shown.after, LARGEST_NUMBER),

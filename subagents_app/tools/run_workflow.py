@@ -2,20 +2,22 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
-from sessions_app.agent.tool_use import Answer, StateHandler, ToolContext, ToolUse
+from sessions_app.agent.consent import require_consent
+from sessions_app.agent.tool_use import Answer, ToolContext, ToolUse, one_by_one
 from sessions_app.common.errors import ToolError
-from sessions_app.models import Session
+from sessions_app.models import Approval, Session
 from sessions_app.store.tx import Tx
 from sessions_app.tooling import approval
+from sessions_app.tooling.approval import ApprovalReason, Rights
 from sessions_app.tooling.arguments import Arguments
 from sessions_app.tooling.labels import Label, gettext_noop
 from sessions_app.tooling.tool import Kind, Tool, to_main_agents
+from sessions_app.workspace.operations.saved_workflows import LONGEST_SCRIPT
 from subagents_app.actions import workflows
 from subagents_app.actions.executions import Executions
+from subagents_app.workflows.saved import find_script
 
 from .shared_arguments import Id
-
-LONGEST_SCRIPT = 200_000
 
 
 class RunWorkflow(Arguments):
@@ -41,24 +43,36 @@ class RunWorkflow(Arguments):
         return self
 
 
+def needs_approval(asked: RunWorkflow, rights: Rights) -> ApprovalReason | None:
+    """A saved script is approved once `find_scripts` has its text to show."""
+    return approval.at_ask_level(asked, rights) if asked.script.strip() else None
+
+
 async def find_scripts(context: ToolContext, calls: list[ToolUse[RunWorkflow]]) -> dict[str, str | ToolError]:
-    return {call.id: call.arguments.script for call in calls}
-
-
-def run(
-    tx: Tx, parent: Session, calls: list[ToolUse[RunWorkflow]], scripts: dict[str, str | ToolError]
-) -> list[Answer]:
-    answers: list[Answer] = []
+    scripts: dict[str, str | ToolError] = {}
     for call in calls:
         try:
-            answers.append(_start(tx, parent, call, scripts[call.id]))
+            scripts[call.id] = (
+                await _saved_script(context, call) if call.arguments.name else call.arguments.script
+            )
         except ToolError as error:
-            answers.append(error)
-    return answers
+            scripts[call.id] = error
+    return scripts
 
 
-def _start(tx: Tx, parent: Session, call: ToolUse[RunWorkflow], script: str | ToolError) -> Answer:
-    if isinstance(script, ToolError):
+async def _saved_script(context: ToolContext, call: ToolUse[RunWorkflow]) -> str:
+    if "approved" in call.progress:  # the file may have changed since, and what runs must be what was shown
+        shown = Approval.objects.filter(session_id=context.session.pk, tool_call_id=call.id)
+        return (await context.services.reader.run(shown.latest, "id")).arguments["script"]
+    script = await find_script(context.workspace, call.key, call.arguments.name)
+    await require_consent(
+        context, call._replace(arguments=call.arguments.model_copy(update={"script": script}))
+    )
+    return script
+
+
+def run(tx: Tx, parent: Session, call: ToolUse[RunWorkflow], scripts: dict[str, str | ToolError]) -> Answer:
+    if isinstance(script := scripts[call.id], ToolError):
         return script
     asked = call.arguments
     if asked.reuse is None:
@@ -76,7 +90,7 @@ TOOL = Tool(
     arguments=RunWorkflow,
     kind=Kind.STATE,
     offered=to_main_agents,
-    approval=approval.at_ask_level,
+    approval=needs_approval,
     label=Label(gettext_noop("Run a workflow"), "agent", "title"),
-    handler=StateHandler(run, find_scripts),
+    handler=one_by_one(run, find_scripts),
 )

@@ -1,0 +1,42 @@
+"""The top of a workflow's tab: its script, its spend, and its agents by stage, with failures first."""
+
+import re
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.db.models import Case, Value, When
+from django.db.models.functions import Substr
+
+from sessions_app.models import Session
+from sessions_app.models.fields import Text
+from subagents_app.models import Status, Workflow
+from subagents_app.workflows.progress import progress_of
+
+from .steps import as_text
+
+AGENTS_A_PAGE, STAGES_SHOWN = 12, 30
+CAUSE_LENGTH, RESULT_LENGTH = 200, 20_000
+WORST_FIRST = (Status.FAILED, Status.CANCELLED, Status.RECOVERING, Status.RUNNING, Status.COMPLETED)
+
+
+def workflow_panel(session: Session, page_number: int) -> dict[str, Any]:
+    workflow = Workflow.objects.select_related("execution").defer("snapshot", "args").get(pk=session.pk)
+    progress = progress_of(session.pk)
+    rank = Case(*(When(status=status, then=Value(n)) for n, status in enumerate(WORST_FIRST)))
+    cause = Case(
+        When(status=Status.FAILED, then=Substr("result", 1, CAUSE_LENGTH)),
+        default=Value(""),
+        output_field=Text(),
+    )
+    tasks = session.workflow_tasks.only("workflow", "child", "title", "status", "stage").annotate(cause=cause)
+    fence = "`" * (1 + max(2, *map(len, re.findall("`*", workflow.script))))
+    return {
+        "script": f"{fence}python\n{workflow.script.strip()}\n{fence}",
+        "progress": progress,
+        "stages": [
+            (stage, [(status, counts[status]) for status in WORST_FIRST if status in counts])
+            for stage, counts in list(progress.stages.items())[:STAGES_SHOWN]
+        ],
+        "page": Paginator(tasks.order_by(rank, "id"), AGENTS_A_PAGE).get_page(page_number),
+        "result": as_text(workflow.execution.value)[:RESULT_LENGTH] if session.phase == "COMPLETED" else "",
+    }
