@@ -5,8 +5,8 @@ A script is Python with top-level await. Its last expression is its result, and 
 small. `args` holds what you passed.
 
 - await agent(task, agent_type="default", title=, stage=, isolation=, hold=, check=, result_schema=, \
-context=, model=, effort=) gives {"task_id", "child_session_id", "status", "result", "error", "files", "merge"}. \
-status is COMPLETED, FAILED or CANCELLED: test it, as result is None unless COMPLETED. With \
+context=, model=, effort=) gives {"task_id", "child_session_id", "status", "result", "error", "files", \
+"merge"}. status is COMPLETED, FAILED or CANCELLED: test it, as result is None unless COMPLETED. With \
 result_schema, result is that JSON value, and else text. files lists the paths that it changed. stage \
 groups agents for the user.
 - await followup(child_session_id, task, result_schema=None) gives the same, from an agent that \

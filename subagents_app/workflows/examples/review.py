@@ -22,7 +22,7 @@ unreviewed = []
 
 
 async def verify(path, finding):
-    task = f"Verify this claim against the code, and try to refute it. {path}:{finding['line']}: {finding['fault']}"
+    task = f"Verify this claim, and try to refute it. {path}:{finding['line']}: {finding['fault']}"
     verdict = await agent(task, "reviewer", title=f"Verify {path}", stage="verify", result_schema=VERDICT)
     # A claim that could not be verified is kept, and marked so.
     return {"path": path, **finding, **(verdict["result"] or {"real": None, "why": verdict["error"]})}
