@@ -12,6 +12,7 @@ from pathlib import Path
 from config.processes.supervisor import raise_open_file_limit
 
 from . import leaks
+from .network import enter_own_network
 from .storm import Storm
 
 
@@ -19,7 +20,7 @@ async def run(options, folder):
     if options.what == "leaks":
         return leaks.report(await leaks.measure(folder, options.seed, options.executions or 50_000))
     storm = Storm(folder, options.seed)
-    await storm.run(options.executions or 10_000, options.faults, options.seconds, options.workers)
+    await storm.run(options.executions or 10_000, options.faults, options.seconds, options.workers, options.network)
     return storm.report()
 
 
@@ -31,7 +32,13 @@ def main():
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seconds", type=float, default=540, help="over which work and faults are spread")
     parser.add_argument("--workers", type=int, default=4)
+    partitions = "partitions and dropped packets, which need root, iproute2 and nftables (default: on)"
+    parser.add_argument("--network", action=argparse.BooleanOptionalAction, default=True, help=partitions)
     options = parser.parse_args()
+    if options.what == "faults" and options.network:
+        if os.geteuid():
+            parser.error("network faults need root: run it as root, or give --no-network")
+        enter_own_network()
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     raise_open_file_limit()
     folder, began = Path(tempfile.mkdtemp(prefix="retinue-chaos-")).resolve(), time.monotonic()

@@ -1,16 +1,20 @@
-"""Several web and worker processes on PostgreSQL and Redis, all on loopback."""
+"""Several web and worker processes on PostgreSQL and Redis, on loopback or as hosts of a network."""
 
 import asyncio
 import contextlib
+import itertools
 import os
 import secrets
+import subprocess
 
 import aiohttp
 import psutil
 import psycopg
 
-from tests.support.product import Server, alive, each
+from tests.support.product import COMMAND, Server, alive, each
 from tests.support.services import Services
+
+from .network import HUB, NetworkHost
 
 START_SECONDS = 120
 
@@ -24,6 +28,23 @@ class Member:
         self.server.log = cluster.folder / f"{name}.log"
         # The key tells the model which worker is calling.
         self.server.env |= cluster.variables | {"OPENAI_API_KEY": name}
+        self.host = NetworkHost(next(cluster.host_numbers)) if cluster.has_network else None
+        if self.host:
+            self.server.url = f"http://{self.host.address}:{self.server.port}"
+
+    def run(self, *args):
+        """Start a command of Retinue's on this member's host."""
+        if not self.host:
+            return self.server.launch(*args)
+        env = dict(self.server.env)
+        for name in ("RETINUE_DATABASE_URL", "RETINUE_REDIS_URL", "OPENAI_BASE_URL"):
+            env[name] = env[name].replace("127.0.0.1", HUB)
+        env["no_proxy"] = env["NO_PROXY"] = "*"
+        with self.server.log.open("ab") as log:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            process = subprocess.Popen([*self.host.prefix, *COMMAND, *args], env=env, start_new_session=True, **streams)
+        self.server.processes.append(process)
+        return process
 
     async def start(self):
         async with asyncio.timeout(START_SECONDS):
@@ -40,7 +61,7 @@ class Member:
 
 class Worker(Member):
     def launch(self):
-        return self.server.launch("worker")
+        return self.run("worker")
 
     async def is_ready(self):
         found = await self.cluster.ask(
@@ -52,7 +73,8 @@ class Worker(Member):
 
 class Web(Member):
     def launch(self):
-        return self.server.launch("serve", "--port", str(self.server.port), "--workers", "0")
+        address = self.host.address if self.host else "127.0.0.1"
+        return self.run("serve", "--host", address, "--port", str(self.server.port), "--workers", "0")
 
     async def is_ready(self):
         with contextlib.suppress(aiohttp.ClientError, TimeoutError):
@@ -62,8 +84,9 @@ class Web(Member):
 
 
 class Cluster:
-    def __init__(self, folder, model_url):
+    def __init__(self, folder, model_url, has_network=False):
         self.folder, self.model_url = folder, model_url
+        self.has_network, self.host_numbers = has_network, itertools.count()
         self.services = Services(durable=True)
         self.webs, self.workers = [], []
         self._database, self._turn = None, asyncio.Lock()

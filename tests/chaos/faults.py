@@ -11,6 +11,7 @@ from tests.support.product import each, kill, tree
 
 FROZEN_SECONDS = 13  # well past a lease
 LONGEST_RESUME = 60
+LOST_PERCENT, LOSSY_SECONDS = (5, 30), 6
 # Held by the lost worker, or handed over and not yet claimed. Each of those steps raises the epoch.
 NOT_RESUMED = """
     SELECT 1 FROM sessions_app_session s JOIN unnest(%s::bigint[], %s::int[]) AS held (id, epoch) USING (id)
@@ -30,13 +31,15 @@ class Faults:
         self._redis, self._postgres = asyncio.Lock(), asyncio.Lock()
 
     async def inflict(self, count, seconds):
-        """Faults begin at an even pace, and overlap. Every ten in a row hold one of each kind."""
+        """Faults begin at an even pace, and overlap. Each kind comes once before any comes again."""
         kinds = [self.kill_worker, self.freeze_worker, self.stop_worker, self.kill_web, self.freeze_web]
-        kinds += [self.stop_web, self.flush_redis, self.restart_redis, self.restart_database]
+        kinds += [self.stop_web, self.flush_redis, self.restart_redis, self.restart_database, self.kill_worker]
+        if self.cluster.has_network:
+            kinds += [self.partition_worker, self.partition_web, self.lossy_worker, self.lossy_web]
         async with asyncio.TaskGroup() as group:
             for number in range(count):
-                if number % 10 == 0:
-                    deck = self.random.sample([*kinds, self.kill_worker], 10)
+                if number % len(kinds) == 0:
+                    deck = self.random.sample(kinds, len(kinds))
                 await asyncio.sleep(seconds / count)
                 group.create_task(self._inflict(deck.pop()))
 
@@ -72,6 +75,19 @@ class Faults:
     async def stop_worker(self, worker):
         held = await self._held(worker.lease)  # first, as it hands over at once
         await asyncio.gather(self._replace(worker), self._time_resume("stop_worker", worker.lease, held))
+
+    async def partition_worker(self, worker):
+        cut_off = worker.host.drop_packets(100, FROZEN_SECONDS)
+        await asyncio.gather(cut_off, self._time_resume("partition_worker", worker.lease))
+
+    async def partition_web(self, web):
+        await web.host.drop_packets(100, self.random.choice([3, FROZEN_SECONDS]))
+
+    async def lossy_worker(self, worker):
+        await worker.host.drop_packets(self.random.choice(LOST_PERCENT), LOSSY_SECONDS)
+
+    async def lossy_web(self, web):
+        await web.host.drop_packets(self.random.choice(LOST_PERCENT), LOSSY_SECONDS)
 
     async def kill_web(self, web):
         kill(tree(web.process))

@@ -19,6 +19,7 @@ CLIENTS, MOST_FAMILIES_AT_ONCE = 4, 80
 RESUMES = {  # with the most that the median may be, in seconds
     "kill_worker": ("a kill (seen by pid)", 10),
     "freeze_worker": ("a freeze (the lease runs out)", 10),
+    "partition_worker": ("a partition (the lease runs out)", 10),
     "stop_worker": ("a clean stop", 1),
 }
 SESSIONS = """
@@ -31,9 +32,9 @@ class Storm:
     def __init__(self, folder, seed):
         self.folder, self.seed, self.model, self.families = folder, seed, Model(seed, MIX), []
 
-    async def run(self, executions, faults, seconds, workers):
+    async def run(self, executions, faults, seconds, workers, has_network=False):
         async with contextlib.AsyncExitStack() as stack:
-            self.cluster = Cluster(self.folder, await self.model.start())
+            self.cluster = Cluster(self.folder, await self.model.start(), has_network)
             stack.push_async_callback(self.model.stop)
             await stack.enter_async_context(self.cluster.running(2, workers))
             self.clients = [
