@@ -125,6 +125,16 @@ def public_url() -> str:
     return f"{parts.scheme}://{parts.netloc.lower().removesuffix(usual_port)}"
 
 
+def allowed_hosts() -> list[str]:
+    """The entries of RETINUE_ALLOWED_HOSTS, which commas or spaces separate."""
+    from sessions_app.common.hosts import normal_entries  # the supervisor never needs it
+
+    try:
+        return normal_entries(text("RETINUE_ALLOWED_HOSTS").replace(",", " ").split())
+    except ValueError as error:
+        raise SetupError(f"RETINUE_ALLOWED_HOSTS: {error}.") from None
+
+
 class OidcProvider(NamedTuple):
     name: str  # for the sign-in page
     issuer: str

@@ -29,6 +29,7 @@ SOCKETS_PER_USER = environment.count("RETINUE_SOCKETS_PER_USER") or 10_000
 SUBSCRIPTIONS_PER_SOCKET = environment.count("RETINUE_SUBSCRIPTIONS_PER_SOCKET") or 20_000
 SLOW_CLIENT_SECONDS = environment.count("RETINUE_SLOW_CLIENT_SECONDS") or 30
 DISK_QUOTA_GIB = environment.number("RETINUE_DISK_QUOTA_GIB", 50)
+OPERATOR_HOSTS = environment.allowed_hosts()  # what every session's commands may reach
 OIDC: Any = environment.oidc_provider()
 
 # `serve` tells its web process these two.

@@ -13,8 +13,8 @@ from typing import IO
 from sessions_app.common.errors import Rejected, TooLarge
 from sessions_app.workspace.files.folder import parents, shown, within
 from sessions_app.workspace.git import plumbing
-from sessions_app.workspace.git.config_text import format_settings
-from sessions_app.workspace.git.settings_guard import HARMLESS, LARGEST
+from sessions_app.workspace.git.config_text import HARMLESS, format_settings
+from sessions_app.workspace.git.safe_contents import LARGEST
 
 from .entries import DAMAGE_ERRORS, HARD_LINK, LONGEST_PATH, ArchiveEntry, entries
 from .wrapping import is_wrapper

@@ -20,7 +20,9 @@ async def run(options, folder):
     if options.what == "leaks":
         return leaks.report(await leaks.measure(folder, options.seed, options.executions or 50_000))
     storm = Storm(folder, options.seed)
-    await storm.run(options.executions or 10_000, options.faults, options.seconds, options.workers, options.network)
+    await storm.run(
+        options.executions or 10_000, options.faults, options.seconds, options.workers, options.network
+    )
     return storm.report()
 
 

@@ -42,7 +42,9 @@ class Member:
         env["no_proxy"] = env["NO_PROXY"] = "*"
         with self.server.log.open("ab") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            process = subprocess.Popen([*self.host.prefix, *COMMAND, *args], env=env, start_new_session=True, **streams)
+            process = subprocess.Popen(
+                [*self.host.prefix, *COMMAND, *args], env=env, start_new_session=True, **streams
+            )
         self.server.processes.append(process)
         return process
 

@@ -33,7 +33,13 @@ class Faults:
     async def inflict(self, count, seconds):
         """Faults begin at an even pace, and overlap. Each kind comes once before any comes again."""
         kinds = [self.kill_worker, self.freeze_worker, self.stop_worker, self.kill_web, self.freeze_web]
-        kinds += [self.stop_web, self.flush_redis, self.restart_redis, self.restart_database, self.kill_worker]
+        kinds += [
+            self.stop_web,
+            self.flush_redis,
+            self.restart_redis,
+            self.restart_database,
+            self.kill_worker,
+        ]
         if self.cluster.has_network:
             kinds += [self.partition_worker, self.partition_web, self.lossy_worker, self.lossy_web]
         async with asyncio.TaskGroup() as group:

@@ -42,7 +42,11 @@ def fuzz(name, seconds, folder):
             target.check(data)
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
-            keep(f"{type(error).__name__}-{Path(place.filename).stem}-{place.lineno}", data, traceback.format_exc())
+            keep(
+                f"{type(error).__name__}-{Path(place.filename).stem}-{place.lineno}",
+                data,
+                traceback.format_exc(),
+            )
         if (spent := time.process_time() - began) > SLOW_SECONDS:
             keep("slow", data, f"It took {spent:.1f} s.")
 
@@ -53,7 +57,9 @@ def fuzz(name, seconds, folder):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzzing", description=__doc__)
-    parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"any of {', '.join(TARGETS)} (default: all)")
+    parser.add_argument(
+        "targets", nargs="*", metavar="TARGET", help=f"any of {', '.join(TARGETS)} (default: all)"
+    )
     parser.add_argument("--seconds", type=int, default=600, help="for each")
     parser.add_argument("--folder", type=Path, help="for the inputs, logs and findings (default: a new one)")
     parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
@@ -63,7 +69,14 @@ def main():
     top, failed = options.folder or Path(tempfile.mkdtemp(prefix="retinue-fuzzing-")), False
     for name in options.targets or TARGETS:
         (folder := top / name).mkdir(parents=True, exist_ok=True)
-        command = [sys.executable, "-m", __package__, name, f"--seconds={options.seconds}", f"--folder={folder}"]
+        command = [
+            sys.executable,
+            "-m",
+            __package__,
+            name,
+            f"--seconds={options.seconds}",
+            f"--folder={folder}",
+        ]
         began, before = time.monotonic(), sum(os.times()[2:4])
         with (folder / "log").open("w") as log:
             code = subprocess.call([*command, "--here"], stdout=log, stderr=log)

@@ -20,20 +20,30 @@ EVENTS = {
     "responses": [
         {"type": "response.output_text.delta", "output_index": 0, "delta": "Hi"},
         {"type": "response.output_item.done", "output_index": 1, "item": ITEM},
-        {"type": "response.completed", "response": {"status": "completed", "output": [TEXT, ITEM], "usage": USAGE}},
+        {
+            "type": "response.completed",
+            "response": {"status": "completed", "output": [TEXT, ITEM], "usage": USAGE},
+        },
     ],
     "messages": [
         {"type": "message_start", "message": {"usage": USAGE}},
         {"type": "content_block_start", "index": 0, "content_block": {"type": "thinking", "thinking": ""}},
         {"type": "content_block_delta", "index": 0, "delta": {"type": "signature_delta", "signature": "s"}},
         {"type": "content_block_start", "index": 1, "content_block": BLOCK},
-        {"type": "content_block_delta", "index": 1, "delta": {"type": "input_json_delta", "partial_json": "{}"}},
+        {
+            "type": "content_block_delta",
+            "index": 1,
+            "delta": {"type": "input_json_delta", "partial_json": "{}"},
+        },
         {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": USAGE},
         {"type": "message_stop"},
     ],
 }
 DOCUMENTS = [
-    {"choices": [{"message": {"content": "Hi", "tool_calls": [CALL]}, "finish_reason": "stop"}], "usage": USAGE},
+    {
+        "choices": [{"message": {"content": "Hi", "tool_calls": [CALL]}, "finish_reason": "stop"}],
+        "usage": USAGE,
+    },
     {"status": "completed", "output": [TEXT, ITEM], "usage": USAGE},
     {"content": [{"type": "text", "text": "Hi"}, BLOCK], "stop_reason": "end_turn", "usage": USAGE},
     {"type": "error", "error": {"type": "overloaded_error", "message": "Busy", "code": 529}},

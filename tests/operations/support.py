@@ -1,15 +1,22 @@
 """What a hostile or careless member makes, and running as a user whom permissions bind."""
 
 import asyncio
+import io
 import json
 import os
 import socket
 import subprocess
+import zipfile
 from contextlib import contextmanager
 
+import aiohttp
+
 from sessions_app.workspace.files.trees import remove_tree
+from tests.support.scripted_model import Call
 from tests.support.services import scratch_folder, unprivileged
 
+HANG_GIT = "git init -q; echo x > .gitignore; touch x; mkfifo .git/index"
+DEEPLY_NESTED_CALL = Call("shell", '{"command": "true", "more": ' + "[" * 252 + "]" * 252 + "}")
 ODD_TREES = {
     "long path": "n=$(printf 'd%.0s' $(seq 200)); for _ in $(seq 22); do mkdir $n; cd $n; done; echo end >f",
     "deep folders": "d=$(printf 'd/%.0s' $(seq 1100)); mkdir -p $d; echo end >$d/f",
@@ -52,3 +59,17 @@ async def stalled_subscriber(client, session):
     assert b" 101 " in await loop.sock_recv(raw, 4096)
     await loop.sock_sendall(raw, bytes([0x81, 0x80 | len(command), 0, 0, 0, 0]) + command)
     return raw
+
+
+async def upload_huge_skills(client, count):
+    """Start a session in a project whose skills each have 60 KB of YAML for a name."""
+    skill, data = "---\ndescription: A skill.\nname: [" + "a," * 30_000 + "a]\n---\n", io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("README.md", "A project.\n")
+        for number in range(count):
+            archive.writestr(f".claude/skills/skill-{number}/SKILL.md", skill)
+    form = aiohttp.FormData({"prompt": "Hello"})
+    form.add_field("archive", data.getvalue(), filename="project.zip")
+    async with client.http.post("/api/v1/sessions/from-archive", data=form) as response:
+        assert response.status == 201, await response.text()
+        return (await response.json())["id"]
