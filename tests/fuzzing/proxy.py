@@ -5,16 +5,16 @@ Only the parsing runs: nothing is resolved, and no connection is made.
 
 import h11
 
-from sessions_app.common.hosts import Allowlist, parse_rule
+from sessions_app.common.hosts import NO_HOSTS, Allowlist, parse_rule
 from sessions_app.proxy import relay
 from sessions_app.proxy.command_proxy import _is_loopback, _target_of
 
-ALLOWED = Allowlist({"session": ["*.example.com"], "operator": [], "this_call": [], "may_be_private": False})
+ALLOWED = Allowlist(NO_HOSTS | {"session": ["*.example.com"]})
 SEEDS = [
     b"CONNECT a.example.com:443 HTTP/1.1\r\nHost: a\r\nProxy-Authorization: Basic YTpi\r\n\r\n",
     b"CONNECT [::1]:80 HTTP/1.0\r\n\r\n",
     b"GET http://user:pw@A.Example.com.:80/a%20b?c#d HTTP/1.1\r\nHost: other\r\n\r\n",
-    b"POST http://0x7f.1/ HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\nContent-Length: 1\r\n\r\n0\r\n\r\n",
+    b"POST http://0x7f.1/ HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\nContent-Length: 1\r\n\r\n",
     b"GET http://xn--bcher-kva.example/ HTTP/1.0\r\n\r\n",
 ]
 
