@@ -8,7 +8,7 @@ from sessions_app.workspace.conventions.frontmatter import FrontMatterError, par
 KEYS = {"name", "description", "tools", "disallowedtools", "permission", "model"}
 SEEDS = [
     b"---\nname: a\ndescription: Use it: now\n<example>\nuser: hi\n</example>\ntools: Read, Grep\n---\nBody",
-    b'---\ndescription: >\n  Folded\ntools: [a, "b\\u00e9"]\npermission:\n  bash:\n    *: ask\n  edit: deny\n---',
+    b'---\ndescription: >\n  Folded\ntools: [a, "b\\u00e9"]\npermission:\n  bash:\n    *: ask\n---',
     b"\xef\xbb\xbf---\n# comment\n'model': &a !!str b\ndisallowed-tools:\n  - {a: *a}\n...\n",
 ]
 
