@@ -69,7 +69,7 @@ def failed_just_now(tx: Tx, parent: Session) -> int | None:
         return None
     tx.flush(Message)
     since = Message.objects.filter(session_id=parent.pk, role=Role.USER, created_at__gt=latest[0].ended_at)
-    is_news = ("result" not in private for private in since.values_list("private", flat=True))
+    is_news = (not private.keys() & {"result", "told"} for private in since.values_list("private", flat=True))
     return None if any(is_news) else latest[0].child_id
 
 
