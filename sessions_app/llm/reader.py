@@ -155,8 +155,8 @@ class Reader(ABC):
         return errors.from_event(event)
 
     def call(self, call_id: str, name: str, arguments: list[str]) -> ToolCall:
-        name = self.request.tools.real_names.get(name, name)
-        return {"id": storable(call_id), "name": storable(name), "arguments": storable("".join(arguments))}
+        name, whole = self.request.tools.as_made(name, storable("".join(arguments)))
+        return {"id": storable(call_id), "name": storable(name), "arguments": whole}
 
     def count(self, characters: int, calls: int = 0) -> None:
         self._characters += characters

@@ -1,9 +1,12 @@
 """The main job through each API format, and how much of its prompts a provider could cache."""
 
 import asyncio
+import io
 import json
+from base64 import b64encode
 
 import pytest
+from PIL import Image
 
 from tests.llm.support import SERVERS
 from tests.support.prompt_cache import PromptCache
@@ -108,6 +111,14 @@ async def test_a_model_that_falls_silent_after_a_result_is_reminded_once(api, sp
     session = await api.start("[[shy]]", model="messages")
     assert await api.answer(session) == "Done."
     assert len(speaker.turns) == 3 and (await api.get(session))["usage"]["prompt_tokens"] == 300
+
+
+async def test_an_attached_picture_and_an_effort_reach_the_model(api, speaker):
+    Image.new("RGB", (40, 30), "red").save(file := io.BytesIO(), "PNG")
+    attachment = {"name": "a.png", "media_type": "image/png", "data": b64encode(file.getvalue()).decode()}
+    await api.answer(await api.start("Look.", model=speaker.format, effort="low", attachments=[attachment]))
+    sent = json.dumps(speaker.turns[-1].sent)
+    assert attachment["data"] in sent and 'effort": "low"' in sent
 
 
 async def test_no_tools_schema_has_a_number_that_a_double_cannot_hold(api, model):

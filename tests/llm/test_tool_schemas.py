@@ -6,7 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sessions_app.llm.tool_schemas import acceptable_schema
+from sessions_app.llm.types import Endpoint
+from tests.llm.support import SERVERS, asking, called, go_on
 from tests.support.request_checks import schema_faults
+from tests.support.scripted_model import Call, Reply
 
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}
 
@@ -70,3 +73,25 @@ def test_any_json_becomes_a_valid_schema_within_the_providers_limits(schema):
     made = acceptable_schema(schema)
     jsonschema.Draft202012Validator.check_schema(made)
     assert schema == before and list(schema_faults(made)) == []
+
+
+@pytest.mark.parametrize("format", SERVERS)
+async def test_an_argument_with_an_odd_name_is_renamed_only_for_the_model(llm, format):
+    schema = {"properties": {"$filter": TEXT, "top": NUMBER}, "required": ["$filter"]}
+    tools = [{"name": "find", "description": "", "parameters": schema}]
+    model = SERVERS[format]()
+
+    async def answer(turn):
+        [function] = (tool["function"] for tool in turn.body["tools"])
+        [name] = (function.get("parameters") or function["input_schema"])["required"]
+        return Reply(calls=[Call("find", {name: "a", "top": 1})])
+
+    model.roles[""] = answer
+    conversation = asking(Endpoint(format, "model", await model.start(), "key"), tools=tools)
+    try:
+        reply = await llm.complete(conversation)
+        await llm.complete(go_on(conversation, reply))
+    finally:
+        await model.stop()
+    assert called(reply) == [("find", '{"$filter":"a","top":1}')]
+    assert "$filter" not in str(model.turns[-1].sent)

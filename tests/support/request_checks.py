@@ -73,7 +73,10 @@ def _tool_faults(tool):
     tool = tool.get("function", tool)
     if not NAME.fullmatch(tool["name"]):
         yield f"{tool['name']!r} is no name for a tool"
-    for fault in schema_faults(tool.get("parameters") or tool["input_schema"]):
+    schema = tool.get("parameters") or tool["input_schema"]
+    if not all(NAME.fullmatch(name.replace(".", "_")) for name in schema.get("properties", ())):
+        yield f"{tool['name']} has an argument whose name Anthropic refuses"
+    for fault in schema_faults(schema):
         yield f"the schema of {tool['name']}: {fault}"
 
 

@@ -7,7 +7,6 @@ from functools import lru_cache, partial
 from sessions_app.common.strings import Json
 from sessions_app.llm import wire
 from sessions_app.llm.adjustments import Adjustment, Adjustments
-from sessions_app.llm.call_arguments import sendable_arguments
 from sessions_app.llm.providers import is_openai_address
 from sessions_app.llm.request import Request, text_or_stand_in, visible_parts
 from sessions_app.llm.request_pictures import data_url, pictures_in
@@ -123,10 +122,7 @@ class ChatRequest(Request):
             {
                 "id": self._call_id(call["id"]),
                 "type": "function",
-                "function": {
-                    "name": wire.plain_name(call["name"]),
-                    "arguments": sendable_arguments(call["arguments"]),
-                },
+                "function": dict(zip(("name", "arguments"), self.tools.as_sent(call), strict=True)),
                 **extras.get(str(index), {}),
             }
             for index, call in enumerate(turn.tool_calls)

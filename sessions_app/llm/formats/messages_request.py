@@ -7,7 +7,7 @@ import orjson
 from sessions_app.common.strings import Json
 from sessions_app.llm import wire
 from sessions_app.llm.adjustments import Adjustment, Adjustments
-from sessions_app.llm.call_arguments import sendable_arguments
+from sessions_app.llm.encoded_tools import EncodedTools
 from sessions_app.llm.request import Request, text_or_stand_in, visible_parts
 from sessions_app.llm.request_pictures import pictures_in
 from sessions_app.llm.types import Part, ToolCall, Turn
@@ -70,7 +70,9 @@ class MessagesRequest(Request):
     def _add_assistant_turn(self, turn: Turn, opaque: Json) -> None:
         if "blocks" in opaque:
             self._with_reasoning[len(self._pieces)] = opaque.get("after") != self.fingerprint
-        self._add_message(wire.encode({"role": "assistant", "content": _assistant_blocks(turn, opaque)}))
+        self._add_message(
+            wire.encode({"role": "assistant", "content": _assistant_blocks(turn, opaque, self.tools)})
+        )
 
     def _without_reasoning(self, piece: bytes) -> bytes:
         start = piece.index(b"{")
@@ -79,10 +81,11 @@ class MessagesRequest(Request):
         return piece[:start] + orjson.dumps(message)
 
 
-def _assistant_blocks(turn: Turn, opaque: Json) -> list[object]:
+def _assistant_blocks(turn: Turn, opaque: Json, tools: EncodedTools) -> list[object]:
     """Put the text and the calls back among the thinking blocks, in the order that they came in."""
     blocks: list[object] = []
     text, text_used, calls_used = turn.text, 0, 0
+    uses = [_tool_use(call, tools) for call in turn.tool_calls]
     for kind, value in opaque.get("blocks", ()):
         if kind == "thinking":
             blocks.append(orjson.Fragment(value))
@@ -90,10 +93,10 @@ def _assistant_blocks(turn: Turn, opaque: Json) -> list[object]:
             blocks += _text_blocks(text[text_used : text_used + value])
             text_used += value
         else:
-            blocks += map(_tool_use, turn.tool_calls[calls_used : calls_used + 1])
+            blocks += uses[calls_used : calls_used + 1]
             calls_used += 1
     blocks += _text_blocks(text[text_used:])
-    blocks += map(_tool_use, turn.tool_calls[calls_used:])
+    blocks += uses[calls_used:]
     if not blocks or isinstance(blocks[-1], orjson.Fragment):  # it may neither be empty nor end in thinking
         blocks += _text_blocks(wire.NO_TEXT)
     return blocks
@@ -103,12 +106,13 @@ def _text_blocks(text: str) -> list[Json]:
     return [{"type": "text", "text": text}] if text.strip() else []
 
 
-def _tool_use(call: ToolCall) -> Json:
+def _tool_use(call: ToolCall, tools: EncodedTools) -> Json:
+    name, arguments = tools.as_sent(call)
     return {
         "type": "tool_use",
         "id": wire.plain_name(call["id"]),
-        "name": wire.plain_name(call["name"]),
-        "input": orjson.Fragment(sendable_arguments(call["arguments"])),
+        "name": name,
+        "input": orjson.Fragment(arguments),
     }
 
 

@@ -8,7 +8,7 @@ import orjson
 from sessions_app.common.strings import Json
 from sessions_app.llm import wire
 from sessions_app.llm.adjustments import Adjustment, Adjustments
-from sessions_app.llm.call_arguments import sendable_arguments
+from sessions_app.llm.encoded_tools import EncodedTools
 from sessions_app.llm.providers import is_openai_address
 from sessions_app.llm.request import Request, text_or_stand_in, visible_parts
 from sessions_app.llm.request_pictures import data_url, pictures_in
@@ -76,7 +76,7 @@ class ResponsesRequest(Request):
         self._add_parts(turn.parts, partial(_input_item, turn))
 
     def _add_assistant_turn(self, turn: Turn, opaque: Json) -> None:
-        items = _output_items(turn, opaque.get("items", []))
+        items = _output_items(turn, opaque.get("items", []), self.tools)
         if any(item["type"] == "reasoning" for item in items):
             self._with_reasoning[len(self._pieces)] = False
         else:
@@ -89,7 +89,7 @@ class ResponsesRequest(Request):
         return piece[:start] + orjson.dumps(_without_ids(items))[1:-1]
 
 
-def _output_items(turn: Turn, stored: list[StoredItem]) -> list[Json]:
+def _output_items(turn: Turn, stored: list[StoredItem], tools: EncodedTools) -> list[Json]:
     """Put the text and the calls back among the reasoning items, in the order that they came in."""
     items: list[Json] = []
     text, calls = turn.text, iter(turn.tool_calls)
@@ -100,9 +100,9 @@ def _output_items(turn: Turn, stored: list[StoredItem]) -> list[Json]:
             items += _messages(text[: item["length"]].removeprefix(PARAGRAPH_BREAK), item)
             text = text[item["length"] :]
         elif call := next(calls, None):
-            items.append(_function_call(call, item))
+            items.append(_function_call(call, item, tools))
     items += _messages(text, {})
-    items += [_function_call(call, {}) for call in calls]
+    items += [_function_call(call, {}, tools) for call in calls]
     while items and items[-1]["type"] == "reasoning":  # it is refused unless what it led to follows it
         items.pop()
     return items or _messages(wire.NO_TEXT, {})
@@ -118,12 +118,13 @@ def _messages(text: str, stored: StoredItem) -> list[Json]:
     return [message | ({"phase": stored["phase"]} if "phase" in stored else {})]
 
 
-def _function_call(call: ToolCall, stored: StoredItem) -> Json:
+def _function_call(call: ToolCall, stored: StoredItem, tools: EncodedTools) -> Json:
+    name, arguments = tools.as_sent(call)
     return {
         "type": "function_call",
         "call_id": _call_id(call["id"]),
-        "name": wire.plain_name(call["name"]),
-        "arguments": sendable_arguments(call["arguments"]),
+        "name": name,
+        "arguments": arguments,
         **({"id": stored["id"]} if "id" in stored else {}),
     }
 
