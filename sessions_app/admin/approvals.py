@@ -1,3 +1,5 @@
+"""The approvals that only an admin can give."""
+
 import json
 from functools import partial
 from typing import Any
@@ -10,33 +12,38 @@ from django.utils.html import format_html
 from sessions_app.actions.approvals import decide
 from sessions_app.common.strings import Json
 from sessions_app.models import Approval
+from sessions_app.tooling.grants import describe_allowance
 
 from . import cells
 from .base import Record
 
 
 def open_for_admins() -> QuerySet[Approval]:
-    return Approval.objects.filter(needs_admin=True, state=Approval.State.OPEN)
+    return Approval.objects.open().filter(needs_admin=True, is_repeat=False)
 
 
 def _arguments(approval: Approval) -> str:
-    """Whole, and with nothing in it that could hide or reorder a part of the command."""
+    """The call's arguments in full, with escapes for characters that could hide or reorder a part."""
     lines = "\n".join(
         f"{name}: {value if isinstance(value, str) else json.dumps(value)}"
         for name, value in approval.arguments.items()
     )
-    return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in lines)
+    return _escaped(lines)
+
+
+def _escaped(text: str) -> str:
+    return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)
 
 
 @admin.register(Approval)
 class ApprovalAdmin(Record):
-    """Other approvals are their owners' to give."""
+    """Lists those that need an admin. The others are for their sessions' owners to answer."""
 
     list_display = ("id", "call", "asker", "user", "status", "asked")
     list_display_links = ("id", "call")
     list_select_related = ("session__user", "decided_by")
     ordering = ("id",)
-    actions = ("approve", "deny")
+    actions = ("approve", "remember", "deny")
     list_disable_select_all = True
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
@@ -74,20 +81,36 @@ class ApprovalAdmin(Record):
             "Workspace": approval.session.workspace,
             "Asked": self.asked(approval),
         }
-        texts = {"Why it asks": approval.reason, "Call": _arguments(approval), "Preview": approval.preview}
-        buttons = {"approve": "Approve", "deny": "Deny"} if is_open else {}
-        return {"facts": facts, "texts": texts, "buttons": buttons, "live": is_open}
+        if is_open:
+            facts["Calls that ask this"] = str(approval.waiting_calls)
+        texts = {
+            "Why it asks": approval.reason,
+            "Hosts": "\n".join(approval.hosts),
+            "Call": _arguments(approval),
+            "Preview": approval.preview,
+            "Allowing it for the session covers": _escaped(
+                describe_allowance(approval.hosts, approval.grant)
+            ),
+            "Why it was denied": approval.denial_reason,
+        }
+        remember = {"remember": "Allow for this session"} if approval.can_be_remembered else {}
+        buttons = {"approve": "Approve", **remember, "deny": "Deny"} if is_open else {}
+        return {"facts": facts, "texts": texts, "buttons": buttons, "live": is_open, "reason_box": is_open}
 
     @admin.action(description="Approve selected calls")
     def approve(self, request: Any, approvals: QuerySet[Approval]) -> None:
         self._decide(request, approvals, True)
 
+    @admin.action(description="Allow selected calls for their sessions")
+    def remember(self, request: Any, approvals: QuerySet[Approval]) -> None:
+        self._decide(request, approvals, True, remember=True)
+
     @admin.action(description="Deny selected calls")
     def deny(self, request: Any, approvals: QuerySet[Approval]) -> None:
-        self._decide(request, approvals, False)
+        self._decide(request, approvals, False, reason=request.POST.get("reason"))
 
-    def _decide(self, request: Any, approvals: QuerySet[Approval], approve: bool) -> None:
+    def _decide(self, request: Any, approvals: QuerySet[Approval], approve: bool, **details: Any) -> None:
         # "Select all" would take in commands that were asked for after the page was read.
         seen = approvals.filter(pk__in=request.POST.getlist(admin.helpers.ACTION_CHECKBOX_NAME))
-        answer = partial(decide, user=request.user, approve=approve)
+        answer = partial(decide, user=request.user, approve=approve, **details)
         self.apply(request, seen, answer, "Approved" if approve else "Denied")

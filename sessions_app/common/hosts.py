@@ -125,7 +125,11 @@ def missing_entries(wanted: Iterable[str], allowed: list[str]) -> list[str]:
     """Those of the wanted entries that the allowed ones do not already cover."""
     others = [entry for entry in wanted if entry not in allowed]
     rules = rules_of(allowed) if others else []
-    return [e for e in others if e == REGISTRIES or not any(rule.covers(parse_rule(e)) for rule in rules)]
+    return [entry for entry in others if entry == REGISTRIES or not _is_covered(parse_rule(entry), rules)]
+
+
+def _is_covered(wanted: HostRule, rules: list[HostRule]) -> bool:
+    return any(rule.covers(wanted) for rule in rules)
 
 
 class HostPolicy(TypedDict):
@@ -158,7 +162,7 @@ class Allowlist:
         return [rule for rule, _ in self._rules]
 
     def allows(self, destination: HostRule) -> bool:
-        return self.allows_any or any(rule.covers(destination) for rule in self.rules)
+        return self.allows_any or _is_covered(destination, self.rules)
 
     def widest_scope(self, destination: HostRule) -> Scope:
         """How far the destination's addresses may lead. Raises HostNotAllowed."""

@@ -1,15 +1,46 @@
-"""Approvals, asked one at a time. Nothing here blocks, as the other agents work on meanwhile."""
+"""Asks for approvals in the terminal, one at a time. Nothing here blocks, as other agents work meanwhile."""
 
 import json
 import os
 import select
 import sys
 import termios
+from typing import NamedTuple
 
 from sessions_app.common.terminal_text import inert, one_line
 from sessions_app.models import Approval
+from sessions_app.tooling.grants import describe_allowance
 
 from .progress import Progress
+
+NOBODY_TO_ASK = "Nobody is here to approve calls. Do what you can without it, and say what you could not do."
+
+
+class TypedDecision(NamedTuple):
+    approval: Approval
+    approve: bool
+    remember: bool = False
+    reason: str = ""
+
+
+def read_decision(approval: Approval, typed: str) -> TypedDecision:
+    """`y` approves, `a` allows it for the session, and any text but `n` denies it and is the reason."""
+    word = typed.strip().lower()
+    if word in ("y", "yes"):
+        return TypedDecision(approval, True)
+    if word in ("a", "always") and approval.can_be_remembered:
+        return TypedDecision(approval, True, remember=True)
+    return TypedDecision(approval, False, reason="" if word in ("n", "no", "a") else typed.strip())
+
+
+def question_for(approval: Approval) -> str:
+    """The call in full, as a command's danger may lie in its last line, and the ways to answer."""
+    details = approval.preview or json.dumps(approval.arguments, ensure_ascii=False, indent=2)
+    lines = ["", _headline(approval), inert(details).rstrip()]
+    if allowance := describe_allowance(approval.hosts, approval.grant):
+        lines.append(f"a allows for this session: {inert(allowance)}")
+    lines.append(f"Allow it? [y/{'a/' if allowance else ''}N, or say why not] ")
+    return "\n".join(lines)
 
 
 class Questions:
@@ -18,12 +49,12 @@ class Questions:
         self.open: Approval | None = None
         self._can_ask = os.isatty(0) and sys.stderr.isatty()
 
-    def answers(self, approvals: list[Approval]) -> list[tuple[Approval, bool]]:
+    def answers(self, approvals: list[Approval]) -> list[TypedDecision]:
         """Those of the open approvals that have been decided since the last call."""
         if not self._can_ask:
             for approval in approvals:
                 self.progress.say(f"Denied, as there is no terminal to ask in: {_headline(approval)}")
-            return [(approval, False) for approval in approvals]
+            return [TypedDecision(approval, False, reason=NOBODY_TO_ASK) for approval in approvals]
         if self.open and self.open not in approvals:
             self.open = None
             self.progress.say("\nThat no longer needs an answer.")
@@ -31,19 +62,17 @@ class Questions:
             self._ask(approvals[0])
         if self.open and select.select([0], [], [], 0)[0]:
             approval, self.open = self.open, None
-            return [(approval, os.read(0, 1024).strip().lower() in (b"y", b"yes"))]
+            return [read_decision(approval, os.read(0, 4096).decode(errors="replace"))]
         return []
 
     def _ask(self, approval: Approval) -> None:
         self.open = approval
         self.progress.clear()
         termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the question is no answer to it
-        # In full: a command's danger may lie in its last line.
-        details = approval.preview or json.dumps(approval.arguments, ensure_ascii=False, indent=2)
-        question = f"\n{_headline(approval)}\n{inert(details).rstrip()}\nAllow it? [y/N] "
-        print(question, end="", file=sys.stderr, flush=True)
+        print(question_for(approval), end="", file=sys.stderr, flush=True)
 
 
 def _headline(approval: Approval) -> str:
     who = f"[{approval.session.title}]" if approval.session.parent_id else "The agent"
-    return one_line(f"{who} wants to use {approval.tool}. {approval.reason}", 500)
+    hosts = f" Hosts: {', '.join(approval.hosts)}" if approval.hosts else ""
+    return one_line(f"{who} wants to use {approval.tool}. {approval.reason}", 500) + hosts

@@ -30,11 +30,13 @@ from sessions_app.store.outbox import QUEUES, queue
 from sessions_app.workspace.operations.surveying import warm_up
 
 from . import task_state
+from .denials import find_denials
 from .progress import Progress
 from .questions import Questions
 
 POLL_SECONDS = 0.1
 TIDY_SECONDS = 5
+EXIT_BLOCKED = 3
 CANNOT_PAUSE = "A task cannot be paused. Ctrl-C cancels it."
 
 
@@ -63,13 +65,20 @@ class Task:
             raise SetupError(str(error)) from None
         except Session.DoesNotExist:
             raise SetupError("The session was deleted.") from None
+        denials = find_denials(session)
+        for line in denials.report():
+            self.progress.say(line)
         self.progress.finish(session)
         if as_json:
-            print(json.dumps(task_state.as_json(session), indent=2))
+            print(json.dumps(task_state.as_json(session, denials), indent=2))
         elif (answer := task_state.answer(session)) is not None:
             sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
             print(inert(answer))
-        return 128 + self.stop_signal if self.stop_signal else int(session.phase != Phase.COMPLETED)
+        if self.stop_signal:
+            return 128 + self.stop_signal
+        if session.phase != Phase.COMPLETED:
+            return 1
+        return EXIT_BLOCKED if denials.blocked_the_task else 0
 
     async def _carry_out(self) -> Session:
         for number in stop_signals():
@@ -111,9 +120,9 @@ class Task:
             if not questions.open:
                 self.progress.show(state)
                 shown_seq = session.seq
-            for approval, approve in questions.answers(state.approvals):
+            for approval, *decision in questions.answers(state.approvals):
                 with contextlib.suppress(Conflict):  # it was answered in the browser
-                    await self.database.run(approvals.decide, approval, self.user, approve)
+                    await self.database.run(approvals.decide, approval, self.user, *decision)
         deadline = time.monotonic() + TIDY_SECONDS
         while time.monotonic() < deadline and await self.database.run(task_state.has_loose_ends, session.pk):
             await self._pause()

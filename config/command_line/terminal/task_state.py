@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from django.db.models import Q
 
 from sessions_app.actions.messages import last_output
+from sessions_app.api.approvals import ApprovalOut
 from sessions_app.api.schemas import FileChangeOut, SessionOut
 from sessions_app.common.strings import Json
 from sessions_app.models import Approval, FileChange, Message, Role, Session
 from subagents_app.models import SubagentExecution
 from subagents_app.schemas import ExecutionOut
+
+from .denials import Denials
 
 SHOWN = ("title", "status", "total_tool_calls", "current_tool", "created_at", "ended_at")
 
@@ -26,9 +29,7 @@ def take(session_id: int, after_seq: int) -> Snapshot:
     session = Session.objects.get(pk=session_id)
     messages = session.messages.filter(seq__gt=after_seq, seq__lte=session.seq, role=Role.ASSISTANT)
     executions = SubagentExecution.objects.filter(parent=session).only(*SHOWN).order_by("id")
-    approvals = (
-        Approval.objects.of_family(session).filter(state=Approval.State.OPEN).select_related("session")
-    )
+    approvals = Approval.objects.questions(session).select_related("session")
     return Snapshot(session, list(messages.order_by("seq")), list(executions), list(approvals))
 
 
@@ -42,11 +43,13 @@ def answer(session: Session) -> str | None:
     return last_output(session.pk) if session.phase == "COMPLETED" else None
 
 
-def as_json(session: Session) -> Json:
+def as_json(session: Session, denials: Denials) -> Json:
     executions = SubagentExecution.objects.filter(parent=session).order_by("id")
     changes = FileChange.objects.of_family(session)
     return SessionOut.from_orm(session).model_dump(mode="json") | {
         "answer": answer(session),
+        "denied": [ApprovalOut.from_orm(row).model_dump(mode="json") for row in denials.approvals],
+        "refused_hosts": denials.refused_hosts,
         "subagents": [ExecutionOut.from_orm(row).model_dump(mode="json") for row in executions],
         "file_changes": [FileChangeOut.from_orm(row).model_dump(mode="json") for row in changes],
     }
