@@ -48,9 +48,7 @@ async def test_fifty_children_that_want_one_host_are_one_question(api, model, si
     assert len(site.requests) == 50
 
 
-async def test_a_shared_question_outlives_an_approval_and_a_cancel_but_not_a_denial(
-    api, model, site
-):
+async def test_a_shared_question_outlives_an_approval_and_a_cancel_but_not_a_denial(api, model, site):
     children_that_fetch(model, site, 4)
     session = await api.start("[[lead]]")
     shown = await shared_by(api, session, 4)

@@ -62,7 +62,7 @@ async def web_fetch(call: WorkspaceCall, wanted: WebFetch) -> Outcome:
         raise WorkspaceError(f"This machine's proxy answered {error.status} for {wanted.url}.") from None
     except (OSError, ValueError, aiohttp.ClientError) as error:
         raise WorkspaceError(storable(f"{wanted.url} could not be fetched: {error}")) from None
-    text = await _text_of(page, call.user)
+    text = await _text_of(page, call.caller["user_id"])
     if page.status >= 400:
         return outcome(f"{page.url} answered {page.status}.\n{text[:2000]}".strip(), failed=True)
     if wanted.offset and wanted.offset >= len(text):
@@ -100,12 +100,12 @@ async def _start_of(content: aiohttp.StreamReader) -> bytes:
         return whole.partial
 
 
-async def _text_of(page: FetchedPage, owner: object) -> str:
+async def _text_of(page: FetchedPage, user_id: int) -> str:
     from sessions_app.common.web_pages import NotText, page_as_text  # slow to import, and seldom needed
 
     arguments = page.body, page.media_type, page.charset, page.url
     try:
-        return storable(await run_in_helper(owner, CPU_SECONDS_TO_CONVERT, page_as_text, *arguments))
+        return storable(await run_in_helper(user_id, CPU_SECONDS_TO_CONVERT, page_as_text, *arguments))
     except NotText:
         raise WorkspaceError(f"It is {page.media_type}, not text. Download it with shell.") from None
     except TooCostly as error:
