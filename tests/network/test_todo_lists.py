@@ -13,8 +13,8 @@ def plan(**statuses):
 
 async def test_the_latest_valid_plan_stands_and_a_rewind_restores_the_one_before(api, model, server):
     async def current():
-        code = f"from sessions_app.models.todo_lists import *\nprint([s['text'] for s in current_steps({session})])"
-        return await in_database(server, code)
+        code = f"print([step['text'] for step in current_steps({session})])"
+        return await in_database(server, f"from sessions_app.models.todo_lists import *\n{code}")
 
     session = await solo(api, model, plan(first="done"), plan(wrong="nearly"), permission_level="ASK")
     await api.answer(session)
