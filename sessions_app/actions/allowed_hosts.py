@@ -23,5 +23,5 @@ def checked_entries(user: User, mode: str, entries: Sequence[str], already: Sequ
 
 
 def all_allowed(session_hosts: list[str]) -> list[str]:
-    """A session's entries, with the operator's."""
+    """A session's entries, after those in RETINUE_ALLOWED_HOSTS."""
     return [*settings.OPERATOR_HOSTS, *session_hosts]
