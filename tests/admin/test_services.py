@@ -1,25 +1,17 @@
-"""Models and MCP servers, and the secrets in them. Nothing here connects to either."""
+"""Stored models, and the secrets in them. Nothing here connects to one."""
 
-import json
 from importlib import import_module
 
 import pytest
 from django.apps import apps
 from django.contrib.admin.models import LogEntry
 
-from sessions_app.models import McpConfig, ModelConfig, Session
+from sessions_app.models import ModelConfig, Session
 from sessions_app.resources import catalog
-from sessions_app.resources.mcp_servers import enabled_servers
 
-MODELS, SERVERS = "sessions_app/modelconfig/", "sessions_app/mcpconfig/"
+MODELS = "sessions_app/modelconfig/"
 KEY = "sk-never-to-be-seen"
 MODEL = {"alias": "fast", "provider": "openai", "name": "small", "base_url": "https://one.example/v1"}
-TRACKER = {"url": f"https://tracker.example/{KEY}", "headers": {"Authorization": f"Bearer {KEY}"}}
-TIME = {"command": "/usr/bin/uvx", "args": ["--key", KEY], "env": {"KEY": KEY}}
-
-
-def pasted(**servers):
-    return json.dumps({"mcpServers": servers})
 
 
 def all_that_is_shown(operator, path, row):
@@ -150,52 +142,8 @@ def test_there_is_one_default(operator):
 
 
 def test_secrets_under_another_server_key_can_be_entered_again(operator, edit, settings):
-    operator.post(f"{SERVERS}add/", servers=pasted(time=TIME))
     settings.SECRET_KEY = "another" * 8
     operator.client.force_login(operator.user)
     assert "UNREADABLE" in operator.read(MODELS)
-    assert "UNREADABLE" in operator.read(SERVERS)
     edit(api_key="sk-new")
     assert catalog.endpoint_for("fast").api_key == "sk-new"
-
-
-def test_pasted_servers_are_stored_one_by_one_and_never_shown(operator):
-    answer = operator.post(f"{SERVERS}add/", servers="\ufeff" + pasted(time=TIME, tracker=TRACKER))
-    assert "stdio: uvx" in answer.text
-    assert "HTTP: tracker.example" in answer.text
-    assert enabled_servers() == (
-        {"time": TIME | {"timeout": 120}, "tracker": TRACKER | {"timeout": 120}},
-        [],
-    )
-    for row in McpConfig.objects.all():
-        assert KEY not in all_that_is_shown(operator, SERVERS, row) + row.sealed
-
-
-def test_a_server_is_switched_off_and_replaced(operator):
-    operator.post(f"{SERVERS}add/", servers=pasted(time=TIME))
-    page = f"{SERVERS}{McpConfig.objects.get().pk}/change/"
-    operator.post(page)
-    assert enabled_servers() == ({}, [])
-    assert KEY in McpConfig.objects.get().secret
-    assert "and no other" in operator.post(page, servers=pasted(other=TIME)).text
-    operator.post(page, enabled="on", servers=pasted(time=TRACKER))
-    assert "url" in enabled_servers()[0]["time"]
-    operator.post(f"{SERVERS}add/", servers=pasted(time=TIME), replace="on")
-    assert "command" in enabled_servers()[0]["time"]
-
-
-@pytest.mark.parametrize(
-    ("text", "why"),
-    [
-        (pasted(new=TRACKER)[:-1], "Not valid JSON at line 1"),
-        ("", "at least one enabled server"),
-        (pasted(new=TRACKER, time=TRACKER), "already a server"),
-        (pasted(TIME=TRACKER), "would have the same names"),
-    ],
-)
-def test_bad_servers_are_refused_whole(operator, text, why):
-    operator.post(f"{SERVERS}add/", servers=pasted(time=TIME))
-    answer = operator.post(f"{SERVERS}add/", servers=text)
-    assert why in answer.text
-    assert KEY not in answer.text
-    assert enabled_servers()[0] == {"time": TIME | {"timeout": 120}}
