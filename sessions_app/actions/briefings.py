@@ -5,11 +5,11 @@ from functools import lru_cache
 
 from sessions_app.common.strings import storable, storable_json, to_json
 from sessions_app.llm.types import ToolSpec
-from sessions_app.models import Briefing, Session
-from sessions_app.models.formats import (
-    BriefingFacts,
-)
+from sessions_app.models import Briefing, Message, Role, Session
+from sessions_app.models.formats import BriefingFacts
 from sessions_app.store.tx import Tx
+
+from .messages import new_message, place
 
 
 def new_briefing(system: str, tools: list[ToolSpec], facts: BriefingFacts) -> Briefing:
@@ -23,7 +23,7 @@ def stored_briefing(digest: str) -> Briefing:
 
 
 class Briefings:
-    """Those that one transaction puts to use."""
+    """Saves the briefings that one transaction puts to use."""
 
     def __init__(self, tx: Tx) -> None:
         self.used: dict[str, Briefing] = {}
@@ -38,6 +38,13 @@ class Briefings:
 def brief(tx: Tx, session: Session, briefing: Briefing) -> None:
     tx.part(Briefings).used[briefing.digest] = briefing
     session.briefing = briefing.digest
+
+
+def tell(tx: Tx, session: Session, text: str, told: dict[str, str]) -> list[Message]:
+    """Add a notice to the model's history, with the fingerprints of the topics that it covers."""
+    notice = place(session, new_message(tx, session, Role.USER, text, private={"told": told}))
+    tx.add(notice)
+    return [notice]
 
 
 def warn(tx: Tx, session: Session, warnings: list[str]) -> None:

@@ -1,11 +1,10 @@
 """An MCP server's tool, as a record like any built-in tool's."""
 
-from functools import partial
-
 from pydantic import RootModel
 
 from sessions_app.common.errors import ToolError
 from sessions_app.common.strings import Json
+from sessions_app.models import Briefing, Permission
 from sessions_app.models.formats import McpToolSource
 from sessions_app.resources.mcp_servers import enabled_servers
 from sessions_app.tooling import approval
@@ -13,6 +12,7 @@ from sessions_app.tooling.labels import Label
 from sessions_app.tooling.tool import Kind, Tool, to_all, to_writers
 from sessions_app.workspace.types.outcomes import Outcome, outcome
 
+from .catalog_lists import SEARCH_TOOL
 from .tool_use import ToolContext, ToolUse
 
 
@@ -21,6 +21,9 @@ class McpArguments(RootModel[Json]):
 
 
 def mcp_tool(name: str, source: McpToolSource) -> Tool:
+    async def call(context: ToolContext, use: ToolUse[McpArguments]) -> Outcome:
+        return await call_mcp_tool(context, source, use.arguments.root)
+
     return Tool(
         name=name,
         arguments=McpArguments,
@@ -28,13 +31,29 @@ def mcp_tool(name: str, source: McpToolSource) -> Tool:
         offered=to_all if source["read_only"] else to_writers,
         approval=approval.never if source["read_only"] else approval.at_ask_level,
         label=Label(name, "plug", ""),
-        handler=partial(_call, source),
+        handler=call,
     )
 
 
-async def _call(source: McpToolSource, context: ToolContext, use: ToolUse[McpArguments]) -> Outcome:
+def is_in_catalog(briefing: Briefing, name: str) -> bool:
+    """Whether this is an MCP tool that the agent's role and permission level leave it."""
+    return any(entry["kind"] == "tool" and entry["name"] == name for entry in briefing.facts.get("catalog", []))
+
+
+def usable_source(briefing: Briefing, name: str) -> McpToolSource:
+    if not is_in_catalog(briefing, name):
+        raise ToolError(f"You have no MCP tool named {name[:100]!r}. Find yours with {SEARCH_TOOL}.")
+    return briefing.facts["mcp"][name]
+
+
+async def call_mcp_tool(context: ToolContext, source: McpToolSource, arguments: Json) -> Outcome:
+    if context.session.permission_level == Permission.READ_ONLY and not source["read_only"]:
+        raise ToolError("You may only read, and that tool may change things.")
     servers, _ = await context.services.shared(enabled_servers)
     if (name := source["server"]) not in servers:
         raise ToolError(f"The MCP server {name} is no longer set up. Go on without it.")
-    text, failed = await context.services.mcp.call(name, servers[name], source["tool"], use.arguments.root)
-    return outcome(text, failed=failed)
+    answer = await context.services.mcp.call(name, servers[name], source["tool"], arguments)
+    result = outcome(answer.text, failed=answer.failed)
+    if answer.pictures:
+        result["pictures"] = list(answer.pictures)
+    return result

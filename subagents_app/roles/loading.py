@@ -1,11 +1,10 @@
 """The roles that a subagent can take: the built-in ones, and those from role files."""
 
-from functools import lru_cache
-
 from django.conf import settings
 
 from sessions_app.agent.registry import own_tools
 from sessions_app.workspace.conventions.gathering import read_role_files
+from sessions_app.workspace.conventions.limits import OUT_OF_TIME, CpuAllowance
 from sessions_app.workspace.types.survey import Survey
 from subagents_app.roles.parsing import Role, parse_role
 from subagents_app.roles.tool_rules import matches
@@ -30,14 +29,14 @@ BUILT_IN: dict[str, Role] = {
     for role in (
         _built_in(
             "default",
-            "General purpose: any self-contained task that mixes research, edits and commands.",
+            "Any self-contained task.",
             "Carry the task through to its end. Where it leaves something open, choose what best serves "
             "its purpose, and say what you chose. Report the outcome first, then what you checked and "
             "anything left undone.",
         ),
         _built_in(
             "explorer",
-            "Read-only: finds where things are in the code and explains how they work.",
+            "Read-only: finds and explains code.",
             "Answer the question from the code, changing nothing. Search widely with glob and grep, "
             "trying other names for the same thing, then read only what matters. Stop once you can "
             "answer. Give the answer first, with a path and line for each claim. Keep what you read "
@@ -46,7 +45,7 @@ BUILT_IN: dict[str, Role] = {
         ),
         _built_in(
             "reviewer",
-            "Read-only: reviews code or a change for bugs, security faults and missing tests.",
+            "Read-only: reviews code for faults.",
             "Review the code that the task names, changing nothing. Read its callers and tests too. Look "
             "for wrong results, lost data, security faults and untested behaviour, and confirm each "
             "against the code before you report it. List findings from most to least serious, each with "
@@ -56,7 +55,7 @@ BUILT_IN: dict[str, Role] = {
         ),
         _built_in(
             "worker",
-            "Implements one well-defined change, such as a feature, fix or refactor, and tests it.",
+            "Makes one well-defined change, and tests it.",
             "Make the change that the task describes, in the style of the code around it. Other agents "
             "may be editing this workspace: keep to the files that your task needs, and never undo "
             "changes that you did not make. Run the tests that cover your change. Report the files that "
@@ -65,26 +64,24 @@ BUILT_IN: dict[str, Role] = {
     )
 }
 
-_parse = lru_cache(maxsize=2048)(parse_role)
-
 
 def roles_for(survey: Survey) -> tuple[dict[str, Role], list[str]]:
-    """The built-in roles, the server's and the workspace's, by name, and what is wrong with any file."""
+    """Load the built-in roles, the server's and the workspace's, and name the problems. This blocks."""
     shared, unreadable = read_role_files(settings.HOME / "agents")
     roles, problems = load_roles(shared, survey["conventions"]["role_files"])
     return roles, [*unreadable, *problems]
 
 
 def load_roles(*sources: dict[str, str]) -> tuple[dict[str, Role], list[str]]:
-    """Roles by name, and problems. Each source holds texts by path, and overrides those before it.
-
-    The roles are shared between calls: do not change them.
-    """
-    roles, problems = dict(BUILT_IN), []
+    """Parse roles, and name the problems. Each source holds texts by path, and overrides those before it."""
+    roles, problems, allowance = dict(BUILT_IN), [], CpuAllowance()
     for source in sources:
         paths: dict[str, str] = {}
         for path, text in source.items():
-            role, problem = _parse(path, text)
+            if allowance.is_spent:
+                problems.append(f"{path}: {OUT_OF_TIME}")
+                break
+            role, problem = parse_role(path, text)
             if problem:
                 problems.append(problem)
             if role is None:

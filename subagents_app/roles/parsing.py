@@ -2,7 +2,7 @@
 
 import re
 from pathlib import PurePosixPath
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from sessions_app.common.strings import storable
 from sessions_app.workspace.conventions import frontmatter
@@ -14,7 +14,7 @@ MAX_DESCRIPTION_CHARS = 4000
 
 _TURN_KEYS = ("maxturns", "steps", "maxsteps")
 _KEYS = {
-    *("name", "description", "model", "isolation", "permissionmode", "disable", "disabled"),
+    *("name", "description", "model", "effort", "reasoningeffort", "isolation", "permissionmode", "disable", "disabled"),
     *("tools", "allowedtools", "disallowedtools", "permission", "permissions"),
     *_TURN_KEYS,
 }
@@ -27,13 +27,14 @@ class Role(TypedDict):
     tools: list[str] | None  # names and patterns; None: all that the parent has
     disallowed_tools: list[str]
     model: str  # empty: the parent's
+    effort: NotRequired[str]  # empty or absent: the parent's
     max_turns: int | None
     isolation: Literal["", "worktree"]
     read_only: bool
 
 
 def parse_role(path: str, text: str) -> tuple[Role | None, str]:
-    """The role, unless the file is unusable or disabled, and what its user should be told, if anything."""
+    """Read a role, or None if its file is unusable or disabled, and any warning for its user."""
     try:
         return _parse(path, text)
     except FrontMatterError as error:
@@ -62,6 +63,7 @@ def _parse(path: str, text: str) -> tuple[Role | None, str]:
         tools=granted.tools,
         disallowed_tools=granted.disallowed,
         model="" if model.lower() == "inherit" else model,
+        effort=_effort(fields),
         max_turns=_max_turns(fields),
         isolation="worktree" if isolation == "worktree" else "",
         read_only=granted.read_only or _text(fields, "permissionmode").lower() == "plan",
@@ -81,6 +83,13 @@ def _text(fields: dict[str, Any], key: str) -> str:
     if not isinstance(value, str):
         raise FrontMatterError(f"`{key}` must be one value, not a list or a map")
     return storable(value.strip())
+
+
+def _effort(fields: dict[str, Any]) -> str:
+    effort = (_text(fields, "effort") or _text(fields, "reasoningeffort")).lower()
+    if not re.fullmatch(r"[a-z0-9_-]{0,20}", effort):
+        raise FrontMatterError(f"`effort` must be one word, such as low, medium or high, not {effort[:40]!r}")
+    return "" if effort == "inherit" else effort
 
 
 def _max_turns(fields: dict[str, Any]) -> int | None:

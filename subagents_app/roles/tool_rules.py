@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
+from sessions_app.agent.catalog_lists import CALL_TOOL, SEARCH_TOOL
 from sessions_app.agent.registry import own_tools
 from sessions_app.mcp_client.names import fitted, without_digest
 from sessions_app.tooling.tool import Audience, Kind
@@ -17,12 +18,14 @@ from sessions_app.workspace.conventions.frontmatter import FrontMatterError
 # "partly": only for some commands or paths, or only after asking.
 Effect = Literal["allow", "deny", "partly"]
 Rule = tuple[str, Effect]
+MAX_RULES = 500
 
 # The built-in tools that a role may be given or denied by name.
 _TOOLS = [
     tool
     for tool in own_tools().values()
     if tool.offered(Audience(is_main=False, may_write=True)) and not tool.granted_with
+    and tool.name not in (SEARCH_TOOL, CALL_TOOL)  # an agent has these if its other tools need them
 ]
 ROLE_TOOLS = tuple(tool.name for tool in _TOOLS)
 _WRITERS = tuple(tool.name for tool in _TOOLS if tool.kind is Kind.WRITE)
@@ -67,6 +70,8 @@ def grant(fields: dict[str, Any]) -> Grant:
     denied = _denials(fields.get("disallowedtools", []))
     permitted = [rule for key in ("permission", "permissions") for rule in _permissions(fields.get(key, {}))]
     lists: list[list[Any]] = [allowed, denied, permitted]
+    if sum(map(len, lists)) > MAX_RULES:
+        raise FrontMatterError(f"it has more than {MAX_RULES} rules for tools")
 
     effects = {tool: {_effect(rules, tool) for rules in lists} for tool in ROLE_TOOLS}
     granted = [tool for tool in ROLE_TOOLS if effects[tool] == {"allow"}]

@@ -10,6 +10,8 @@ from collections.abc import Collection
 from typing import Any
 
 MAX_HEADER_CHARS = 64_000
+MAX_VALUE_CHARS = 16_000  # of any but a description
+MAX_YAML_EVENTS = 2000
 MAX_DEPTH = 8
 
 _OPENING = re.compile(r"\s*-{3,}[ \t]*\n")
@@ -90,6 +92,8 @@ def _value(key: str, source: str) -> Any:
         prose = re.sub(r"(?m)^#.*|\A *[|>][+-]? *$", "", source).strip()
         value = _yaml(key, source) if bare[0] in "\"'|>" else None
         return value if isinstance(value, str) else prose
+    if len(source) > MAX_VALUE_CHARS:
+        raise FrontMatterError(f"`{key}` is longer than {MAX_VALUE_CHARS:,} characters")
     if bare[0].isalnum() and ":" not in bare:
         return bare
     value = _yaml(key, _STAR_KEY.sub(r'\1"\2":', source))
@@ -97,18 +101,20 @@ def _value(key: str, source: str) -> Any:
 
 
 def _yaml(key: str, source: str) -> Any:
-    """The value, or None where it is not YAML."""
+    """Read a value as YAML, within bounds. None if it is not YAML."""
     import yaml  # Most headers are plain text, and never need it.
 
     document, depth = f"value: {source}", 0
     try:
-        for event in yaml.parse(document, yaml.BaseLoader):
+        for count, event in enumerate(yaml.parse(document, yaml.CBaseLoader)):
+            if count > MAX_YAML_EVENTS:
+                raise FrontMatterError(f"`{key}` holds more than {MAX_YAML_EVENTS:,} values")
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
                 raise FrontMatterError(f"`{key}` is nested more than {MAX_DEPTH} deep")
             if isinstance(event, yaml.AliasEvent):
                 raise FrontMatterError(f"`{key}` uses a YAML alias; write the value out, or quote it")
-        loaded = yaml.load(document, yaml.BaseLoader)
+        loaded = yaml.load(document, yaml.CBaseLoader)
     except FrontMatterError:
         raise
     except (yaml.YAMLError, ValueError, OverflowError):  # The last two: an escape past Unicode's range.

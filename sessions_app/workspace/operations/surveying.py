@@ -3,10 +3,11 @@
 import os
 import platform
 import sys
-from pathlib import Path
 
 from sessions_app.workspace.conventions import gathering
-from sessions_app.workspace.files.folder import shown
+from sessions_app.workspace.conventions.instructions import nested_instructions
+from sessions_app.workspace.conventions.limits import on_parser_thread
+from sessions_app.workspace.files.folder import Folder, shown
 from sessions_app.workspace.git import plumbing
 from sessions_app.workspace.git.repositories import repository_of
 from sessions_app.workspace.sandbox import bubblewrap
@@ -14,8 +15,9 @@ from sessions_app.workspace.sandbox.programs import MissingProgram
 from sessions_app.workspace.tools import search, shell
 from sessions_app.workspace.tracking.workspace import Workspace
 from sessions_app.workspace.types import WorkspaceError
-from sessions_app.workspace.types.survey import Survey
+from sessions_app.workspace.types.survey import NestedInstructions, Survey
 
+from .private_copies import working_folder
 from .table import operation
 
 
@@ -30,15 +32,35 @@ def warm_up() -> None:
 
 
 @operation
-async def survey(workspace: Workspace) -> Survey:
-    root = workspace.folder.root
-    if not os.path.isdir(root):
-        raise WorkspaceError(f"The workspace {shown(root)} is not a folder.")
+async def survey(
+    workspace: Workspace, *, personal: bool = False, with_status: bool = False, paths: list[str] | None = None
+) -> Survey:
+    """Describe the workspace and its set-up files, with any instructions for `paths`.
+
+    `personal` adds the set-up in the home folder of whoever runs this process.
+    """
+    found = await on_parser_thread(_survey, workspace.folder, personal)
+    if paths:
+        found["nested"] = await instructions_for(workspace, paths=paths, personal=personal)
+    return found
+
+
+@operation
+async def instructions_for(
+    workspace: Workspace, *, paths: list[str], personal: bool, copy: str = ""
+) -> NestedInstructions:
+    """Find the instructions that apply to these paths, and not to the whole workspace."""
+    return await on_parser_thread(nested_instructions, await working_folder(workspace, copy), paths, personal)
+
+
+def _survey(folder: Folder, personal: bool) -> Survey:
+    if not os.path.isdir(folder.root):
+        raise WorkspaceError(f"The workspace {shown(folder.root)} is not a folder.")
     return {
-        "root": shown(root),
+        "root": shown(folder.root),
         "platform": f"{platform.system()} {platform.machine()}",
         "shell": shell.shell_program(),
-        "is_git": repository_of(workspace.folder) is not None,
+        "is_git": repository_of(folder) is not None,
         "has_sandbox": bubblewrap.is_available(),
-        "conventions": gathering.gather(Path(root)),
+        "conventions": gathering.gather(folder, personal),
     }

@@ -1,7 +1,6 @@
 """glob and grep, by ripgrep. It runs in the sandbox if there is one, so no swapped symlink leads it out."""
 
 import asyncio
-import fnmatch
 import functools
 import os
 import re
@@ -11,6 +10,7 @@ from contextlib import ExitStack
 
 from sessions_app.workspace.files.editing import printable
 from sessions_app.workspace.files.folder import Folder, shown
+from sessions_app.workspace.files.globs import glob_matcher
 from sessions_app.workspace.git.repositories import is_anchored, repository_of, rules_below
 from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.sandbox.processes import Process
@@ -18,11 +18,9 @@ from sessions_app.workspace.sandbox.programs import find_program
 from sessions_app.workspace.types import WorkspaceError
 
 MOST_LINES, MOST_CHARACTERS = 1000, 30_000
-MOST_ALTERNATIVES = 100
 TIMEOUT = 60
 OPTIONS = """--no-config --hidden --no-require-git --no-ignore-dot --no-ignore-global --no-messages
     --no-ignore-messages --no-ignore-parent --ignore-file=/dev/stdin --null"""
-BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 
 @functools.cache
@@ -85,7 +83,10 @@ async def run_ripgrep(folder: Folder, options: list[str], path: str, results: Se
 
 
 def _rules_from_above(folder: Folder, path: str) -> Iterator[str]:
-    """Left to itself, ripgrep would also obey files above the repository, or miss those it cannot see."""
+    """Give the ignore rules from above `path`.
+
+    Left to itself, ripgrep would also obey files above the repository, or miss those that it cannot see.
+    """
     repository = repository_of(folder)
     prefix = f"{path}/" if path else ""
     for rule in rules_below(folder, prefix, repository.rules if repository else []) or []:
@@ -95,7 +96,7 @@ def _rules_from_above(folder: Folder, path: str) -> Iterator[str]:
 
 
 def path_matcher(folder: Folder, pattern: str) -> Callable[[str], bool]:
-    """Matched here because ripgrep's own globs override .gitignore."""
+    """Make a test for a model's pattern. ripgrep's own globs cannot be used: they override .gitignore."""
     if pattern.startswith("!"):
         excluded = path_matcher(folder, pattern[1:])
         return lambda path: not excluded(path)
@@ -103,34 +104,4 @@ def path_matcher(folder: Folder, pattern: str) -> Callable[[str], bool]:
         pattern = f".{pattern[len(folder.root) :]}"
     if pattern.startswith("/") or ".." in pattern.split("/"):
         raise WorkspaceError(f"{pattern} is outside the workspace. Use a pattern relative to {folder.root}.")
-    alternatives = []
-    for choice in _expand(pattern + "**" if pattern.endswith("/") else pattern):
-        for each in {choice, *re.split(r"[, ]+(?=\*)", choice)}:  # as in "*.js, *.ts"
-            parts = each.split("/") if "/" in each else ["**", each]
-            alternatives.append([part for part in parts if part not in ("", ".")])
-    return lambda path: any(_matches(parts, path.split("/")) for parts in alternatives)
-
-
-def _expand(pattern: str) -> list[str]:
-    patterns = [pattern]
-    while braces := next(filter(None, map(BRACES.search, patterns)), None):
-        patterns.remove(whole := braces.string)
-        patterns += [
-            whole[: braces.start()] + choice + whole[braces.end() :] for choice in braces[1].split(",")
-        ]
-        if len(patterns) > MOST_ALTERNATIVES:
-            raise WorkspaceError(f"The pattern has over {MOST_ALTERNATIVES} alternatives. Use fewer braces.")
-    return patterns
-
-
-def _matches(parts: list[str], names: list[str]) -> bool:
-    reached = [0]  # how many names the parts so far can have used
-    for part in parts:
-        if part == "**":
-            reached = list(range(reached[0], len(names) + 1))
-        else:  # a name such as [id].tsx also matches itself
-            left = [index for index in reached if index < len(names)]
-            reached = [i + 1 for i in left if names[i] == part or fnmatch.fnmatchcase(names[i], part)]
-        if not reached:
-            return False
-    return reached[-1] == len(names)
+    return glob_matcher(pattern)

@@ -1,0 +1,29 @@
+"""Makes the briefing of a subagent from its parent's and its role. A role can only narrow."""
+
+from functools import partial
+
+from sessions_app.agent.briefing import narrowed_briefing
+from sessions_app.agent.prompts import HOW_TO_WORK
+from sessions_app.agent.setup_files import parse_for
+from sessions_app.agent.tool_use import ToolContext
+from sessions_app.models import Briefing, Permission
+from sessions_app.models.formats import BriefingFacts
+from sessions_app.workspace.types.survey import Survey
+
+from . import prompts
+from .roles.loading import allows
+from .roles.parsing import Role
+
+
+async def child_briefing(context: ToolContext, role: Role, survey: Survey, level: str, isolated: bool) -> Briefing:
+    parent, briefing = context.session, context.briefing
+    facts = BriefingFacts(
+        survey={"has_sandbox": survey["has_sandbox"]},
+        mcp=briefing.facts["mcp"],
+        max_turns=role["max_turns"],
+        asks=parent.permission_level == Permission.ASK,  # a read-only role still asks before commands
+    )
+    opening = [prompts.FOR_CHILDREN, HOW_TO_WORK, *prompts.for_child(role, isolated)]
+    return await parse_for(
+        parent, narrowed_briefing, parent, briefing, survey, level, partial(allows, role), opening, facts
+    )
