@@ -15,7 +15,9 @@ from .roles.loading import allows
 from .roles.parsing import Role
 
 
-async def child_briefing(context: ToolContext, role: Role, survey: Survey, level: str, isolated: bool) -> Briefing:
+async def child_briefing(
+    context: ToolContext, role: Role, survey: Survey, level: str, isolated: bool
+) -> Briefing:
     parent, briefing = context.session, context.briefing
     facts = BriefingFacts(
         survey={"has_sandbox": survey["has_sandbox"]},

@@ -8,13 +8,13 @@ from sessions_app.actions.briefings import brief, new_briefing, warn
 from sessions_app.llm.types import ToolSpec
 from sessions_app.models import Briefing, Permission, Session, SessionType
 from sessions_app.models.formats import BriefingFacts, CatalogEntry, McpToolSource
-from sessions_app.resources.mcp_servers import enabled_servers
 from sessions_app.tooling.tool import Audience
 from sessions_app.workspace.types.survey import Survey
 
 from . import catalog_lists, prompts, topics
 from .catalog_lists import CALL_TOOL, SEARCH_TOOL
 from .journal import Journal
+from .mcp_tools import configured_servers
 from .registry import built_in_tools, specs_for
 from .services import Services
 from .setup_files import SetupReader, parse_for
@@ -29,25 +29,34 @@ class Findings(NamedTuple):
     warnings: list[str]
 
 
-async def brief_session(services: Services, session: Session, journal: Journal, workspace: WorkspaceClient) -> Briefing:
+async def brief_session(
+    services: Services, session: Session, journal: Journal, workspace: WorkspaceClient
+) -> Briefing:
     """Brief a session that the user started. The briefing and any warnings are saved with the next write."""
     key = f"{session.uid}-survey-{session.history_length}"
     survey = await SetupReader(services, session, workspace).survey(key, with_status=True)
+    briefing, warnings = await make_briefing(services, session, survey)
+    journal.defer(brief, briefing)
+    journal.defer(warn, warnings)
+    return briefing
+
+
+async def make_briefing(services: Services, session: Session, survey: Survey) -> tuple[Briefing, list[str]]:
+    """Make a session's system prompt and tools, and the warnings that its user should see."""
     facts, plugin_prompt, warnings = await find_facts(services, session, survey)
     level = session.permission_level
     agent = Audience(is_main=session.type == SessionType.MAIN, may_write=level != Permission.READ_ONLY)
     # It always has the catalog's tools, so that a server which starts later needs no change to this list.
     tools = specs_for(agent) + catalog_lists.direct_tools(facts["catalog"], facts["mcp"])
     opening = [prompts.FOR_THE_USER, prompts.HOW_TO_WORK, plugin_prompt]
-    briefing = _assemble(session, level, opening, survey, tools, facts)
-    journal.defer(brief, briefing)
-    journal.defer(warn, warnings)
-    return briefing
+    return _assemble(session, level, opening, survey, tools, facts), warnings
 
 
-async def find_facts(services: Services, session: Session, survey: Survey, retry_mcp: bool = False) -> Findings:
+async def find_facts(
+    services: Services, session: Session, survey: Survey, retry_mcp: bool = False
+) -> Findings:
     """Add the roles and the MCP servers' tools to a survey."""
-    servers, unusable = await services.reader.run(enabled_servers)
+    servers, unusable = await configured_servers(services)
     offer = await services.mcp.offer(servers, retry_now=retry_mcp)
     extension = hooks.Extension()
     if session.type == SessionType.MAIN:
@@ -107,7 +116,9 @@ def narrowed_briefing(
     return _assemble(parent, level, opening, survey, tools + direct, facts)
 
 
-def _add_catalog(facts: BriefingFacts, entries: list[CatalogEntry], advice: dict[str, str], level: str) -> None:
+def _add_catalog(
+    facts: BriefingFacts, entries: list[CatalogEntry], advice: dict[str, str], level: str
+) -> None:
     """Keep the entries that an agent at this level may use, and the advice of the servers that it uses."""
     sources, may_write = facts["mcp"], level != Permission.READ_ONLY
     catalog = [e for e in entries if e["kind"] != "tool" or may_write or sources[e["name"]]["read_only"]]
@@ -120,12 +131,19 @@ def _catalog_of(briefing: Briefing, survey: Survey) -> list[CatalogEntry]:
     if "catalog" in briefing.facts:
         return briefing.facts["catalog"]
     # Release 0.1.0 stored none.
-    tools = [catalog_lists.tool_entry(spec) for spec in briefing.tools if spec["name"] in briefing.facts["mcp"]]
+    tools = [
+        catalog_lists.tool_entry(spec) for spec in briefing.tools if spec["name"] in briefing.facts["mcp"]
+    ]
     return [*map(catalog_lists.skill_entry, survey["conventions"]["skills"]), *tools]
 
 
 def _assemble(
-    session: Session, level: str, opening: list[str], survey: Survey, tools: list[ToolSpec], facts: BriefingFacts
+    session: Session,
+    level: str,
+    opening: list[str],
+    survey: Survey,
+    tools: list[ToolSpec],
+    facts: BriefingFacts,
 ) -> Briefing:
     told = topics.setup_topics(facts, tools, survey["conventions"]["instructions"])
     told |= topics.permission_topic(session, level, facts)

@@ -19,7 +19,9 @@ MOST_FOUND, FOUND_CHARACTERS, MOST_WORDS = 10, 12_000, 12
 
 
 def skill_entry(skill: Skill) -> CatalogEntry:
-    entry = CatalogEntry(kind="skill", name=skill["name"], description=skill["description"], path=skill["path"])
+    entry = CatalogEntry(
+        kind="skill", name=skill["name"], description=skill["description"], path=skill["path"]
+    )
     if "text" in skill:
         entry["text"] = skill["text"]
     return entry
@@ -86,7 +88,9 @@ def search(catalog: list[CatalogEntry], query: str) -> str:
     if named := [entry for entry in catalog if entry["name"].casefold() == query]:
         return "\n\n".join(f"{_described(entry)}\n{entry.get('text', '')}".strip() for entry in named)
     words = list(dict.fromkeys(re.findall(r"[^\W_]+", query)))[:MOST_WORDS]
-    texts = [(entry["name"].casefold(), f"{entry['kind']} {entry['description']}".casefold()) for entry in catalog]
+    texts = [
+        (entry["name"].casefold(), f"{entry['kind']} {entry['description']}".casefold()) for entry in catalog
+    ]
     scores = [0.0] * len(catalog)
     for word in words:
         hits = [2 * (word in name) + (word in text) for name, text in texts]
@@ -103,7 +107,9 @@ def search(catalog: list[CatalogEntry], query: str) -> str:
 def _described(entry: CatalogEntry) -> str:
     lines = [f"{entry['kind']} {entry['name']}: {entry['description']}"]
     if "text" in entry:
-        lines.append(f"It is outside the workspace, at {entry['path']}. Searching for its name gives its text.")
+        lines.append(
+            f"It is outside the workspace, at {entry['path']}. Searching for its name gives its text."
+        )
     elif "path" in entry:
         lines.append(f"File: {entry['path']}")
     if "parameters" in entry:

@@ -1,7 +1,7 @@
 """Tells a model what has changed since its prompt was written, and the instructions of the folders it enters.
 
 News is appended to the history, and the prompt and tools stay as they are, so a provider's cache holds. What
-the model knows is read from the history alone, so a compaction or a rewind that drops a notice brings it back.
+the model knows is read from the history alone, so a compaction or a rewind cannot leave it uninformed.
 """
 
 import posixpath
@@ -84,7 +84,9 @@ class ContextUpdates:
                 stale |= {name for name in history.told if not name.startswith((NESTED, ENTERED))}
         await self._append(history, current, stale - current.keys(), entered_now)
 
-    async def _append(self, history: History, current: dict[str, str], gone: set[str], more: dict[str, str]) -> None:
+    async def _append(
+        self, history: History, current: dict[str, str], gone: set[str], more: dict[str, str]
+    ) -> None:
         prints = topics.fingerprints(current)
         told = {name: value for name, value in prints.items() if history.told.get(name) != value}
         sections = [current[name] for name in told]
@@ -122,14 +124,15 @@ class ContextUpdates:
         facts["mcp"] = briefing.facts["mcp"] | facts["mcp"]  # its tool list may name some that have gone
         self._has_path_rules |= facts["has_path_rules"]
         if facts != briefing.facts:
-            context.journal.defer(brief, new_briefing(briefing.system, briefing.tools, facts))
-            briefing.facts = facts
+            renewed = new_briefing(briefing.system, briefing.tools, facts)
+            context.journal.defer(brief, renewed)
+            briefing.digest, briefing.facts = renewed.digest, facts
         context.journal.defer(warn, warnings)
         return survey.get("nested")
 
     def _new_paths(self, history: History) -> list[str]:
         """The paths in the last reply's calls that may have instructions which were not looked for yet."""
-        paths = []
+        paths: list[str] = []
         for path in (path for call in history.last_calls.values() for path in _paths_in(call)):
             place = self._place_of(path) if path in history.seen else path
             if place and place not in self._looked_at and len(paths) < MOST_PATHS:

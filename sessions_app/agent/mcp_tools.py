@@ -13,6 +13,7 @@ from sessions_app.tooling.tool import Kind, Tool, to_all, to_writers
 from sessions_app.workspace.types.outcomes import Outcome, outcome
 
 from .catalog_lists import SEARCH_TOOL
+from .services import Services
 from .tool_use import ToolContext, ToolUse
 
 
@@ -35,9 +36,21 @@ def mcp_tool(name: str, source: McpToolSource) -> Tool:
     )
 
 
+async def configured_servers(services: Services) -> tuple[dict[str, Json], list[str]]:
+    """Read the enabled servers and any problems, and see that a server stops once it is deleted."""
+
+    async def read() -> dict[str, Json]:
+        return (await services.reader.run(enabled_servers))[0]
+
+    services.mcp.watch(read)
+    return await services.reader.run(enabled_servers)
+
+
 def is_in_catalog(briefing: Briefing, name: str) -> bool:
     """Whether this is an MCP tool that the agent's role and permission level leave it."""
-    return any(entry["kind"] == "tool" and entry["name"] == name for entry in briefing.facts.get("catalog", []))
+    return any(
+        entry["kind"] == "tool" and entry["name"] == name for entry in briefing.facts.get("catalog", [])
+    )
 
 
 def usable_source(briefing: Briefing, name: str) -> McpToolSource:
@@ -49,7 +62,7 @@ def usable_source(briefing: Briefing, name: str) -> McpToolSource:
 async def call_mcp_tool(context: ToolContext, source: McpToolSource, arguments: Json) -> Outcome:
     if context.session.permission_level == Permission.READ_ONLY and not source["read_only"]:
         raise ToolError("You may only read, and that tool may change things.")
-    servers, _ = await context.services.shared(enabled_servers)
+    servers, _ = await configured_servers(context.services)
     if (name := source["server"]) not in servers:
         raise ToolError(f"The MCP server {name} is no longer set up. Go on without it.")
     answer = await context.services.mcp.call(name, servers[name], source["tool"], arguments)

@@ -1,23 +1,36 @@
 """The tools that one session was offered."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from sessions_app.common.errors import ToolError
 from sessions_app.llm.types import ToolSpec
 from sessions_app.models import Briefing
 from sessions_app.models.formats import McpToolSource
+from sessions_app.tooling.approval import ApprovalReason, Rights
 from sessions_app.tooling.tool import Audience, Tool
 
-from .mcp_tools import mcp_tool
+from .catalog_lists import CALL_TOOL
+from .mcp_tools import is_in_catalog, mcp_tool
 from .registry import built_in_tools
 
 
 def find_tool(briefing: Briefing, name: str) -> Tool:
-    """The tool that a model means, or a ToolError that lists those that it has."""
-    if any(spec["name"] == name for spec in briefing.tools):
-        return _record(name, briefing.facts["mcp"])
+    """Find the tool that a model means, or raise a ToolError that lists those that it has."""
+    if any(spec["name"] == name for spec in briefing.tools) or is_in_catalog(briefing, name):
+        tool = _record(name, briefing.facts["mcp"])
+        return replace(tool, approval=partial(_approval_of_named, briefing)) if name == CALL_TOOL else tool
     names = ", ".join(spec["name"] for spec in briefing.tools) or "none"
     raise ToolError(f"You have no tool named {name[:100]!r} in this session. Your tools are: {names}.")
+
+
+def _approval_of_named(briefing: Briefing, wanted: Any, rights: Rights) -> ApprovalReason | None:
+    """Apply the rule of the MCP tool that call_catalog_tool names. One that the agent lacks fails unasked."""
+    if not is_in_catalog(briefing, wanted.name):
+        return None
+    return mcp_tool(wanted.name, briefing.facts["mcp"][wanted.name]).approval(wanted.arguments, rights)
 
 
 def offered_to(agent: Audience, specs: Iterable[ToolSpec], mcp: dict[str, McpToolSource]) -> list[ToolSpec]:

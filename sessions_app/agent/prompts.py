@@ -31,8 +31,7 @@ SANDBOX = (
     "Commands run in a sandbox that writes only to {}. "
     "Its /tmp, ~ and localhost are this session's own, and last between commands."
 )
-NETWORK = "It reaches only allowed hosts."
-ASK_FOR_HOSTS = "Name others in `hosts`, for the user to approve."
+NETWORK = "It reaches only allowed hosts: name those that a command needs in `hosts`."
 NO_SANDBOX = "This machine has no sandbox, so each command needs approval."
 UNATTENDED = "Nobody is here to approve, so any call that needs approval is denied. Work without those."
 
@@ -52,12 +51,12 @@ def permission_text(limits: Limits) -> str:
         lines.append(COMMANDS_ASK)
     if limits.level != "FULL" and limits.has_sandbox:
         writable = "/tmp and ~" if limits.level == "READ_ONLY" else "the workspace, /tmp and ~"
-        lines += [SANDBOX.format(writable), NETWORK, "" if limits.unattended else ASK_FOR_HOSTS]
+        lines += [SANDBOX.format(writable), NETWORK]
     elif limits.level != "FULL":
         lines.append(NO_SANDBOX)
     if limits.unattended:
         lines.append(UNATTENDED)
-    return "# Permissions\n" + " ".join(filter(None, lines))
+    return "# Permissions\n" + " ".join(lines)
 
 
 def instructions_text(path: str, text: str) -> str:
@@ -65,7 +64,9 @@ def instructions_text(path: str, text: str) -> str:
 
 
 def nested_instructions_text(path: str, text: str) -> str:
-    return instructions_text(path, f"(For work in that file's folder, or on the paths that it names.)\n{text}")
+    return instructions_text(
+        path, f"(For work in that file's folder, or on the paths that it names.)\n{text}"
+    )
 
 
 def workspace_text(survey: Survey) -> str:
@@ -81,3 +82,9 @@ def workspace_text(survey: Survey) -> str:
     if (status := survey.get("git_status")) is not None:
         lines += ["Git status at the start:", *status] if status else ["Git status at the start: clean"]
     return "\n".join(lines)
+
+
+def system_prompt(identity: str, survey: Survey, level: str, *more: str) -> str:
+    instructions = [instructions_text(*each) for each in survey["conventions"]["instructions"].items()]
+    permissions = permission_text(Limits(level, survey["has_sandbox"], False))
+    return "\n\n".join([identity, HOW_TO_WORK, *more, *instructions, permissions, workspace_text(survey)])

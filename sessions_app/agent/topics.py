@@ -14,7 +14,11 @@ FILE = "file:"  # followed by an instruction file's path
 
 def permission_topic(session: Session, level: str, facts: BriefingFacts) -> dict[str, str]:
     has_sandbox, parent_asks = facts["survey"]["has_sandbox"], facts.get("asks", False)
-    return {PERMISSIONS: prompts.permission_text(prompts.Limits(level, has_sandbox, session.unattended, parent_asks))}
+    return {
+        PERMISSIONS: prompts.permission_text(
+            prompts.Limits(level, has_sandbox, session.unattended, parent_asks)
+        )
+    }
 
 
 def setup_topics(facts: BriefingFacts, tools: list[ToolSpec], instructions: dict[str, str]) -> dict[str, str]:

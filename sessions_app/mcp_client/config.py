@@ -1,46 +1,29 @@
-"""The usual `mcpServers` JSON, and the secrets in it. No message here quotes a value."""
+"""Checks MCP servers' entries, and hides the secrets in them. No message here quotes a value."""
 
 import json
 import re
-from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from sessions_app.common.strings import Json, storable_json
 from sessions_app.mcp_client.names import valid_characters
+from sessions_app.mcp_client.published import entries_in
+from sessions_app.mcp_client.variables import FILLED_KEYS, filled
 
 DEFAULT_TIMEOUT = 120
 MAX_TIMEOUT = 3600
 MAX_NAME_CHARS = 40
-MAX_CONFIG_CHARS = 1_000_000
 
-_TYPES = {"command": ("stdio",), "url": ("http", "streamablehttp")}
+_TYPES = {"command": ("stdio", "local"), "url": ("http", "streamablehttp", "remote", "sse")}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_PLACEHOLDER = re.compile(r"\$\{[A-Za-z_][^${}]*\}")
 _SECRET_OPTION = re.compile(r"key|token|secret|pass|auth|header", re.IGNORECASE)
 
 
 def parse_servers(text: str) -> dict[str, Json]:
-    """The enabled servers by name, each with only the keys that Retinue uses."""
+    """Check pasted JSON, and give its enabled servers by name, as they are stored."""
     text = text.removeprefix("\ufeff")
-    if not text.strip():
-        return {}
-    if len(text) > MAX_CONFIG_CHARS:
-        raise ValueError(f"The configuration is longer than {MAX_CONFIG_CHARS:,} characters.")
-    try:
-        document = json.loads(text, object_pairs_hook=_without_repeats)
-    except json.JSONDecodeError as error:
-        raise ValueError(
-            f"Not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}. "
-            "JSON allows no comments, trailing commas or ``` fences."
-        ) from None
-    except RecursionError:
-        raise ValueError("The JSON is nested too deeply.") from None
-    if not isinstance(document, dict) or not isinstance(document.get("mcpServers"), dict):
-        raise ValueError('Expected {"mcpServers": {"NAME": {...}}}.')
-
     servers: dict[str, Json] = {}
     prefixes: dict[str, str] = {}
-    for name, entry in document["mcpServers"].items():
+    for name, entry in (entries_in(text) if text.strip() else {}).items():
         if isinstance(entry, dict) and (entry.get("disabled") is True or entry.get("enabled") is False):
             continue
         try:
@@ -49,10 +32,22 @@ def parse_servers(text: str) -> dict[str, Json]:
             other = prefixes.setdefault(valid_characters(name).lower(), name)
             if other != name:
                 raise ValueError(f"its tools would have the same names as those of {other!r}")
-            servers[name] = _server(entry)
+            if not isinstance(entry, dict):
+                raise ValueError("it must be an object")
+            complete, _ = filled(entry)
+            # Placeholders are stored as they are, so that a changed variable needs no new paste.
+            unfilled = {key: entry[key] for key in FILLED_KEYS if entry.get(key) != complete.get(key)}
+            server = _server(complete)
+            servers[name] = server | {key: value for key, value in unfilled.items() if key in server}
         except ValueError as error:
             raise ValueError(f"Server {name[:80]!r}: {error}.") from None
     return servers
+
+
+def ready_to_start(stored: Json) -> Json:
+    """Fill in a stored server's placeholders. Raises ValueError if that cannot be done."""
+    complete, values = filled(stored)
+    return _server(complete) | {"filled_in": values}
 
 
 def timeout_of(config: Json) -> float:
@@ -61,7 +56,11 @@ def timeout_of(config: Json) -> float:
 
 def redact(text: str, config: Json) -> str:
     """Hide the configuration's secrets, whole or in their parts, such as the token after `Bearer`."""
-    values = [*config.get("env", {}).values(), *config.get("headers", {}).values()]
+    values = [
+        *config.get("env", {}).values(),
+        *config.get("headers", {}).values(),
+        *config.get("filled_in", []),
+    ]
     args = config.get("args", [])
     for before, argument in zip(["", *args], args, strict=False):
         option, _, value = argument.partition("=")
@@ -84,27 +83,13 @@ def redact(text: str, config: Json) -> str:
     return text
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
-    found: Json = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"The key {key[:80]!r} appears twice in one object.")
-        found[key] = value
-    return found
-
-
-def _server(entry: Any) -> Json:
-    if not isinstance(entry, dict):
-        raise ValueError("it must be an object")
-    entry = {key: value for key, value in entry.items() if value is not None}
+def _server(entry: Json) -> Json:
     if ("command" in entry) == ("url" in entry):
-        raise ValueError("it needs either `command` (stdio) or `url` (streamable HTTP)")
+        raise ValueError("it needs either `command` (stdio) or `url` (HTTP)")
     kind = "command" if "command" in entry else "url"
-    declared = str(entry.get("type", _TYPES[kind][0]))
-    if re.sub("[-_]", "", declared).lower() not in _TYPES[kind]:
-        raise ValueError(
-            f"with `{kind}`, `type` must be {_TYPES[kind][0]}; SSE and WebSocket are not supported"
-        )
+    declared = re.sub("[-_]", "", str(entry.get("type", _TYPES[kind][0]))).lower()
+    if declared not in _TYPES[kind]:
+        raise ValueError(f"with `{kind}`, `type` must be {'stdio' if kind == 'command' else 'http or sse'}")
     timeout = entry.get("timeout", DEFAULT_TIMEOUT)
     if type(timeout) not in (int, float) or not 0 < timeout <= MAX_TIMEOUT:
         raise ValueError(
@@ -113,7 +98,7 @@ def _server(entry: Any) -> Json:
     server = _stdio(entry) if kind == "command" else _http(entry)
     if storable_json(server) != server:
         raise ValueError("it holds a NUL or a lone surrogate")
-    return {**server, "timeout": timeout}
+    return server | {"timeout": timeout} | ({"type": "sse"} if declared == "sse" else {})
 
 
 def _stdio(entry: Json) -> Json:
@@ -148,19 +133,11 @@ def _http(entry: Json) -> Json:
 def _text(entry: Json, key: str) -> str:
     if not isinstance(entry[key], str) or not entry[key].strip():
         raise ValueError(f"`{key}` must be a string that is not empty")
-    return _literal(key, entry[key].strip())
+    return entry[key].strip()
 
 
 def _strings(entry: Json, key: str) -> dict[str, str]:
     values = entry.get(key, {})
     if not isinstance(values, dict) or not all(isinstance(v, str | int | float) for v in values.values()):
         raise ValueError(f"`{key}` must be an object of strings")
-    return {name: _literal(key, v) if isinstance(v, str) else json.dumps(v) for name, v in values.items()}
-
-
-def _literal(key: str, value: str) -> str:
-    if _PLACEHOLDER.search(value):
-        raise ValueError(
-            f"`{key}` holds a ${{...}} placeholder, which is not expanded; write the value itself"
-        )
-    return value
+    return {name: v if isinstance(v, str) else json.dumps(v) for name, v in values.items()}

@@ -1,17 +1,19 @@
-"""A server's tools and results, in the form that a model takes."""
+"""A server's tools, in the form that a model takes."""
 
+import json
 from collections import Counter
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
-from sessions_app.common.strings import Json, storable, storable_json, to_json
+from sessions_app.common.strings import Json, storable, storable_json
 from sessions_app.llm.types import ToolSpec
 from sessions_app.mcp_client.names import fitted, with_digest
 
 if TYPE_CHECKING:
-    from mcp.types import CallToolResult, ContentBlock, Tool
+    from mcp.types import Tool
 
 MAX_DESCRIPTION_CHARS = 4000
-MAX_RESULT_CHARS = 30_000
+MAX_SCHEMA_CHARS = 100_000
+MAX_SCHEMA_DEPTH = 64
 
 
 class McpTool(TypedDict):
@@ -21,14 +23,22 @@ class McpTool(TypedDict):
     read_only: bool
 
 
+class Listing(NamedTuple):
+    """What one server offers."""
+
+    tools: list[McpTool]
+    instructions: str
+    problems: list[str]  # of the tools that are left out
+
+
 def describe(server: str, tools: "list[Tool]") -> list[McpTool]:
-    """Sorted, so that a server's own order cannot spoil a provider's cache."""
+    """Describe tools for a model. They are sorted, so that a server's order cannot spoil a cache."""
     return [
         McpTool(
             spec=ToolSpec(
                 name=fitted(f"mcp__{server}__{name}"),
                 description=storable(tool.description or tool.title or name)[:MAX_DESCRIPTION_CHARS],
-                parameters=_parameters(tool.input_schema),
+                parameters=storable_json(_with_storable_numbers(tool.input_schema)),
             ),
             server=server,
             tool=name,
@@ -48,43 +58,55 @@ def with_unique_names(tools: list[McpTool]) -> list[McpTool]:
     return [tool if counts[tool["spec"]["name"]] == 1 else renamed(tool) for tool in tools]
 
 
-def result_text(result: "CallToolResult") -> str:
-    parts = [_block_text(block) for block in result.content]
-    if result.structured_content is not None and not any(block.type == "text" for block in result.content):
-        parts.append(to_json(result.structured_content))
-    return "\n".join(parts) or "(no output)"
+def usable_tools(listed: list[Any]) -> tuple[list[Json], list[str]]:
+    """Reduce a server's raw list to what Retinue uses, and say why each tool that is left out is.
+
+    The SDK would refuse the whole list over one entry that breaks the protocol.
+    """
+    usable, problems = [], []
+    for tool in listed:
+        name = tool.get("name") if isinstance(tool, dict) else None
+        if not isinstance(name, str) or not name or storable(name) != name:
+            problems.append("a tool with no usable name is left out")
+        elif fault := _schema_fault(schema := tool.get("inputSchema") or {}):
+            problems.append(f"its tool {name[:100]} is left out: {fault}")
+        else:
+            hints = tool.get("annotations")
+            texts = {key: tool[key] for key in ("description", "title") if isinstance(tool.get(key), str)}
+            read_only = isinstance(hints, dict) and hints.get("readOnlyHint") is True
+            schema = {key: value for key, value in schema.items() if value is not None} | {"type": "object"}
+            usable.append(
+                {"name": name, **texts, "inputSchema": schema, "annotations": {"readOnlyHint": read_only}}
+            )
+    return usable, problems
 
 
-def bounded(text: str) -> str:
-    if len(text) > MAX_RESULT_CHARS:
-        half = MAX_RESULT_CHARS // 2 - 50
-        text = f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out; ask for less]\n{text[-half:]}"
-    return storable(text)
+def _schema_fault(schema: Any) -> str:
+    if not isinstance(schema, dict) or schema.get("type") not in ("object", None):
+        return "its arguments are not an object"
+    properties, required = schema.get("properties") or {}, schema.get("required") or []
+    if not isinstance(properties, dict) or not all(
+        isinstance(each, dict | bool) for each in properties.values()
+    ):
+        return "its `properties` are not schemas"
+    if not isinstance(required, list) or not all(isinstance(each, str) for each in required):
+        return "its `required` is not a list of names"
+    if len(json.dumps(schema)) > MAX_SCHEMA_CHARS or _is_deeper(schema, MAX_SCHEMA_DEPTH):
+        return f"its schema is over {MAX_SCHEMA_CHARS:,} characters, or nested over {MAX_SCHEMA_DEPTH} deep"
+    return ""
 
 
-def _block_text(block: "ContentBlock") -> str:
-    if block.type == "text":
-        return block.text
-    if block.type == "resource_link":
-        return f"[resource {block.name}: {block.uri}]"
-    if block.type == "resource":
-        return getattr(block.resource, "text", f"[binary resource {block.resource.uri}, not shown]")
-    return f"[{block.mime_type} {block.type}, not shown]"
+def _is_deeper(value: Any, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return not depth or any(_is_deeper(item, depth - 1) for item in items)
 
 
-def _parameters(schema: Json) -> Json:
-    """Providers refuse a whole request over one schema whose top level is not a plain object."""
-    schema = storable_json(schema)
-    properties: Json = {}
-    for keyword in ("allOf", "anyOf", "oneOf"):
-        branches = schema.pop(keyword, None)
-        for branch in branches if isinstance(branches, list) else []:
-            properties |= _properties(branch)
-    for keyword in ("$schema", "not", "enum"):
-        schema.pop(keyword, None)
-    return schema | {"type": "object", "properties": properties | _properties(schema)}
+def _with_storable_numbers(schema: Json) -> Json:
+    """Turn whole numbers past 64 bits, which cannot be stored as they are, into floats."""
 
+    def number(text: str) -> float:
+        return int(text) if len(text) < 19 else max(-1e308, min(float(text), 1e308))
 
-def _properties(schema: object) -> Json:
-    properties = schema.get("properties") if isinstance(schema, dict) else None
-    return properties if isinstance(properties, dict) else {}
+    return json.loads(json.dumps(schema), parse_int=number, parse_constant=lambda _: None)

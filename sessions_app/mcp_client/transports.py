@@ -10,6 +10,7 @@ from typing import Any
 
 import httpx2
 from mcp import StdioServerParameters
+from mcp.client.sse import sse_client
 from mcp.client.stdio import get_default_environment, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
@@ -93,6 +94,13 @@ class Http:
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
             event_hooks={"response": [self._note]},
         )
+        if self._config.get("type") == "sse":
+            url = self._config["url"]
+            async with sse_client(
+                url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=MAX_EVENT_BYTES
+            ) as streams:
+                yield streams
+            return
         transport = streamable_http_client(
             self._config["url"],
             http_client=client,
@@ -104,6 +112,6 @@ class Http:
 
     async def _note(self, response: httpx2.Response) -> None:
         # The SDK's error leaves the status out.
-        if response.request.method == "POST":
+        if response.request.method == "POST" or self._config.get("type") == "sse":
             status = f"it answered HTTP {response.status_code} {response.reason_phrase}"
             self._refusal = status if response.is_error else ""

@@ -20,9 +20,9 @@ class CallCatalogTool(Arguments):
 
     name: str
     # Some models can write an object of unknown shape only as JSON in a string.
-    arguments: Annotated[Json, BeforeValidator(lambda given: parse(given) if isinstance(given, str) else given)] = (
-        Field(default_factory=dict)
-    )
+    arguments: Annotated[
+        Json, BeforeValidator(lambda given: parse(given) if isinstance(given, str) else given)
+    ] = Field(default_factory=dict)
 
 
 async def call_catalog_tool(context: ToolContext, use: ToolUse[CallCatalogTool]) -> Outcome:
@@ -38,4 +38,5 @@ TOOL = Tool(
     approval=approval.at_ask_level,  # `find_tool` replaces this by the rule of the tool that is named
     label=Label(gettext_noop("Call"), "plug", "name"),
     handler=call_catalog_tool,
+    calls=lambda wanted: wanted.name,
 )

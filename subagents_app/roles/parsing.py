@@ -14,7 +14,17 @@ MAX_DESCRIPTION_CHARS = 4000
 
 _TURN_KEYS = ("maxturns", "steps", "maxsteps")
 _KEYS = {
-    *("name", "description", "model", "effort", "reasoningeffort", "isolation", "permissionmode", "disable", "disabled"),
+    *(
+        "name",
+        "description",
+        "model",
+        "effort",
+        "reasoningeffort",
+        "isolation",
+        "permissionmode",
+        "disable",
+        "disabled",
+    ),
     *("tools", "allowedtools", "disallowedtools", "permission", "permissions"),
     *_TURN_KEYS,
 }

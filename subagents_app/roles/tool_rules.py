@@ -24,7 +24,8 @@ MAX_RULES = 500
 _TOOLS = [
     tool
     for tool in own_tools().values()
-    if tool.offered(Audience(is_main=False, may_write=True)) and not tool.granted_with
+    if tool.offered(Audience(is_main=False, may_write=True))
+    and not tool.granted_with
     and tool.name not in (SEARCH_TOOL, CALL_TOOL)  # an agent has these if its other tools need them
 ]
 ROLE_TOOLS = tuple(tool.name for tool in _TOOLS)

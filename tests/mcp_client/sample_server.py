@@ -1,6 +1,6 @@
 """A real MCP server on the official SDK.
 
-    python sample_server.py [--paged] [--http [--legacy] [--port N] [--token T]]
+    python sample_server.py [--paged] [--http [--legacy | --sse] [--port N] [--token T]]
 
 It speaks stdio, or with --http prints its address as its first line. With --legacy, clients must
 use the initialize handshake and a session, as before the protocol's 2026 revision.
@@ -8,6 +8,7 @@ use the initialize handshake and a session, as before the protocol's 2026 revisi
 
 import argparse
 import asyncio
+import io
 import json
 import os
 import signal
@@ -15,6 +16,7 @@ import socket
 import time
 from pathlib import Path
 
+import PIL.Image
 import uvicorn
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
@@ -59,7 +61,8 @@ async def environment() -> str:
 @server.tool(annotations=READ_ONLY)
 async def picture() -> Image:
     """An image."""
-    return Image(data=b"pixels", format="png")
+    PIL.Image.new("RGB", (4, 4)).save(saved := io.BytesIO(), "PNG")
+    return Image(data=saved.getvalue(), format="png")
 
 
 @server.tool()
@@ -87,6 +90,7 @@ async def grow(name: str, ctx: Context) -> str:
     """Offer one more tool."""
     server.add_tool(pid, name=name)
     await ctx.session.send_tool_list_changed()
+    await ctx.notify_tools_changed()
     return "grown"
 
 
@@ -107,7 +111,7 @@ def guarded(app, token, legacy):
 
 def main():
     parser = argparse.ArgumentParser()
-    for flag in ("--http", "--paged", "--legacy"):
+    for flag in ("--http", "--paged", "--legacy", "--sse"):
         parser.add_argument(flag, action="store_true")
     parser.add_argument("--port", type=int, default=0)
     parser.add_argument("--token")
@@ -117,8 +121,10 @@ def main():
         server.run()
         return
     listener = socket.create_server(("127.0.0.1", options.port), backlog=2048)
-    print(f"http://127.0.0.1:{listener.getsockname()[1]}/mcp", flush=True)
-    app = guarded(server.streamable_http_app(), options.token, options.legacy)
+    print(f"http://127.0.0.1:{listener.getsockname()[1]}/{'sse' if options.sse else 'mcp'}", flush=True)
+    app = guarded(
+        server.sse_app() if options.sse else server.streamable_http_app(), options.token, options.legacy
+    )
     uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from sessions_app.mcp_client import McpPool
 from sessions_app.mcp_client import pool as pool_module
-from sessions_app.mcp_client.specs import MAX_RESULT_CHARS
+from sessions_app.mcp_client.results import MAX_RESULT_CHARS
 
 SERVER = str(Path(__file__).with_name("sample_server.py"))
 STDIO = {"command": sys.executable, "args": [SERVER, "--paged"]}
@@ -54,7 +54,7 @@ async def until(condition):
 
 async def until_listed(pool, servers, name):
     async with asyncio.timeout(30):
-        while name not in [tool["tool"] for tool in (await pool.tools(servers))[0]]:
+        while name not in [tool["tool"] for tool in (await pool.offer(servers))[0]]:
             await asyncio.sleep(0.05)
 
 
@@ -66,13 +66,13 @@ def gone(pid):
 
 
 async def pid_of(pool, config):
-    text, failed = await pool.call("s", config, "pid", {})
+    text, failed, _ = await pool.call("s", config, "pid", {})
     assert not failed, text
     return int(text)
 
 
 async def test_tools_are_listed_and_called_by_many_agents_at_once(pool, config, tmp_path):
-    tools, problems = await pool.tools({"s": config})
+    tools, _, problems = await pool.offer({"s": config})
     assert problems == []
     assert [tool["spec"]["name"] for tool in tools] == [f"mcp__s__{name}" for name in TOOLS]
     assert [tool["tool"] for tool in tools if not tool["read_only"]] == ["fail", "grow", "record"]
@@ -83,29 +83,30 @@ async def test_tools_are_listed_and_called_by_many_agents_at_once(pool, config, 
         return pool.call("s", config, tool, arguments)
 
     answers = await asyncio.gather(*(call("echo", text=f"n{n}") for n in range(50)))
-    assert answers == [(f"n{n}", False) for n in range(50)]
-    assert await call("echo", text="a\0\ud83d") == ("a\ufffd\ufffd", False)
-    assert await call("picture") == ("[image/png image, not shown]", False)
-    assert await call("fail", message="no such row") == ("no such row", True)
+    assert answers == [(f"n{n}", False, ()) for n in range(50)]
+    assert await call("echo", text="a\0\ud83d") == ("a\ufffd\ufffd", False, ())
+    text, _, (picture,) = await call("picture")
+    assert (text, picture["width"]) == ("[picture 1]", 4)
+    assert await call("fail", message="no such row") == ("no such row", True, ())
     assert (await call("missing"))[1]
     assert (await call("echo", times="many"))[1]
-    text, failed = await call("echo", text="x", times=2_000_000)
+    text, failed, _ = await call("echo", text="x", times=2_000_000)
     assert not failed and len(text) <= MAX_RESULT_CHARS and "characters left out" in text
 
     logs = [tmp_path / "cancelled", tmp_path / "kept"]
     cancelled, kept = (asyncio.create_task(call("record", path=str(log), seconds=0.5)) for log in logs)
     await until(lambda: all(log.exists() for log in logs))
     cancelled.cancel()
-    assert await kept == ("recorded", False)
+    assert await kept == ("recorded", False, ())
     assert cancelled.cancelled()
 
 
 async def test_a_server_that_dies_costs_one_error_and_no_second_send(pool, config, serve_http, tmp_path):
     log = tmp_path / "log"
     first = await pid_of(pool, config)
-    text, failed = await pool.call("s", config, "record", {"path": str(log), "then": "die"})
+    text, failed, _ = await pool.call("s", config, "record", {"path": str(log), "then": "die"})
     assert failed and "may have taken effect" in text
-    assert len((await pool.tools({"s": config}))[0]) == len(TOOLS)
+    assert len((await pool.offer({"s": config}))[0]) == len(TOOLS)
     if "url" in config:
         await until(lambda: gone(first))
         serve_http("--port", str(urlsplit(config["url"]).port))
@@ -117,7 +118,9 @@ async def test_a_frozen_server_times_out_and_is_replaced(pool, tmp_path):
     config = STDIO | {"timeout": 1}
     await until_listed(pool, {"s": config}, "pid")
     first = await pid_of(pool, config)
-    text, failed = await pool.call("s", config, "record", {"path": str(tmp_path / "log"), "then": "freeze"})
+    text, failed, _ = await pool.call(
+        "s", config, "record", {"path": str(tmp_path / "log"), "then": "freeze"}
+    )
     assert failed and "no answer in 1 seconds" in text
     async with asyncio.timeout(30):
         while (answer := await pool.call("s", config, "pid", {}))[1]:
@@ -145,7 +148,7 @@ async def test_a_server_that_died_while_idle_costs_nothing(pool):
 
 
 async def test_one_process_is_shared_and_replaced_only_with_its_config(pool, tmp_path):
-    starter = asyncio.create_task(pool.tools({"s": STDIO}))
+    starter = asyncio.create_task(pool.offer({"s": STDIO}))
     others = asyncio.gather(*(pid_of(pool, STDIO) for _ in range(20)))
     await asyncio.sleep(0.1)
     starter.cancel()
@@ -155,20 +158,19 @@ async def test_one_process_is_shared_and_replaced_only_with_its_config(pool, tmp
     under_way = asyncio.create_task(pool.call("s", STDIO, "record", {"path": str(log), "seconds": 0.5}))
     await until(log.exists)
     changed = STDIO | {"env": {"MODE": "other"}}
-    await pool.tools({"s": changed})
-    assert await under_way == ("recorded", False)
+    await pool.offer({"s": changed})
+    assert await under_way == ("recorded", False, ())
     second = await pid_of(pool, changed)
     await until(lambda: gone(first))
     assert not gone(second)
-    assert await pool.tools({}) == ([], [])
+    assert await pool.offer({}) == ([], {}, [])
     await until(lambda: gone(second))
 
 
-async def test_a_changed_list_is_read_again(pool, serve_http):
-    config = serve_http("--legacy")
-    await pool.tools({"s": config})
+async def test_a_changed_list_is_read_again(pool, config):
+    await pool.offer({"s": config})
     await asyncio.sleep(0.3)  # The stream that carries notifications opens by itself.
-    assert await pool.call("s", config, "grow", {"name": "fresh"}) == ("grown", False)
+    assert await pool.call("s", config, "grow", {"name": "fresh"}) == ("grown", False, ())
     await until_listed(pool, {"s": config}, "fresh")
 
 
@@ -179,7 +181,7 @@ async def test_a_stdio_server_gets_only_the_safe_environment_and_its_own(pool, m
     assert seen["cwd"] == str(tmp_path.resolve())
     assert seen["env"]["MY.KEY"] == "hunter2-secret"
     assert "PATH" in seen["env"] and "OPENAI_API_KEY" not in seen["env"]
-    assert await pool.call("s", config, "fail", {"message": "bad hunter2-secret"}) == ("bad ***", True)
+    assert await pool.call("s", config, "fail", {"message": "bad hunter2-secret"}) == ("bad ***", True, ())
 
 
 async def test_servers_that_cannot_start_are_named_without_their_secrets(pool, serve_http, tmp_path, caplog):
@@ -192,33 +194,51 @@ async def test_servers_that_cannot_start_are_named_without_their_secrets(pool, s
         "nowhere": STDIO | {"cwd": str(tmp_path / "nothing")},
         "quits": {"command": sys.executable, "args": ["-c", leak], "env": {"KEY": "wrong-token"}},
     }
-    tools, problems = await pool.tools(servers)
+    tools, _, problems = await pool.offer(servers)
     assert {tool["server"] for tool in tools} == {"good"}
     causes = ["HTTP 401", "cannot be run: No such file", "is not a folder", "exited with status 1"]
     for name, cause, problem in zip(list(servers)[1:], causes, problems, strict=True):
         assert name in problem and cause in problem
-    text, failed = await pool.call("locked", servers["locked"], "pid", {})
+    text, failed, _ = await pool.call("locked", servers["locked"], "pid", {})
     assert failed and "was not sent" in text
     assert "refused ***" in caplog.text
     assert "wrong-token" not in f"{problems} {text} {caplog.text}"
 
 
-async def test_a_failed_server_is_retried_later_and_never_waited_for_again(pool, tmp_path, monkeypatch):
+async def test_a_failed_server_is_retried_later_or_when_asked(pool, tmp_path):
     starts, script = tmp_path / "starts", tmp_path / "start.sh"
     script.write_text(f"echo >> {starts}; exit 1")
     servers = {
         "late": {"command": "sh", "args": [str(script)]},
         "mute": {"command": "sleep", "args": ["60"], "timeout": 0.2},
     }
-    monkeypatch.setattr(pool_module, "RETRY_SECONDS", 2)
-    _, problems = await pool.tools(servers)
+    *_, problems = await pool.offer(servers)
     assert "status 1" in problems[0] and "has not answered" in problems[1]
     with pytest.raises(StopIteration) as finished:
-        pool.tools(servers).send(None)  # It returns without once giving way to the loop.
-    assert finished.value.value == ([], problems)
+        pool.offer(servers).send(None)  # It returns without once giving way to the loop.
+    assert finished.value.value == ([], {}, problems)
     assert starts.read_text() == "\n"
     script.write_text(f"exec {sys.executable} {SERVER}")
-    await until_listed(pool, servers, "echo")
+    assert len((await pool.offer(servers, retry_now=True)).tools) == len(TOOLS)
+
+
+async def test_a_server_that_is_no_longer_configured_stops(pool, monkeypatch):
+    monkeypatch.setattr(pool_module, "WATCH_SECONDS", 0.02)
+    servers = {"s": STDIO}
+
+    async def configured():
+        return servers
+
+    pool.watch(configured)
+    first = await pid_of(pool, STDIO)
+    assert await pid_of(pool, STDIO) == first
+    servers.clear()
+    await until(lambda: gone(first))
+
+
+async def test_a_server_on_the_older_sse_transport(pool, serve_http):
+    config = serve_http("--sse") | {"type": "sse"}
+    assert await pool.call("s", config, "echo", {"text": "hi"}) == ("hi", False, ())
 
 
 WORKER = """
@@ -227,7 +247,7 @@ from sessions_app.mcp_client import McpPool
 
 async def main(config, log):
     pool = McpPool()
-    assert await pool.tools({}) == ([], []) and "mcp" not in sys.modules
+    assert await pool.offer({}) == ([], {}, []) and "mcp" not in sys.modules
     print((await pool.call("s", config, "pid", {}))[0], flush=True)
     await pool.call("s", config, "record", {"path": log, "then": "freeze"})
 

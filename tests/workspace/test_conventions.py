@@ -4,9 +4,28 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sessions_app.workspace.conventions import gathering
+from sessions_app.workspace.conventions import gathering, limits
 from sessions_app.workspace.conventions.bounded_files import MAX_FILE_BYTES, MAX_PROBLEMS
-from sessions_app.workspace.conventions.gathering import gather, read_role_files
+from sessions_app.workspace.conventions.gathering import read_role_files
+from sessions_app.workspace.conventions.instructions import (
+    MAX_INSTRUCTION_CHARS,
+    UNREADABLE,
+    nested_instructions,
+)
+from sessions_app.workspace.files.folder import Folder
+from tests.support.scenarios import by_hand
+
+
+def folder_at(root):
+    return Folder(str(root), str(root))
+
+
+def gather(root, personal=False):
+    return gathering.gather(folder_at(root), personal)
+
+
+def nested(root, *paths):
+    return nested_instructions(folder_at(root), list(paths), personal=False)["instructions"]
 
 
 @pytest.fixture
@@ -26,7 +45,7 @@ def skill(name, description="Does it"):
 
 
 def test_a_workspace_with_none(root):
-    assert gather(root) == {"instructions": {}, "skills": [], "role_files": {}, "problems": []}
+    assert not any(gather(root).values())
     assert read_role_files(root / "agents") == ({}, [])
 
 
@@ -76,12 +95,13 @@ def test_links_are_followed_only_inside_the_root(root):
 
 
 def test_what_cannot_be_read_is_named(root):
-    roles = {"big.md": "x" * (MAX_FILE_BYTES + 1), "wide.md": "text".encode("utf-16")}
+    roles = {"big.md": "x" * (MAX_FILE_BYTES + 1), "wide.md": "text".encode("utf-16-le")}
     write(root / ".claude/agents", roles)
     os.mkfifo(root / "AGENTS.md")
     (root / "CLAUDE.md").symlink_to("nothing")
     found = gather(root)
-    assert found["instructions"] == found["role_files"] == {}
+    assert found["instructions"] == {"AGENTS.md": UNREADABLE, "CLAUDE.md": UNREADABLE}
+    assert found["role_files"] == {}
     assert found["problems"] == [
         "AGENTS.md: skipped: it is not a regular file",
         "CLAUDE.md: skipped: No such file or directory",
@@ -91,9 +111,9 @@ def test_what_cannot_be_read_is_named(root):
 
 
 def test_long_instructions_are_cut_and_say_where_to_read_on(root):
-    write(root, {"AGENTS.md": "é" * (gathering.MAX_INSTRUCTION_CHARS + 1), "CLAUDE.md": "More"})
+    write(root, {"AGENTS.md": "é" * (MAX_INSTRUCTION_CHARS + 1), "CLAUDE.md": "More"})
     found = gather(root)
-    kept = "é" * gathering.MAX_INSTRUCTION_CHARS
+    kept = "é" * MAX_INSTRUCTION_CHARS
     assert found["instructions"] == {"AGENTS.md": f"{kept}\n\n[Cut here. Read the rest in AGENTS.md.]"}
     assert [problem.split(": ")[:2] for problem in found["problems"]] == [
         ["AGENTS.md", "cut"],
@@ -153,4 +173,98 @@ def test_no_import_reaches_outside(tmp_path_factory, parts):
     text = "Read " + "".join(parts)
     write(root, {"CLAUDE.md": text + " @a/out.md", "../out.md": "SECRET", "a/out.md": "inside"})
     (root / "link").symlink_to("..")
-    assert set(gather(root)["instructions"].values()) <= {text + " @a/out.md", "inside"}
+    assert set(gather(root)["instructions"].values()) <= {text + " @a/out.md", "inside", UNREADABLE}
+
+
+def test_a_file_in_another_encoding_is_named_unless_its_mark_says_which(root):
+    write(root, {"AGENTS.md": "规则".encode("utf-16"), "CLAUDE.md": "Rules: 规则".encode("gbk")})
+    found = gather(root)
+    assert found["instructions"]["AGENTS.md"] == "规则"
+    assert found["instructions"]["CLAUDE.md"].startswith("Rules: ")
+    assert [problem[:26] for problem in found["problems"]] == ["CLAUDE.md: it is not UTF-8"]
+
+
+def test_a_subfolder_has_its_repositorys_set_up_with_the_nearest_last(root):
+    names = [
+        "AGENTS.md",
+        ".claude/rules/a/style.md",
+        "apps/CLAUDE.md",
+        "apps/web/AGENTS.md",
+        "apps/api/AGENTS.md",
+    ]
+    write(root, {name: f"From {name}" for name in [*names, "../AGENTS.md", "CLAUDE.local.md", "guide.md"]})
+    write(root, {".claude/skills/s/SKILL.md": skill("s"), ".claude/agents/r.md": "Role", ".env": "SECRET"})
+    write(root, {"apps/web/CLAUDE.md": "@../../guide.md @../../.env @../../../AGENTS.md"})
+    by_hand("git init -q", root)
+    found = gather(root / "apps/web")
+    assert list(found["instructions"]) == [
+        *("../../AGENTS.md", "../../.claude/rules/a/style.md", "../CLAUDE.md"),
+        *("AGENTS.md", "CLAUDE.md", "../../guide.md", "../../.env"),
+    ]
+    assert "SECRET" not in str(found)
+    assert found["skills"][0]["text"] == skill("s")
+    assert found["role_files"] == {"../../.claude/agents/r.md": "Role"}
+    assert "../../CLAUDE.local.md" in gather(root / "apps/web", personal=True)["instructions"]
+
+
+@pytest.mark.parametrize("home_is_in_git", [False, True])
+def test_the_home_folder_is_read_only_for_its_owner(root, monkeypatch, home_is_in_git):
+    monkeypatch.setenv("HOME", str(root))
+    monkeypatch.delenv("CLAUDE_CONFIG_DIR")
+    write(root, {".claude/CLAUDE.md": "Mine @~/notes.md", "notes.md": "Notes", "work/CLAUDE.md": "Work"})
+    write(
+        root, {".claude/agents/r.md": "Role", ".claude/skills/s/SKILL.md": skill("s"), "diary.md": "SECRET"}
+    )
+    write(root, {"work/app/CLAUDE.md": "App @~/diary.md"})
+    if home_is_in_git:
+        by_hand("git init -q", root)
+    others = gather(root / "work/app")
+    assert (list(others["instructions"]), others["skills"], others["role_files"]) == (["CLAUDE.md"], [], {})
+    own = gather(root / "work/app", personal=True)
+    assert list(own["instructions"]) == ["~/.claude/CLAUDE.md", "~/notes.md", "~/work/CLAUDE.md", "CLAUDE.md"]
+    assert (len(own["skills"]), own["role_files"]) == (1, {"~/.claude/agents/r.md": "Role"})
+
+
+def test_a_path_brings_the_instructions_of_the_folders_that_lead_to_it(root):
+    write(
+        root,
+        {
+            name: name
+            for name in ("AGENTS.md", "a/AGENTS.md", "a/b/claude.md", "c/AGENTS.md", "../x/AGENTS.md")
+        },
+    )
+    assert list(nested(root, "a/b/new/file.py")) == ["a/AGENTS.md", "a/b/claude.md"]
+    assert list(nested(root, str(root / "c"))) == ["c/AGENTS.md"]
+    assert nested(root, "top.py", "../x/file.py", "a\0") == {}
+    write(root, {"c/AGENTS.override.md": "Instead"})
+    assert nested(root, "c/f") == {"c/AGENTS.override.md": "Instead"}
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        'paths:\n  - "src/**/*.{ts,tsx}"',
+        "paths: src/**/*.{ts,tsx}, lib/*",
+        "paths: **/*.tsx",
+        'paths: ["*.tsx"]',
+    ],
+)
+def test_a_rule_with_paths_applies_only_to_those(root, header):
+    write(root, {".claude/rules/ui.md": f"---\n{header}\n---\nUse hooks."})
+    found = gather(root)
+    assert (found["instructions"], found["has_path_rules"]) == ({}, True)
+    assert list(nested(root, "src/ui/page.tsx")) == [".claude/rules/ui.md"]
+    assert nested(root, "src/ui/page.py") == {}
+
+
+def test_reading_stops_when_its_time_is_spent(root, monkeypatch):
+    write(root, {".claude/skills/s/SKILL.md": skill("s")})
+    monkeypatch.setattr(limits, "MOST_CPU_SECONDS", -1)
+    found = gather(root)
+    assert (found["skills"], found["problems"]) == ([], [f".claude/skills/s: {limits.OUT_OF_TIME}"])
+
+
+@pytest.mark.parametrize(("count", "cause"), [(30_000, "longer than"), (5000, "more than 2,000 values")])
+def test_a_huge_list_in_front_matter_is_refused(root, count, cause):
+    write(root, {".claude/skills/s/SKILL.md": skill("[" + "a," * count + "a]")})
+    assert cause in gather(root)["problems"][0]

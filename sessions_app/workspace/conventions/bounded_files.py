@@ -48,7 +48,9 @@ class ConventionFiles:
     A path may also lead to Markdown files in `around`, a folder that holds this one.
     """
 
-    def __init__(self, folder: Folder, problems: Problems, around: Folder | None = None, label: str = "") -> None:
+    def __init__(
+        self, folder: Folder, problems: Problems, around: Folder | None = None, label: str = ""
+    ) -> None:
         self.folder, self.problems, self._around, self._label = folder, problems, around, label
 
     def name_of(self, path: str) -> str:

@@ -53,7 +53,9 @@ def _skills(places: list[Place]) -> list[Skill]:
     )
     for count, (files, path) in enumerate(found):
         if count == MAX_SKILLS or room < 0:
-            limits = f"{MAX_SKILLS:,} skills, and {MAX_OUTSIDE_SKILL_CHARS:,} characters outside the workspace"
+            limits = (
+                f"{MAX_SKILLS:,} skills, and {MAX_OUTSIDE_SKILL_CHARS:,} characters outside the workspace"
+            )
             files.report(path, f"skipped, with the skills after it: the limits are {limits}")
             break
         if (text := files.read(path)) is None:

@@ -120,7 +120,11 @@ def nested_instructions(folder: Folder, paths: list[str], personal: bool) -> Nes
     for place in outer:
         base = os.path.join(folder.root, place.folder) if place.files is files else folder.root
         reader.add_matching(place, from_root, base)
-    return {"instructions": reader.found(), "problems": problems.listed(), "has_path_rules": reader.has_path_rules}
+    return {
+        "instructions": reader.found(),
+        "problems": problems.listed(),
+        "has_path_rules": reader.has_path_rules,
+    }
 
 
 def _resolved(folder: Folder, path: str) -> str:

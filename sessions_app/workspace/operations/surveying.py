@@ -8,7 +8,7 @@ from sessions_app.workspace.conventions import gathering
 from sessions_app.workspace.conventions.instructions import nested_instructions
 from sessions_app.workspace.conventions.limits import on_parser_thread
 from sessions_app.workspace.files.folder import Folder, shown
-from sessions_app.workspace.git import plumbing
+from sessions_app.workspace.git import plumbing, status
 from sessions_app.workspace.git.repositories import repository_of
 from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.sandbox.programs import MissingProgram
@@ -19,6 +19,8 @@ from sessions_app.workspace.types.survey import NestedInstructions, Survey
 
 from .private_copies import working_folder
 from .table import operation
+
+MOST_STATUS_LINES, LONGEST_STATUS_LINE = 15, 120
 
 
 def warm_up() -> None:
@@ -40,6 +42,11 @@ async def survey(
     `personal` adds the set-up in the home folder of whoever runs this process.
     """
     found = await on_parser_thread(_survey, workspace.folder, personal)
+    if with_status and found["is_git"]:
+        _, lines = await status.summary(workspace.folder, MOST_STATUS_LINES + 1)
+        if lines is not None:
+            shortened = [line[:LONGEST_STATUS_LINE] for line in lines[:MOST_STATUS_LINES]]
+            found["git_status"] = shortened + ["(and more)"] * (len(lines) > MOST_STATUS_LINES)
     if paths:
         found["nested"] = await instructions_for(workspace, paths=paths, personal=personal)
     return found
@@ -61,6 +68,7 @@ def _survey(folder: Folder, personal: bool) -> Survey:
         "platform": f"{platform.system()} {platform.machine()}",
         "shell": shell.shell_program(),
         "is_git": repository_of(folder) is not None,
+        "branch": status.branch_of(folder)[:LONGEST_STATUS_LINE],
         "has_sandbox": bubblewrap.is_available(),
         "conventions": gathering.gather(folder, personal),
     }

@@ -1,3 +1,5 @@
+"""glob: finds files by name."""
+
 from pydantic import Field
 
 from sessions_app.tooling import approval
@@ -11,15 +13,16 @@ from .search import SearchResults, path_matcher, run_ripgrep
 
 
 class Glob(Arguments):
-    """List files by name, leaving out what .gitignore does."""
+    """List files by name."""
 
     pattern: str = Field(description="Such as src/**/*.{js,ts}. With no slash, it matches at any depth.")
+    include_ignored: bool = False
 
 
 async def glob(call: WorkspaceCall, wanted: Glob) -> Outcome:
     folder = call.folder
     results = SearchResults(path_matcher(folder, wanted.pattern), b"\0")
-    await run_ripgrep(folder, ["--files"], "", results)
+    await run_ripgrep(folder, ["--files"], "", results, wanted.include_ignored)
     return outcome(results.text("No files match."))
 
 

@@ -1,3 +1,5 @@
+"""grep: finds lines in files."""
+
 import re
 import stat
 
@@ -17,11 +19,13 @@ GREP_OPTIONS = "--line-number --with-filename --no-heading --crlf --max-columns=
 
 
 class Grep(Arguments):
-    """Search files, leaving out what .gitignore does. Gives path:line:text."""
+    """Search files' text."""
 
-    pattern: str = Field(description="A ripgrep regular expression. Start with (?i) to ignore case.")
-    path: str = Field(".", description="File or folder to search.")
-    glob: str = Field("", description="Only files that match, such as *.py.")
+    pattern: str = Field(description="A regular expression. (?i) ignores case.")
+    path: str = "."
+    glob: str = Field("", description="Such as *.py.")
+    context: int = Field(0, ge=0, le=100, description="Lines to show around each match.")
+    include_ignored: bool = False
 
 
 async def grep(call: WorkspaceCall, wanted: Grep) -> Outcome:
@@ -34,9 +38,10 @@ async def grep(call: WorkspaceCall, wanted: Grep) -> Outcome:
     results = SearchResults(lambda found: matches(found) or matches(found.removeprefix(f"{path}/")), b"\n")
     options = [*GREP_OPTIONS.split(), "--engine=auto", f"--regexp={wanted.pattern}"]
     options.append(f"--max-count={MOST_LINES + 1}")  # or a log that the glob leaves out floods the worker
+    options += [f"--context={wanted.context}", "--no-context-separator"]
     if re.search(r"\n|(?<!\\)\\n", wanted.pattern):
         options.append("--multiline")
-    await run_ripgrep(folder, options, path, results)
+    await run_ripgrep(folder, options, path, results, wanted.include_ignored)
     return outcome(results.text("No matches."))
 
 

@@ -50,8 +50,15 @@ class FilePart(NamedTuple):
 
 
 async def read_file(call: WorkspaceCall, wanted: ReadFile) -> Outcome:
-    folder = call.folder
-    path, descriptor = folder.open_named(wanted.path)
+    folder, name = call.locate(wanted.path)
+    result = await _read(folder, name, wanted)
+    if folder is not call.folder:  # such as saved output, which no file tool can write
+        result["seen"] = {}
+    return result
+
+
+async def _read(folder: Folder, name: str, wanted: ReadFile) -> Outcome:
+    path, descriptor = folder.open_named(name)
     try:
         status = os.fstat(descriptor)
         if stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_INLINE:
