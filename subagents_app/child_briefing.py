@@ -2,7 +2,9 @@
 
 from functools import partial
 
+from sessions_app.actions.briefings import new_briefing
 from sessions_app.agent.briefing import narrowed_briefing
+from sessions_app.agent.catalog_lists import CALL_TOOL, SEARCH_TOOL
 from sessions_app.agent.prompts import HOW_TO_WORK
 from sessions_app.agent.setup_files import parse_for
 from sessions_app.agent.tool_use import ToolContext
@@ -29,3 +31,12 @@ async def child_briefing(
     return await parse_for(
         parent, narrowed_briefing, parent, briefing, survey, level, partial(allows, role), opening, facts
     )
+
+
+def forked_briefing(parent: Briefing, own: Briefing) -> Briefing:
+    """Give a fork its parent's prompt and tools, so that it shares that cache, and its own rights."""
+    facts = own.facts.copy()
+    facts["usable"] = [*(spec["name"] for spec in own.tools), SEARCH_TOOL, CALL_TOOL]
+    facts["usable"] += [entry["name"] for entry in facts["catalog"] if entry["kind"] == "tool"]
+    facts["told"] = parent.facts.get("told", {})
+    return new_briefing(parent.system, parent.tools, facts)

@@ -4,28 +4,28 @@ from typing import NamedTuple, cast
 
 from django.contrib.auth.models import User
 
-from sessions_app.actions.briefings import new_briefing, warn
+from sessions_app.actions.briefings import warn
 from sessions_app.agent.answers import SCHEMA_SECONDS
-from sessions_app.agent.offered_tools import offered_to
-from sessions_app.agent.prompts import system_prompt
+from sessions_app.agent.catalog_lists import SEARCH_TOOL
+from sessions_app.agent.setup_files import SetupReader, parse_for
 from sessions_app.agent.tool_use import ToolContext
 from sessions_app.common import json_schemas
 from sessions_app.common.errors import Rejected, ToolError
 from sessions_app.common.helper_processes import TooCostly, run_in_helper
 from sessions_app.models import Permission, Session
-from sessions_app.models.formats import AnswerRules, BriefingFacts
+from sessions_app.models.formats import AnswerRules
 from sessions_app.resources import catalog
-from sessions_app.tooling.tool import Audience
-from sessions_app.workspace.operations import surveying
 from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.survey import Survey
 
 from . import prompts
 from .actions.starting import ChildSetup
-from .roles.loading import allows, find_role, roles_for
+from .child_briefing import child_briefing, forked_briefing
+from .roles.loading import find_role, roles_for
 from .roles.parsing import Role
 from .tools.shared_arguments import NewChild
 
+MOST_ROLES_NAMED = 30
 FORKED = "[Retinue] You have been forked from the main agent above, and are no longer it. Your task follows."
 
 
@@ -55,10 +55,12 @@ async def set_up(
     if any(isinstance(_role_for(roles, survey, options), ToolError) for options in wanted):
         # The workspace may have gained the role, or become a repository, since the briefing.
         try:
-            fresh = await context.workspace.perform(f"{key}-survey", surveying.survey)
+            fresh = await SetupReader(context.services, context.session, context.workspace).survey(
+                f"{key}-survey"
+            )
         except WorkspaceError as error:
             return dict.fromkeys(wanted, ToolError(str(error)))
-        roles, problems = await context.services.reader.run(roles_for, fresh)
+        roles, problems = await parse_for(context.session, roles_for, fresh)
         survey = survey | {"is_git": fresh["is_git"]}
         context.journal.defer(warn, problems)
     setups: dict[ChildOptions, ChildSetup | ToolError] = {}
@@ -76,7 +78,9 @@ async def set_up(
 def _role_for(roles: dict[str, Role], survey: Survey, options: ChildOptions) -> Role | ToolError:
     role = find_role(roles, options.agent_type)
     if role is None:
-        return ToolError(f"There is no role {options.agent_type[:100]!r}. Use one of: {', '.join(roles)}.")
+        names = ", ".join(list(roles)[:MOST_ROLES_NAMED])
+        more = f", or find another with {SEARCH_TOOL}" if len(roles) > MOST_ROLES_NAMED else ""
+        return ToolError(f"There is no role {options.agent_type[:100]!r}. Use one of: {names}{more}.")
     if _is_isolated(role, options) and not survey["is_git"]:
         return ToolError(
             "Worktree isolation needs a git repository. Start it without, and in a role without."
@@ -89,25 +93,14 @@ def _is_isolated(role: Role, options: ChildOptions) -> bool:
 
 
 async def _setup(context: ToolContext, role: Role, survey: Survey, options: ChildOptions) -> ChildSetup:
-    parent, mcp, isolated = context.session, context.briefing.facts["mcp"], _is_isolated(role, options)
+    parent, isolated = context.session, _is_isolated(role, options)
     level = Permission.READ_ONLY.value if role["read_only"] else parent.permission_level
-    child = Audience(is_main=False, may_write=level != Permission.READ_ONLY)
-    tools = [spec for spec in offered_to(child, context.briefing.tools, mcp) if allows(role, spec["name"])]
-    system = system_prompt(prompts.FOR_CHILDREN, survey, level, *prompts.for_child(role, isolated))
-    facts = BriefingFacts(
-        survey={"has_sandbox": survey["has_sandbox"]},
-        mcp=mcp,
-        max_turns=role["max_turns"],
-        asks=parent.permission_level == Permission.ASK,  # a read-only role still asks before commands
-    )
-    briefing, introduction = new_briefing(system, tools, facts), ""
+    briefing, introduction = await child_briefing(context, role, survey, level, isolated), ""
     if options.context == "fork":
-        # Its requests begin as its parent's do, so the provider's cache of those serves it too.
-        facts["usable"] = [spec["name"] for spec in tools]
-        briefing = new_briefing(context.briefing.system, context.briefing.tools, facts)
+        briefing = forked_briefing(context.briefing, briefing)
         introduction = "\n\n".join([FORKED, prompts.FOR_CHILDREN, *prompts.for_child(role, isolated)])
     model = await _model(context, role, options.model)
-    effort = options.effort or str(role.get("effort", "")) or (parent.effort if model == parent.model else "")
+    effort = options.effort or role.get("effort") or (parent.effort if model == parent.model else "")
     rules = await _answer_rules(parent, options, isolated)
     return ChildSetup(role["name"], briefing, level, model, isolated, effort, rules, introduction)
 

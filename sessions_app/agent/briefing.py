@@ -59,7 +59,7 @@ async def find_facts(
     servers, unusable = await configured_servers(services)
     offer = await services.mcp.offer(servers, retry_now=retry_mcp)
     extension = hooks.Extension()
-    if session.type == SessionType.MAIN:
+    if session.type == SessionType.MAIN or session.runs_script:
         extension = await parse_for(session, hooks.plugin.extend_briefing, survey)
     sources: dict[str, McpToolSource] = {
         tool["spec"]["name"]: {"server": tool["server"], "tool": tool["tool"], "read_only": tool["read_only"]}

@@ -1,16 +1,14 @@
 """The tools that one session was offered."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from sessions_app.common.errors import ToolError
-from sessions_app.llm.types import ToolSpec
 from sessions_app.models import Briefing
 from sessions_app.models.formats import McpToolSource
 from sessions_app.tooling.approval import ApprovalReason, Rights
-from sessions_app.tooling.tool import Audience, Tool
+from sessions_app.tooling.tool import Tool
 
 from .catalog_lists import CALL_TOOL
 from .mcp_tools import is_in_catalog, mcp_tool
@@ -31,11 +29,6 @@ def _approval_of_named(briefing: Briefing, wanted: Any, rights: Rights) -> Appro
     if not is_in_catalog(briefing, wanted.name):
         return None
     return mcp_tool(wanted.name, briefing.facts["mcp"][wanted.name]).approval(wanted.arguments, rights)
-
-
-def offered_to(agent: Audience, specs: Iterable[ToolSpec], mcp: dict[str, McpToolSource]) -> list[ToolSpec]:
-    """Those of these tools that such an agent may have."""
-    return [spec for spec in specs if _record(spec["name"], mcp).offered(agent)]
 
 
 def _record(name: str, mcp: dict[str, McpToolSource]) -> Tool:

@@ -82,9 +82,3 @@ def workspace_text(survey: Survey) -> str:
     if (status := survey.get("git_status")) is not None:
         lines += ["Git status at the start:", *status] if status else ["Git status at the start: clean"]
     return "\n".join(lines)
-
-
-def system_prompt(identity: str, survey: Survey, level: str, *more: str) -> str:
-    instructions = [instructions_text(*each) for each in survey["conventions"]["instructions"].items()]
-    permissions = permission_text(Limits(level, survey["has_sandbox"], False))
-    return "\n\n".join([identity, HOW_TO_WORK, *more, *instructions, permissions, workspace_text(survey)])

@@ -136,7 +136,7 @@ ENTRY = '"s": {"command": "npx", "args": ["a//b", ",]"]}'
         f'{{"inputs": [], "servers": {{{ENTRY}}}}}',
         f'{{"editor.fontSize": 9, "mcp": {{"servers": {{{ENTRY}}}}}}}',
         f'```json\r\n{{ // ours\r\n"mcpServers": {{ /* "one" */ {ENTRY}, }}, }}\r\n```',
-        '{"$schema": "x", "mcp": {"s": {"type": "local", "command": ["npx", "a//b", ",]"], "environment": {}}}}',
+        '{"$schema": "x", "mcp": {"s": {"type": "local", "command": ["npx", "a//b", ",]"]}}}',
     ],
 )
 def test_the_forms_that_people_publish(text):

@@ -33,6 +33,7 @@ AUDITOR = {
     "tools": ["grep", "read_file", "shell"],
     "disallowed_tools": ["mcp__db"],
     "model": "sonnet",
+    "effort": "",
     "max_turns": 7,
     "isolation": "worktree",
     "read_only": False,
@@ -241,3 +242,14 @@ def test_any_header_gives_a_storable_role_or_a_problem(parts):
     roles, problems = load_roles({"x.md": "---\ntools:" + "".join(parts) + "\n---\nP"})
     assert len(roles) > len(BUILT_IN) or problems[0].startswith("x.md: skipped")
     assert b"\\u0000" not in json.dumps(roles, ensure_ascii=False).encode()
+
+
+@pytest.mark.parametrize(
+    ("line", "effort"), [("effort: High", "high"), ("reasoningEffort: low", "low"), ("effort: inherit", "")]
+)
+def test_a_role_takes_an_effort(line, effort):
+    roles, problems = load_roles({"x.md": f"---\n{line}\n---\nP", "y.md": "---\neffort: very high\n---\nP"})
+    assert roles["x"]["effort"] == effort
+    assert problems == [
+        "y.md: skipped: `effort` must be one word, such as low, medium or high, not 'very high'"
+    ]

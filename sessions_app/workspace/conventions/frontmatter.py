@@ -12,6 +12,7 @@ from typing import Any
 MAX_HEADER_CHARS = 64_000
 MAX_VALUE_CHARS = 16_000  # of any but a description
 MAX_YAML_EVENTS = 2000
+MAX_BRACKETS = 500
 MAX_DEPTH = 8
 
 _OPENING = re.compile(r"\s*-{3,}[ \t]*\n")
@@ -94,6 +95,8 @@ def _value(key: str, source: str) -> Any:
         return value if isinstance(value, str) else prose
     if len(source) > MAX_VALUE_CHARS:
         raise FrontMatterError(f"`{key}` is longer than {MAX_VALUE_CHARS:,} characters")
+    if bare.count("[") + bare.count("{") > MAX_BRACKETS:  # the YAML scanner is slow on these
+        raise FrontMatterError(f"`{key}` has too many nested lists and maps")
     if bare[0].isalnum() and ":" not in bare:
         return bare
     value = _yaml(key, _STAR_KEY.sub(r'\1"\2":', source))
