@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 import orjson
@@ -118,11 +119,9 @@ def decide(
 
 
 def deny_with_message(user: User, approval_id: int, text: str) -> None:
-    """Deny the approval that was on show when a person typed a message, unless it is answered by now."""
-    try:
+    """Deny the approval that was on show when a person typed a message, if it is still open."""
+    with suppress(Conflict, NotFound):
         decide(find(user, approval_id), user, False, reason=text)
-    except Conflict:
-        return
 
 
 def set_allowed_hosts(tx: Tx, root: Session, user: User, entries: list[str]) -> None:

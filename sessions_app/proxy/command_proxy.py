@@ -1,7 +1,7 @@
 """The proxy through which a sandboxed command reaches the allowed hosts, and nothing else.
 
 Each command has its own, which listens on the sandbox's localhost and connects from the machine's network.
-All of them run on one thread, so that no download or hostile request takes time from the agents' event loop.
+All of them run on one thread, so that no download or hostile request blocks the agents' event loop.
 """
 
 import asyncio
@@ -35,6 +35,7 @@ MOST_REPORTED = 20
 SECONDS_TO_CONNECT = 60
 USER = "retinue"
 NOT_ALLOWED = "It is not an allowed host. To ask the user for it, name it in `hosts`."
+NOT_LISTENING = "Nothing listens there in the sandbox, and the machine's own port is not an allowed host."
 NO_PASSWORD = (
     "It is allowed for this call alone, and the program did not send the password in $https_proxy. "
     "The user can allow it for the session."
@@ -160,7 +161,7 @@ class CommandProxy:
                 if proxy and not url:
                     await relay.open_tunnel(server, destination, proxy)
         except AddressRefused as refusal:
-            why = NOT_ALLOWED if isinstance(refusal, HostNotAllowed) else str(refusal)
+            why = _explain(refusal, destination)
             self._note(host, why, refused=True)
             return await client.answer(HTTPStatus.FORBIDDEN, f"{host} was refused. {why}")
         except (OSError, ValueError, h11.ProtocolError) as error:
@@ -169,6 +170,7 @@ class CommandProxy:
             return await client.answer(HTTPStatus.BAD_GATEWAY, f"Could not reach {host}. {why}")
         with self._lock:
             self._problems.pop(host, None)
+            self._refused.pop(host, None)
         if url:
             return await relay.forward(client, server, request, url, proxy)
         await client.receive()  # the end of the CONNECT request, after which come the tunnel's bytes
@@ -213,6 +215,12 @@ def _target_of(request: h11.Request) -> tuple[HostRule, URL | None]:
         raise ValueError(target)
     destination = destination_of(target)
     return destination, URL(target, encoded=True).with_host(destination.host)
+
+
+def _explain(refusal: AddressRefused, destination: HostRule) -> str:
+    if not isinstance(refusal, HostNotAllowed):
+        return str(refusal)
+    return NOT_LISTENING if _is_loopback(destination) else NOT_ALLOWED
 
 
 def _is_loopback(rule: HostRule) -> bool:
