@@ -1,67 +1,91 @@
 """The bubblewrap command line: a file system that holds only what is listed here."""
 
 import functools
-import glob
 import os
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+import tempfile
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from sessions_app.workspace.files.folder import Folder, parents, within
+from sessions_app.workspace.types import WorkspaceError
 
+from . import overlays
+from .localhost import Localhost
+from .mount_points import mounts_on_the_way
 from .programs import MissingProgram, fetch_program, find_program
-from .toolchains import SYSTEM, installation_of, toolchains
+from .setup_advice import advice_for
+from .system_files import NOT_SYSTEM, basic_mounts
+from .toolchains import home_folder, installation_of
 
-NOT_SYSTEM = ("/usr/src", "/usr/local/src", "/usr/local/etc")  # where people keep projects and secrets
-ETC = """alternatives ld.so.cache passwd group nsswitch.conf hosts resolv.conf localtime os-release services
-    protocols mime.types ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates/extracted pki/tls/certs
-    pki/ca-trust crypto-policies fonts java* maven/m2.conf maven/logging php R texmf"""
-VARIABLES = """PATH LANG LC_ALL TZ USER LOGNAME JAVA_HOME GOROOT GOPATH PYENV_ROOT PYENV_VERSION NVM_DIR
-    CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN VIRTUAL_ENV CONDA_PREFIX"""
 TEMPORARY_BYTES = 2 << 30
 # Were bubblewrap itself the first process, /proc/1/exe would lead to its file, which the user may own.
 FIRST_PROCESS = ("--as-pid-1", "--", "/bin/sh", "-c", 'exec 3>&2 2>&-; (exec "$@" 2>&3 3>&-); exit $?', "sh")
+
+
+class Probed(NamedTuple):
+    program: str | None  # a bubblewrap that works on this machine
+    problem: str = ""  # why there is none, and what to do about it
 
 
 def is_available() -> bool:
     return os.environ.get("RETINUE_SANDBOX") != "off" and program() is not None
 
 
-@functools.cache
 def program() -> str | None:
-    """The path of a bubblewrap that works on this machine, if there is one."""
+    return probed().program
+
+
+@functools.cache
+def probed() -> Probed:
+    """Find a bubblewrap that works, or else say once on stderr what to do."""
     if sys.platform != "linux":
-        return None
+        return Probed(None, "The sandbox needs Linux.")
     try:
-        found = find_program("bwrap", package="bubblewrap")
-        problem = _probe(found)
-        if problem and "Unknown option" in problem:  # the installed one is too old
-            problem = _probe(found := fetch_program("bwrap", package="bubblewrap"))
+        failures = []
+        for candidate in _candidates():
+            if not (failure := _failure_of(candidate)):
+                return Probed(candidate)
+            failures.append(f"{failure}\n{advice_for(candidate)}")
+        problem = failures[0]
     except (MissingProgram, OSError, subprocess.TimeoutExpired) as error:
         problem = str(error)
-    if problem is None:
-        return found
-    print(f"There is no sandbox, so each command will need approval: {problem}", file=sys.stderr)
-    return None
+    print(f"There is no sandbox, so each command will need approval. {problem}", file=sys.stderr)
+    return Probed(None, problem)
 
 
-def _probe(path: str) -> str | None:
-    with Sandbox(path) as sandbox:
-        sandbox.show("/usr", "/probe")
-        probe = subprocess.run(
-            sandbox.command("true"), pass_fds=sandbox.descriptors, capture_output=True, timeout=30
-        )
-    return probe.stderr.decode(errors="replace").strip() if probe.returncode else None
+def _candidates() -> list[str]:
+    """The best first. One that is too old to mount overlays still serves if a newer one cannot be used."""
+    installed = find_program("bwrap", package="bubblewrap")
+    if b"--overlay" not in subprocess.run([installed, "--help"], capture_output=True, timeout=30).stdout:
+        with suppress(MissingProgram):
+            return [fetch_program("bwrap", package="bubblewrap"), installed]
+    return [installed]
 
 
-def environment() -> dict[str, str]:
-    passed = {name: os.environ[name] for name in VARIABLES.split() if name in os.environ}
-    return {"PATH": os.defpath, "LANG": "C.UTF-8", "HOME": _home(), "TMPDIR": "/tmp"} | passed
+def _failure_of(path: str) -> str:
+    """Start a sandbox as for a command, and give the error if that fails."""
+    with (
+        tempfile.TemporaryDirectory() as links,
+        closing(Localhost(Path(links), path)) as localhost,
+        Sandbox(path) as box,
+    ):
+        try:
+            localhost.prepare()
+        except WorkspaceError as error:
+            return str(error)
+        box.join(localhost)
+        box.show("/usr", "/probe")
+        probe = subprocess.run(box.command("true"), pass_fds=box.descriptors, capture_output=True, timeout=30)
+    if not probe.returncode:
+        return ""
+    return probe.stderr.decode(errors="replace").strip() or f"{path} exited with code {probe.returncode}."
 
 
 def _may_exist(path: str) -> bool:
-    """A command could make a folder above it unreadable, and the next one undo that."""
+    """Whether the path exists, or lies below a folder that a command has made unreadable for now."""
     try:
         os.stat(path)
     except OSError as error:
@@ -69,58 +93,46 @@ def _may_exist(path: str) -> bool:
     return True
 
 
-def _home() -> str:
-    home = os.path.realpath(Path.home())
-    return "/home/retinue" if home == "/" else home
-
-
-@functools.cache
-def _system() -> list[tuple[str, list[str]]]:
-    mounts = []
-    for path in [*SYSTEM, *(path for name in ETC.split() for path in glob.glob(f"/etc/{name}"))]:
-        if os.path.islink(path) and within(os.path.realpath(path), "/usr"):
-            mounts.append((path, ["--symlink", os.path.realpath(path), path]))
-        elif os.path.exists(path):
-            mounts.append((path, ["--ro-bind-try", path, path]))
-    return mounts
-
-
 class Sandbox(ExitStack):
-    """Start `command(...)` with `descriptors` passed to it, before leaving the `with` block."""
+    """Collects the mounts of one sandbox. Start `command(...)`, with `descriptors`, before leaving it."""
 
     def __init__(self, path: str | None = None) -> None:
         super().__init__()
-        self.options = [
-            path or str(program()),
-            "--unshare-all",
-            "--die-with-parent",
-            "--cap-drop",
-            "ALL",
-        ]
+        self.options = [path or str(program()), "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
         self.descriptors: list[int] = []
-        self.mounts = [*_system(), ("/proc", ["--proc", "/proc"]), ("/dev", ["--dev", "/dev"])]
+        self.mounts = [*basic_mounts(), ("/proc", ["--proc", "/proc"]), ("/dev", ["--dev", "/dev"])]
         self.sources = {"/usr": "/usr"}
         self.hidden = [path for path in NOT_SYSTEM if os.path.isdir(path)]
-        for path in ("/tmp", "/dev/shm", _home()):
-            self.mounts.append((path, ["--size", str(TEMPORARY_BYTES), "--tmpfs", path]))
+        self._lasting: dict[str, list[Path]] = {}
+        self._entry: list[str] = []
+
+    def join(self, localhost: Localhost) -> None:
+        """Use that network namespace, in place of a new one."""
+        self._entry = localhost.entry
+        self.descriptors += localhost.descriptors
+        self.share_network()
+
+    def share_network(self) -> None:
+        self.options.append("--share-net")
 
     def show(self, source: str, at: str = "", *, writable: bool = False, trusted: bool = True) -> None:
-        """Mount by descriptor, so that a running command cannot swap the source for a symlink."""
+        """Mount a file or folder. It is opened first, so that no command can swap it for a symlink."""
         at, source = at or source, os.path.realpath(source) if trusted else source
-        descriptor = self._hold(os.open(source, getattr(os, "O_PATH", 0)))
+        descriptor = os.open(source, getattr(os, "O_PATH", 0))
         if os.readlink(f"/proc/self/fd/{descriptor}") != source:
+            os.close(descriptor)
             raise FileNotFoundError(2, "It is reached through a symlink", source)
-        self.descriptors.append(descriptor)
         self.sources[at] = source
-        self.mounts.append((at, ["--bind-fd" if writable else "--ro-bind-fd", str(descriptor), at]))
+        self.mounts.append((at, ["--bind-fd" if writable else "--ro-bind-fd", str(self._pass(descriptor)), at]))
 
     def show_if_there(self, source: str, at: str = "", *, writable: bool = False) -> None:
         with suppress(OSError):
             self.show(source, at, writable=writable, trusted=False)
 
     def show_folder(self, folder: Folder, *, writable: bool) -> None:
-        """A private copy appears at the workspace's own path, so absolute paths mean the same in it."""
+        """Mount the workspace, or a private copy at the workspace's path, and start there."""
         self.show(folder.path, folder.root, writable=writable, trusted=False)
+        self.mounts += overlays.mounts_of(folder, writable=writable)
         self.options += ["--chdir", folder.root]
         self.hidden += folder.hidden
         if not writable or folder.copy:
@@ -133,47 +145,63 @@ class Sandbox(ExitStack):
             if not folder.hides(path):
                 self.show_if_there(f"{folder.path}/{path}", writable=True)
 
-    def show_toolchains(self, folder: Folder, *, network: bool) -> None:
-        self._show_installed(toolchains(_home(), os.environ.get("PATH", ""), network), folder)
+    def show_lasting(self, at: str, layers: list[Path], work: Path) -> None:
+        """Mount folders of Retinue's that commands fill. The first takes the writes, and covers the rest."""
+        for layer in layers:
+            try:
+                layer.chmod(0o700)  # a command may have locked it
+            except FileNotFoundError:
+                layer.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if any(within(at, shown) for shown in self.sources if shown != "/usr"):
+            return  # the workspace has that path
+        self._lasting[at] = layers
+        options = ["--bind", str(layers[0]), at]
+        if len(layers) > 1:
+            options = overlays.overlay_options([str(layer) for layer in layers], at, str(work))
+        self.mounts.append((at, options))
 
-    def add_file(self, at: str, content: bytes) -> None:
-        """Put a file into the sandbox that exists nowhere else."""
-        descriptor = self._hold(os.memfd_create("sandbox"))
+    def add_file(self, at: str, content: bytes, *, writable: bool = True) -> None:
+        """Put a file into the sandbox that exists nowhere else. In the home folder it must be read-only."""
+        descriptor = self._pass(os.memfd_create("sandbox"))
         os.pwrite(descriptor, content, 0)
-        self.descriptors.append(descriptor)
-        self.mounts.append((at, ["--file", str(descriptor), at]))
+        self.mounts.append((at, ["--file" if writable else "--ro-bind-data", str(descriptor), at]))
 
     def show_program(self, program: str, folder: Folder) -> None:
-        self._show_installed(installation_of(program, _home()), folder, even_hidden=True)
+        self.show_installed(installation_of(program, home_folder()), folder, even_hidden=True)
 
-    def _show_installed(self, places: dict[str, str], folder: Folder, *, even_hidden: bool = False) -> None:
+    def show_installed(self, places: dict[str, str], folder: Folder, *, even_hidden: bool = False) -> None:
+        """Mount real paths read-only at the paths that are their keys, except in the workspace."""
         for place, real in places.items():
             is_hidden = any(within(real, hidden) for hidden in folder.hidden)
             if not within(place, folder.root) and (even_hidden or not is_hidden):
                 self.show_if_there(real, place)
 
-    def command(self, *arguments: str, network: bool = False) -> list[str]:
+    def command(self, *arguments: str) -> list[str]:
         covered = {
             at + hidden[len(source) :]
             for at, source in self.sources.items()
             for hidden in self.hidden
             if hidden != source and within(hidden, source) and _may_exist(hidden)
         } - self.sources.keys()
-        mounts = [*((path, ["--tmpfs", path]) for path in covered), *self.mounts]
+        in_memory = [path for path in ("/tmp", "/dev/shm", home_folder()) if path not in self._lasting]
+        mounts = [
+            *((path, ["--tmpfs", path]) for path in covered),
+            *((path, ["--size", str(TEMPORARY_BYTES), "--tmpfs", path]) for path in in_memory),
+            *self.mounts,
+        ]
+        mounts += mounts_on_the_way([at for at, _ in mounts], self._lasting, self._pass)
         mounts.sort(key=lambda mount: mount[0].rstrip("/").count("/"))  # outer ones first
         sealed = [*covered, "/dev", *([] if "/" in self.sources else ["/"])]
         return [
+            *self._entry,
             *self.options,
-            *(["--share-net"] if network else []),
             *(word for _, words in mounts for word in words),
             *(word for path in sealed for word in ("--remount-ro", path)),
             *FIRST_PROCESS,
             *arguments,
         ]
 
-    def _hold(self, descriptor: int) -> int:
+    def _pass(self, descriptor: int) -> int:
         self.callback(os.close, descriptor)
+        self.descriptors.append(descriptor)
         return descriptor
-
-
-_bubblewrap = program  # until git/copy_mounts.py calls `program`

@@ -13,10 +13,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, NotRequired, TypedDict
 
-from .lasting_folders import FamilyFolders
+from .lasting_folders import OUTPUT_IN_SANDBOX, FamilyFolders
 
 POLL_SECONDS = 0.03
 STOP_SECONDS = 15
+MOST_LOGS = 100  # in one session
 
 
 class ProcessState(TypedDict):
@@ -54,6 +55,17 @@ class ProcessFiles(NamedTuple):
                 yield
             finally:
                 self._marker.unlink(missing_ok=True)
+
+    def remove_old_logs(self) -> None:
+        """Keep a session's saved output bounded, at the cost of its oldest commands that have ended."""
+        with suppress(OSError):
+            logs = list(self.folders.output.iterdir())
+            for log in sorted(logs, key=os.path.getmtime)[: -MOST_LOGS // 2] if len(logs) > MOST_LOGS else ():
+                if not ProcessFiles(self.folders, log.stem).is_alive():
+                    log.unlink()
+
+    def log_shown_as(self, *, sandboxed: bool) -> str:
+        return f"{OUTPUT_IN_SANDBOX}/{self.log.name}" if sandboxed else str(self.log)
 
     def is_alive(self) -> bool:
         try:

@@ -11,25 +11,16 @@ from contextlib import ExitStack, suppress
 from typing import IO
 
 from .bubblewrap import Sandbox
+from .limits import UsageMeter
 
 REAPER = os.path.join(os.path.dirname(__file__), "reaper.py")
 TICK = 0.25
-PAGE = os.sysconf("SC_PAGE_SIZE")
 
 Spawn = Callable[..., subprocess.Popen[bytes]]  # takes the arguments of Popen
 
 
-def most_processes() -> int:
-    return int(os.environ.get("RETINUE_SANDBOX_PROCESSES") or 2048)
-
-
-def most_megabytes() -> int:
-    half_of_memory = os.sysconf("SC_PHYS_PAGES") * PAGE >> 21
-    return int(os.environ.get("RETINUE_SANDBOX_MEMORY_MB") or half_of_memory)
-
-
 class Process:
-    """`on_output` gets each piece of output, and may return a reason to stop the program."""
+    """A program that has been started. `on_output` gets each piece of output, and may give a reason to stop it."""
 
     def __init__(
         self,
@@ -41,21 +32,19 @@ class Process:
         on_output: Callable[[bytes], str | None],
         stdin: IO[bytes] | int = subprocess.DEVNULL,
         stderr: IO[bytes] | None = None,
-        network: bool = False,
         spawn: Spawn = subprocess.Popen,
     ) -> None:
         self.on_output = on_output
         self.stopped = ""  # why, if it did not end by itself
-        self.lifeline: int | None = None
         with ExitStack() as ours, ExitStack() as theirs:
             self.output, writer = os.pipe()
             ours.callback(os.close, self.output)
             theirs.callback(os.close, writer)
             if sandbox:
-                arguments, passed = sandbox.command(*arguments, network=network), sandbox.descriptors
+                arguments, passed = sandbox.command(*arguments), sandbox.descriptors
             else:
-                reader, self.lifeline = os.pipe()
-                ours.callback(os.close, self.lifeline)
+                reader, lifeline = os.pipe()
+                ours.callback(os.close, lifeline)
                 theirs.callback(os.close, reader)
                 arguments, passed = [sys.executable, "-I", "-S", REAPER, str(reader), *arguments], [reader]
             # Popen uses vfork where uvloop would fork, which is slow in a large worker. It must run on
@@ -71,11 +60,12 @@ class Process:
                 start_new_session=True,
             )
             self.pipes = ours.pop_all()
+        self._meter = UsageMeter(self.child.pid) if sandbox else None
         # For its process group. A sandbox's first process is in it, and takes the whole namespace along.
         self.stop_signal = signal.SIGKILL if sandbox else signal.SIGTERM
 
     async def finish(self, timeout: float, on_tick: Callable[[], str | None] = lambda: None) -> int:
-        """The exit code. However this ends, the program and all that it started are dead."""
+        """Wait for the exit code. However this ends, the program and all that it started are dead."""
         loop = asyncio.get_running_loop()
         drained = loop.create_future()
         os.set_blocking(self.output, False)
@@ -90,7 +80,9 @@ class Process:
                     self._read(drained)
                     break
                 late = time.monotonic() > deadline
-                self._stop(f"it timed out after {timeout:g} s" if late else on_tick() or self._excess())
+                self._stop(f"it timed out after {timeout:g} s" if late else on_tick())
+                if self._meter:
+                    self._stop(await self._meter.exceeded_limit())
         except BaseException:
             self._stop("it was cancelled")
             raise
@@ -116,28 +108,3 @@ class Process:
             self.stopped = reason
             with suppress(ProcessLookupError):
                 os.killpg(self.child.pid, self.stop_signal)
-
-    def _excess(self) -> str | None:
-        """Measures real use: a limit on address space would break the JVM, Go, Node and sanitizers."""
-        if self.lifeline is not None:
-            return None
-        pages, pid = 0, self.child.pid
-        try:
-            with open(f"/proc/{pid}/task/{pid}/children") as children:
-                inside = f"/proc/{int(children.read())}/root/proc"
-            if os.stat(inside).st_dev == os.stat("/proc").st_dev:
-                return None  # still being set up
-            members = [name for name in os.listdir(inside) if name.isdigit()]
-        except (OSError, ValueError):
-            return None
-        if len(members) > most_processes():
-            return f"it ran more than {most_processes():,} processes"
-        for member in members:
-            with suppress(OSError, ValueError), open(f"{inside}/{member}/statm", "rb", buffering=0) as memory:
-                _, resident, shared, *_ = memory.read().split()
-                pages += int(resident) - int(shared)
-        return (
-            f"it used more than {most_megabytes():,} MB of memory"
-            if pages * PAGE >> 20 > most_megabytes()
-            else None
-        )

@@ -22,40 +22,49 @@ IN_HOME = """.pyenv .nvm .rustup .cargo/bin .rbenv .rvm .asdf .volta .bun/bin .d
     .ghcup .opam .npm-global/bin .npm-global/lib go/bin sdk/go* .local/bin .local/lib .local/pipx/venvs
     .local/share/pipx/venvs .local/share/uv/python .local/share/uv/tools .local/share/mise .local/share/fnm
     .local/share/pnpm .cache/ms-playwright .nodenv .goenv .jenv .tool-versions"""
-MOVABLE = ("PYENV_ROOT", "NVM_DIR", "RUSTUP_HOME", "JAVA_HOME", "GOROOT")  # each names a toolchain's folder
-DOWNLOADS = ".cargo/registry .cargo/git go/pkg/mod"
+# Each of these variables names a toolchain's folder.
+MOVABLE = "PYENV_ROOT NVM_DIR RUSTUP_HOME JAVA_HOME GOROOT DOTNET_ROOT PLAYWRIGHT_BROWSERS_PATH"
 PARTS = ("bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg")
 
 
+def home_folder() -> str:
+    """The path of the home folder, which is the same inside a sandbox."""
+    home = os.path.realpath(Path.home())
+    return "/home/retinue" if home == "/" else home
+
+
 @functools.cache
-def toolchains(home: str, search_path: str, network: bool) -> dict[str, str]:
-    """Where each really is, by the path at which it is expected."""
-    # With the network, a package manager needs a cache that it can write to.
-    names = IN_HOME.split() + ([] if network else DOWNLOADS.split())
-    places = {path for name in names for path in glob.glob(f"{glob.escape(home)}/{name}")}
+def toolchains(home: str, search_path: str) -> dict[str, str]:
+    """The real path of each toolchain, by the path at which it is expected."""
+    places = {path for name in IN_HOME.split() for path in glob.glob(f"{glob.escape(home)}/{name}")}
     for entry in filter(os.path.isabs, search_path.split(os.pathsep)):
         places.update(_installation(Path(os.path.normpath(entry)), home))
-    places.update(filter(os.path.isabs, (os.path.normpath(os.environ.get(name, "")) for name in MOVABLE)))
+    places.update(filter(os.path.isabs, (os.path.normpath(os.environ.get(name, "")) for name in MOVABLE.split())))
     # Not all of PATH: in a workspace's own folder of programs, a command could plant a link.
-    for folder in ("/usr/local/bin", f"{home}/.local/bin", f"{home}/bin"):
+    for folder in ("/usr/bin", "/usr/local/bin", f"{home}/.local/bin", f"{home}/bin"):
         for link in filter(os.path.islink, glob.glob(f"{glob.escape(folder)}/*")):
             places.update(_linked_program(Path(os.path.realpath(link)), home))
-    return _narrow(places, home)
+    return narrow_places(places, home)
 
 
 def _linked_program(program: Path, home: str) -> list[str]:
     if not os.path.isfile(program) or not os.access(program, os.X_OK):
         return []
-    return _installation(program.parent, home) if program.parent.name == "bin" else [str(program)]
+    if program.parent.name == "bin":
+        return _installation(program.parent, home)
+    # A package in /opt, such as Chrome, keeps its libraries beside its program.
+    is_packaged = program.parent.parent.is_relative_to("/opt") and not (program.parent / ".git").exists()
+    return [str(program.parent if is_packaged else program)]
 
 
 @functools.cache
 def installation_of(program: str, home: str) -> dict[str, str]:
     folders = {Path(program).parent, Path(os.path.realpath(program)).parent}
-    return _narrow({place for folder in folders for place in _installation(folder, home)}, home)
+    return narrow_places({place for folder in folders for place in _installation(folder, home)}, home)
 
 
-def _narrow(places: set[str], home: str) -> dict[str, str]:
+def narrow_places(places: set[str], home: str) -> dict[str, str]:
+    """The real path of each place, less those that are shown anyway or hold too much to be shown."""
     found: dict[str, str] = {}
     for place in sorted(places):
         real = os.path.realpath(place)

@@ -1,0 +1,69 @@
+"""The limits on one command's memory and processes."""
+
+import asyncio
+import os
+import re
+from contextlib import suppress
+
+PAGE = os.sysconf("SC_PAGE_SIZE")
+PROPORTIONAL = re.compile(rb"^(Pss_Anon|Pss_Shmem|SwapPss): +(\d+) kB", re.MULTILINE)
+
+
+def most_processes() -> int:
+    return int(os.environ.get("RETINUE_SANDBOX_PROCESSES") or 2048)
+
+
+def most_megabytes() -> int:
+    half_of_memory = os.sysconf("SC_PHYS_PAGES") * PAGE >> 21
+    return int(os.environ.get("RETINUE_SANDBOX_MEMORY_MB") or half_of_memory)
+
+
+class UsageMeter:
+    """Measures a sandbox's real use. A limit on address space would break the JVM, Go, Node and sanitizers."""
+
+    def __init__(self, bubblewrap_pid: int) -> None:
+        self._pid = bubblewrap_pid
+        self._was_over = False
+
+    async def exceeded_limit(self) -> str | None:
+        try:
+            with open(f"/proc/{self._pid}/task/{self._pid}/children") as children:
+                root = f"/proc/{int(children.read())}/root"
+            if os.stat(f"{root}/proc").st_dev == os.stat("/proc").st_dev:
+                return None  # still being set up
+            members = [f"{root}/proc/{name}" for name in os.listdir(f"{root}/proc") if name.isdigit()]
+            shm = os.statvfs(f"{root}/dev/shm")
+        except (OSError, ValueError):
+            return None
+        if len(members) > most_processes():
+            return f"it ran more than {most_processes():,} processes"
+        limit, in_files = most_megabytes() << 20, (shm.f_blocks - shm.f_bfree) * shm.f_frsize
+        # The resident sizes are quick to read and never too low, so most commands need no closer look.
+        is_over = in_files + sum(map(_resident, members)) > limit
+        is_over = is_over and await asyncio.to_thread(_used, members, in_files) > limit
+        # A fork or an exit between the readings of two processes can count a page twice, so look again.
+        was_over, self._was_over = self._was_over, is_over
+        return f"it used more than {most_megabytes():,} MB of memory" if is_over and was_over else None
+
+
+def _resident(process: str) -> int:
+    with suppress(OSError, IndexError), open(f"{process}/statm", "rb", buffering=0) as sizes:
+        return int(sizes.read().split()[1]) * PAGE
+    return 0
+
+
+def _used(processes: list[str], in_files: int) -> int:
+    """Bytes of memory, with each page that several processes share counted once, and no cached file."""
+    private = shared = 0
+    for process in processes:
+        try:
+            with open(f"{process}/smaps_rollup", "rb") as rollup:
+                sizes = {name: int(size) << 10 for name, size in PROPORTIONAL.findall(rollup.read())}
+        except PermissionError:  # it has made itself undumpable
+            private += _resident(process)
+        except OSError:
+            continue
+        else:
+            shared += sizes.pop(b"Pss_Shmem", 0)
+            private += sum(sizes.values())
+    return private + max(shared, in_files)  # a file in /dev/shm may be mapped as well

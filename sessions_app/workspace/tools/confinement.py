@@ -1,0 +1,113 @@
+"""Sets up what one command runs in: its sandbox, its variables and its way to the network."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from os import defpath
+from typing import NamedTuple
+
+from sessions_app.proxy.command_proxy import CommandProxy
+from sessions_app.workspace.files.trees import temporary_tree
+from sessions_app.workspace.git import copy_mounts, mounts
+from sessions_app.workspace.git.user_settings import GitAuthor
+from sessions_app.workspace.sandbox import bubblewrap, environment
+from sessions_app.workspace.sandbox.limits import most_processes
+from sessions_app.workspace.sandbox.localhost import Localhost
+from sessions_app.workspace.sandbox.processes import Process, Spawn
+from sessions_app.workspace.sandbox.session_mounts import SessionMounts
+
+from .handling import WorkspaceCall
+
+# The command comes on stdin, as an argument is limited to 128 KB. The echo shows that the shell has
+# started, and fails if the worker died before bubblewrap could tie itself to it.
+START = 'echo || exit; retinue_command=$(cat); exec </dev/null; eval "$retinue_command"'
+LIMITS = "{{ ulimit -c 0; ulimit -u {threads}; echo 1000 >/proc/self/oom_score_adj; }} 2>/dev/null; "
+CHANGE_FOLDER = 'cd "./$1" || exit; shift; '
+
+
+class CommandLine(NamedTuple):
+    text: str
+    workdir: str  # relative to the workspace, and free of symlinks
+    sandboxed: bool
+    machine_network: bool
+
+
+def shell_program() -> str:
+    return shutil.which("bash", path=defpath) or shutil.which("bash") or "/bin/sh"
+
+
+class Confinement:
+    """Call `prepare`, `start` and `finish` in that order, the first and last on a thread."""
+
+    def __init__(self, call: WorkspaceCall, line: CommandLine, localhost: Localhost | None) -> None:
+        self._call, self._line, self._localhost = call, line, localhost
+        self._until_started, self._until_ended = ExitStack(), ExitStack()
+        self._box: bubblewrap.Sandbox | None = None
+        self._notes: list[Callable[[], str]] = []
+        self.proxy: CommandProxy | None = None
+
+    def prepare(self) -> None:
+        call, line = self._call, self._line
+        script = CHANGE_FOLDER * bool(line.workdir) + START
+        if call.access == "FULL":
+            self._variables = environment.full_variables()
+        else:
+            self._variables = environment.limited_variables(
+                machine_network=line.machine_network or not line.sandboxed
+            )
+        if line.sandboxed:
+            self._box = self._until_started.enter_context(bubblewrap.Sandbox())
+            self._fill(self._box)
+            self._connect(self._box)
+            script = LIMITS.format(threads=4 * most_processes()) + script
+        self._arguments = [shell_program(), "-c", script, *(["bash", line.workdir] if line.workdir else [])]
+        if not line.sandboxed:
+            self._arguments[:0] = copy_mounts.unconfined_prefix(call.folder)
+        self._stdin = self._until_started.enter_context(tempfile.TemporaryFile())
+        self._stdin.write(line.text.encode())
+        self._stdin.seek(0)
+
+    def start(self, spawn: Spawn, on_output: Callable[[bytes], str | None]) -> Process:
+        with self._until_started:
+            return Process(
+                self._arguments,
+                sandbox=self._box,
+                cwd=self._call.folder.path,
+                env=self._variables,
+                on_output=on_output,
+                stdin=self._stdin,
+                spawn=spawn,
+            )
+
+    def finish(self) -> list[str]:
+        """Clear up, however far the command got. Returns notes for its agent."""
+        with self._until_ended, self._until_started:
+            return [note for describe in self._notes if (note := describe().strip())]
+
+    def _fill(self, box: bubblewrap.Sandbox) -> None:
+        call, folders, caller = self._call, self._call.family_folders, self._call.caller
+        writable = call.access != "READ_ONLY"
+        folders.top.mkdir(mode=0o700, parents=True, exist_ok=True)
+        scratch = self._until_ended.enter_context(temporary_tree(folders.top))
+        box.show_folder(call.folder, writable=writable)
+        lasting = SessionMounts(folders, call.folder, caller["user_id"], "" if writable else call.author, scratch)
+        self._variables |= lasting.add_to(box)
+        self._variables |= environment.show_machine(box, call.folder, writable=writable)
+        author = GitAuthor(caller["username"], caller["email"], caller["is_operator"])
+        git = mounts.prepare_for_command(
+            box, call.folder, writable=writable, author=author, state=call.workspace.home
+        )
+        self._variables |= git.environment
+        self._notes += [git.finish, lasting.note]
+
+    def _connect(self, box: bubblewrap.Sandbox) -> None:
+        if not self._localhost:
+            box.share_network()
+            return
+        self._localhost.prepare()
+        box.join(self._localhost)
+        self.proxy = CommandProxy(self._call.hosts, self._localhost.new_socket)
+        self._until_ended.callback(self.proxy.close)
+        self._variables |= self.proxy.variables
+        self._notes.append(self.proxy.take_report)
