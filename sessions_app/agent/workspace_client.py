@@ -8,6 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from sessions_app.actions import runner
 from sessions_app.common.errors import ToolError
+from sessions_app.common.hosts import NO_HOSTS
 from sessions_app.models import Briefing, Mode, Permission, Session, Wait
 from sessions_app.models.formats import OpenCall
 from sessions_app.resources.server_folders import open_workspace
@@ -75,6 +76,7 @@ class WorkspaceClient:
             unsandboxed=progress.get("asked") == ApprovalReason.NO_SANDBOX,
             family=progress.get("family", ""),
             checkpoint=progress.get("checkpoint", 0),
+            hosts=progress.get("hosts", NO_HOSTS),
         )
         return await _failure_as_outcome(called)
 

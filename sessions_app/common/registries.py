@@ -34,37 +34,48 @@ URL = re.compile(r"https?://[^\s,|'\"]+")
 def registry_urls() -> list[str]:
     """The usual registries, and those that this machine's package managers are set to use."""
     values = [value for name, value in os.environ.items() if VARIABLES.fullmatch(name)]
-    for path, parse in _settings_files():
-        try:
-            values += _registry_values(parse(Path(path).read_text("utf-8-sig")))
-        except (OSError, ValueError, configparser.Error, yaml.YAMLError):
-            continue  # its package manager cannot read it either
+    for manager in settings_paths():
+        values += _registry_values(list(read_settings(manager)))
     return [f"https://{host}" for host in USUAL.split()] + URL.findall(" ".join(values))
 
 
-def _settings_files() -> Iterator[tuple[str, Callable[[str], Any]]]:
+def settings_paths() -> dict[str, list[str]]:
+    """The files in which each package manager may have the machine's settings, the one that wins first."""
     variable, home = os.environ.get, Path.home()
     config = variable("XDG_CONFIG_HOME") or f"{home}/.config"
-    folders = [config, "/etc", *(variable("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")]
+    system = [*(variable("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"), "/etc"]
     cargo = variable("CARGO_HOME") or f"{home}/.cargo"
-    files: dict[Callable[[str], Any], list[str | None]] = {
-        _parse_ini: [variable("PIP_CONFIG_FILE"), "/etc/pip.conf", f"{home}/.pip/pip.conf"]
-        + [f"{folder}/pip/pip.conf" for folder in folders],
-        tomllib.loads: [variable("UV_CONFIG_FILE"), f"{cargo}/config.toml", f"{cargo}/config"]
-        + [f"{folder}/uv/uv.toml" for folder in folders],
-        _parse_lines: [
+    paths: dict[str, list[str | None]] = {
+        "pip": [
+            variable("PIP_CONFIG_FILE"),
+            f"{config}/pip/pip.conf",
+            f"{home}/.pip/pip.conf",
+            "/etc/pip.conf",
+        ]
+        + [f"{folder}/pip/pip.conf" for folder in system],
+        "uv": [variable("UV_CONFIG_FILE"), *(f"{folder}/uv/uv.toml" for folder in (config, *system))],
+        "npm": [
             variable("NPM_CONFIG_USERCONFIG") or variable("npm_config_userconfig") or f"{home}/.npmrc",
             variable("NPM_CONFIG_GLOBALCONFIG"),
-            *("/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", f"{home}/.yarnrc", f"{config}/go/env"),
+            *("/usr/local/etc/npmrc", "/usr/etc/npmrc", "/etc/npmrc"),
         ],
-        yaml.safe_load: [
-            variable("CONDARC"),
-            "/etc/conda/.condarc",
-            f"{home}/.condarc",
-            f"{home}/.yarnrc.yml",
-        ],
+        "yarn": [f"{home}/.yarnrc"],
+        "yarn-berry": [f"{home}/.yarnrc.yml"],
+        "cargo": [f"{cargo}/config", f"{cargo}/config.toml"],
+        "conda": [variable("CONDARC"), f"{home}/.condarc", "/etc/conda/.condarc"],
+        "go": [f"{config}/go/env"],
     }
-    return ((path, parse) for parse, paths in files.items() for path in paths if path)
+    return {manager: [path for path in candidates if path] for manager, candidates in paths.items()}
+
+
+def read_settings(manager: str) -> Iterator[Any]:
+    """What each of that manager's files holds, the one that wins first."""
+    parse = PARSERS.get(manager, _parse_lines)
+    for path in settings_paths()[manager]:
+        try:
+            yield parse(Path(path).read_text("utf-8-sig"))
+        except (OSError, ValueError, configparser.Error, yaml.YAMLError):
+            continue  # its package manager cannot read it either
 
 
 def _parse_ini(text: str) -> dict[str, dict[str, str]]:
@@ -76,6 +87,15 @@ def _parse_ini(text: str) -> dict[str, dict[str, str]]:
 def _parse_lines(text: str) -> dict[str, str]:
     """Read `name=value` or `name value` from each line that is not a comment."""
     return dict(re.findall(r'^[ \t]*"?([^\s=#;"]+)"?[ \t=]+(.*)', text, re.MULTILINE))
+
+
+PARSERS: dict[str, Callable[[str], Any]] = {
+    "pip": _parse_ini,
+    "uv": tomllib.loads,
+    "cargo": tomllib.loads,
+    "conda": yaml.safe_load,
+    "yarn-berry": yaml.safe_load,
+}
 
 
 def _registry_values(settings: Any, is_registry: bool = False) -> Iterator[str]:

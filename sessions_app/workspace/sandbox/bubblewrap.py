@@ -17,9 +17,11 @@ from .localhost import Localhost
 from .mount_points import mounts_on_the_way
 from .programs import MissingProgram, fetch_program, find_program
 from .setup_advice import advice_for
-from .system_files import NOT_SYSTEM, basic_mounts
-from .toolchains import home_folder, installation_of
+from .system_files import NOT_SYSTEM, basic_mounts, command_mounts
+from .toolchains import home_folder, installation_of, toolchains
 
+PASSED = """PATH LANG LC_ALL TZ USER LOGNAME JAVA_HOME GOROOT GOPATH PYENV_ROOT PYENV_VERSION NVM_DIR
+    CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN VIRTUAL_ENV CONDA_PREFIX DOTNET_ROOT PLAYWRIGHT_BROWSERS_PATH"""
 TEMPORARY_BYTES = 2 << 30
 # Were bubblewrap itself the first process, /proc/1/exe would lead to its file, which the user may own.
 FIRST_PROCESS = ("--as-pid-1", "--", "/bin/sh", "-c", 'exec 3>&2 2>&-; (exec "$@" 2>&3 3>&-); exit $?', "sh")
@@ -84,6 +86,12 @@ def _failure_of(path: str) -> str:
     return probe.stderr.decode(errors="replace").strip() or f"{path} exited with code {probe.returncode}."
 
 
+def environment() -> dict[str, str]:
+    """The variables that let installed programs start."""
+    passed = {name: os.environ[name] for name in PASSED.split() if name in os.environ}
+    return {"PATH": os.defpath, "LANG": "C.UTF-8", "HOME": home_folder(), "TMPDIR": "/tmp"} | passed
+
+
 def _may_exist(path: str) -> bool:
     """Whether the path exists, or lies below a folder that a command has made unreadable for now."""
     try:
@@ -123,7 +131,9 @@ class Sandbox(ExitStack):
             os.close(descriptor)
             raise FileNotFoundError(2, "It is reached through a symlink", source)
         self.sources[at] = source
-        self.mounts.append((at, ["--bind-fd" if writable else "--ro-bind-fd", str(self._pass(descriptor)), at]))
+        self.mounts.append(
+            (at, ["--bind-fd" if writable else "--ro-bind-fd", str(self._pass(descriptor)), at])
+        )
 
     def show_if_there(self, source: str, at: str = "", *, writable: bool = False) -> None:
         with suppress(OSError):
@@ -166,6 +176,10 @@ class Sandbox(ExitStack):
         os.pwrite(descriptor, content, 0)
         self.mounts.append((at, ["--file" if writable else "--ro-bind-data", str(descriptor), at]))
 
+    def show_toolchains(self, folder: Folder, *, network: bool = False) -> None:
+        self.mounts += command_mounts()
+        self.show_installed(toolchains(home_folder(), os.environ.get("PATH", "")), folder)
+
     def show_program(self, program: str, folder: Folder) -> None:
         self.show_installed(installation_of(program, home_folder()), folder, even_hidden=True)
 
@@ -205,3 +219,6 @@ class Sandbox(ExitStack):
         self.callback(os.close, descriptor)
         self.descriptors.append(descriptor)
         return descriptor
+
+
+_bubblewrap = program  # until git/copy_mounts.py calls `program`

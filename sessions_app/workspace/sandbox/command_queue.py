@@ -60,7 +60,9 @@ class CommandQueue:
             user_id = min(self._waiting, key=self._counts.__getitem__)
             # Everyone may run one command, so that nobody can be starved, or kept from freeing memory.
             if self._counts[user_id] and not self._has_room():
-                self._timer = self._timer or asyncio.get_running_loop().call_later(MEASURE_SECONDS, self._retry)
+                self._timer = self._timer or asyncio.get_running_loop().call_later(
+                    MEASURE_SECONDS, self._retry
+                )
                 return
             tickets = self._waiting.pop(user_id)
             ticket = tickets.popleft()

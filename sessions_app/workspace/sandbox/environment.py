@@ -9,13 +9,10 @@ from functools import lru_cache
 from sessions_app.workspace.files.folder import Folder, within
 from sessions_app.workspace.types import WorkspaceError
 
-from .bubblewrap import Sandbox
+from . import bubblewrap
 from .package_settings import NPMRC, PackageSettings, package_settings
-from .system_files import command_mounts
-from .toolchains import home_folder, narrow_places, toolchains
+from .toolchains import home_folder, narrow_places
 
-PASSED = """PATH LANG LC_ALL TZ USER LOGNAME JAVA_HOME GOROOT GOPATH PYENV_ROOT PYENV_VERSION NVM_DIR
-    CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN VIRTUAL_ENV CONDA_PREFIX DOTNET_ROOT PLAYWRIGHT_BROWSERS_PATH"""
 OWN_VARIABLES = (
     "RETINUE_",
     "OPENAI_API_KEY",
@@ -31,7 +28,9 @@ NO_TERMINAL = {
     "GIT_TERMINAL_PROMPT": "0",
     "PYTHONUNBUFFERED": "1",  # or its output would come only at the end
 }
-IN_SANDBOX = {"UV_LINK_MODE": "copy"}  # the cache is another mount, so links from it would fail with a warning
+IN_SANDBOX = {
+    "UV_LINK_MODE": "copy"
+}  # the cache is another mount, so links from it would fail with a warning
 PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 SETTINGS_FRESH_SECONDS = 30
 
@@ -44,8 +43,7 @@ def full_variables() -> dict[str, str]:
 
 def limited_variables(*, machine_network: bool) -> dict[str, str]:
     """For any other command. With the machine's network it gets its proxy, unless that has a password."""
-    variables = {"PATH": os.defpath, "LANG": "C.UTF-8", "HOME": home_folder(), "TMPDIR": "/tmp"} | NO_TERMINAL
-    variables |= {name: os.environ[name] for name in PASSED.split() if name in os.environ}
+    variables = bubblewrap.environment() | NO_TERMINAL
     if machine_network:
         variables |= {name: os.environ[name] for name in PROXIES if "@" not in os.environ.get(name, "@")}
     variables |= _settings().variables
@@ -58,11 +56,10 @@ def limited_variables(*, machine_network: bool) -> dict[str, str]:
     return variables
 
 
-def show_machine(box: Sandbox, folder: Folder, *, writable: bool) -> dict[str, str]:
+def show_machine(box: bubblewrap.Sandbox, folder: Folder, *, writable: bool) -> dict[str, str]:
     """Mount the machine's programs and settings, and the operator's folders. Returns variables to add."""
     settings, home = _settings(), home_folder()
-    box.mounts += command_mounts()
-    box.show_installed(toolchains(home, os.environ.get("PATH", "")), folder)
+    box.show_toolchains(folder)
     box.show_installed(narrow_places(settings.folders, home), folder)
     for at, content in settings.files.items():
         if not within(at, folder.root):

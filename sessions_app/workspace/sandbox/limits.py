@@ -19,7 +19,7 @@ def most_megabytes() -> int:
 
 
 class UsageMeter:
-    """Measures a sandbox's real use. A limit on address space would break the JVM, Go, Node and sanitizers."""
+    """Measures real use. A limit on address space would break the JVM, Go, Node and sanitizers."""
 
     def __init__(self, bubblewrap_pid: int) -> None:
         self._pid = bubblewrap_pid

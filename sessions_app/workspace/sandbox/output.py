@@ -53,6 +53,10 @@ class CommandOutput:
         self.head += chunk[:room]
         self.tail = (self.tail + chunk[room:])[-TAIL:]
 
+    @property
+    def last_bytes(self) -> bytes:
+        return (self.head + self.tail)[-TAIL:]
+
     def start_log(self) -> None:
         if self.is_logged or self.size > HEAD + TAIL:
             return

@@ -4,11 +4,9 @@ Only the settings that are listed here pass. They go where each package manager 
 project's own settings win.
 """
 
-import configparser
 import json
 import os
 import re
-import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,20 +15,24 @@ from urllib.parse import unquote
 
 import yaml
 
-from sessions_app.common.registries import parse_ini, parse_lines, settings_paths
+from sessions_app.common.registries import read_settings
 from sessions_app.workspace.files.folder import within
 
 Settings = dict[str, Any]
 
 NPMRC = "/run/retinue/npmrc"
 CERTIFICATE_VARIABLES = """SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS
-    GIT_SSL_CAINFO GIT_SSL_CAPATH NIX_SSL_CERT_FILE AWS_CA_BUNDLE CARGO_HTTP_CAINFO DENO_CERT CONDA_SSL_VERIFY"""
+    GIT_SSL_CAINFO GIT_SSL_CAPATH NIX_SSL_CERT_FILE AWS_CA_BUNDLE CARGO_HTTP_CAINFO DENO_CERT
+    CONDA_SSL_VERIFY"""
 PIP = r"(extra[-_])?index[-_]url|find[-_]links|no[-_]index|trusted[-_]host|cert|(default[-_])?timeout|retries"
 UV = (
     r"(default[-_])?index|(extra[-_])?index[-_]url|find[-_]links|no[-_]index|index[-_]strategy|native[-_]tls"
     r"|system[-_]certs|(allow[-_])?insecure[-_]host|http_timeout|python[-_]install[-_]mirror"
 )
-NPM = r"(@.*:)?registry|cafile|strict[-_]ssl|nodedir|audit|fund|update[-_]notifier|omit-lockfile-registry-resolved"
+NPM = (
+    r"(@.*:)?registry|cafile|strict[-_]ssl|nodedir|audit|fund|update[-_]notifier"
+    r"|omit-lockfile-registry-resolved"
+)
 GO = r"GO(PROXY|SUMDB|NOSUMDB|NOPROXY|PRIVATE|INSECURE)"
 VARIABLES = re.compile(
     rf"{'|'.join(CERTIFICATE_VARIABLES.split())}|PIP_({PIP}|DISABLE_PIP_VERSION_CHECK)|UV_({UV})|{GO}"
@@ -79,43 +81,40 @@ def _lines_text(separator: str) -> Callable[[Settings], str]:
 class SettingsFile(NamedTuple):
     manager: str
     at: str  # in the sandbox
-    parse: Callable[[str], Any]
     write: Callable[[Settings], str]
     passed: str  # a pattern for the names of settings
     tables: str = ""  # a pattern for the names of tables, within which `passed` applies again
 
 
 FILES = (
-    SettingsFile("pip", "/etc/pip.conf", parse_ini, _ini_text, PIP, "global|install|download|wheel"),
-    SettingsFile("uv", "/etc/uv/uv.toml", tomllib.loads, _toml_text, UV, "pip"),
-    SettingsFile("npm", NPMRC, parse_lines, _lines_text("="), NPM),
-    SettingsFile("yarn", "/.yarnrc", parse_lines, _lines_text(" "), "registry|cafile|strict-ssl"),
+    SettingsFile("pip", "/etc/pip.conf", _ini_text, PIP, "global|install|download|wheel"),
+    SettingsFile("uv", "/etc/uv/uv.toml", _toml_text, UV, "pip"),
+    SettingsFile("npm", NPMRC, _lines_text("="), NPM),
+    SettingsFile("yarn", "/.yarnrc", _lines_text(" "), "registry|cafile|strict-ssl"),
     SettingsFile(
         "yarn-berry",
         "/.yarnrc.yml",
-        yaml.safe_load,
         yaml.safe_dump,
         "npmRegistryServer|npmScopes|(httpsC|c)aFilePath|unsafeHttpWhitelist",
     ),
-    SettingsFile(
-        "cargo", "/.cargo/config.toml", tomllib.loads, _toml_text, "source|registr(y|ies)|cainfo", "http"
-    ),
+    SettingsFile("cargo", "/.cargo/config.toml", _toml_text, "source|registr(y|ies)|cainfo", "http"),
     SettingsFile(
         "conda",
         "/etc/conda/.condarc",
-        yaml.safe_load,
         yaml.safe_dump,
         "(default_|custom_)?channels|channel_(alias|priority)|ssl_verify",
     ),
 )
-GO_FILE = SettingsFile("go", "", parse_lines, _lines_text("="), GO)  # its settings become variables
+GO_FILE = SettingsFile("go", "", _lines_text("="), GO)  # its settings become variables
 
 
 def package_settings() -> PackageSettings:
     own = {name: _without_secrets(value) for name, value in os.environ.items() if VARIABLES.fullmatch(name)}
     variables = _read(GO_FILE) | own
     texts = {file.at: file.write(settings) for file in FILES if (settings := _read(file))}
-    named = {unquote(path) for text in (*variables.values(), *texts.values()) for path in LOCAL_PATH.findall(text)}
+    named = {
+        unquote(path) for text in (*variables.values(), *texts.values()) for path in LOCAL_PATH.findall(text)
+    }
     named |= {value for value in variables.values() if os.path.isabs(value)}  # which may hold spaces
     named = {os.path.normpath(path) for path in named if not _is_shown(path)}
     # The pages of a local index lead to files beside it.
@@ -131,11 +130,10 @@ def _is_shown(path: str) -> bool:
 def _read(file: SettingsFile) -> Settings:
     """Merge the machine's files for one package manager."""
     merged: Settings = {}
-    for path in reversed(settings_paths()[file.manager]):
-        with suppress(OSError, ValueError, configparser.Error, yaml.YAMLError):  # its program fails on it too
-            for name, value in _passed(file, file.parse(Path(path).read_text("utf-8-sig"))).items():
-                earlier = merged.get(name)
-                merged[name] = earlier | value if isinstance(earlier, dict) and isinstance(value, dict) else value
+    for settings in reversed(list(read_settings(file.manager))):
+        for name, value in _passed(file, settings).items():
+            earlier = merged.get(name)
+            merged[name] = earlier | value if isinstance(earlier, dict) and isinstance(value, dict) else value
     return merged
 
 

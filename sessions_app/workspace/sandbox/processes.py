@@ -20,7 +20,7 @@ Spawn = Callable[..., subprocess.Popen[bytes]]  # takes the arguments of Popen
 
 
 class Process:
-    """A program that has been started. `on_output` gets each piece of output, and may give a reason to stop it."""
+    """A started program. `on_output` gets each piece of output, and may give a reason to stop it."""
 
     def __init__(
         self,

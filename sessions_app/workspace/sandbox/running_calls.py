@@ -113,7 +113,7 @@ class RunningCalls:
         by_key = {order["key"]: order for order in orders}
         for call in filter(None, map(self.calls.get, asked_about)):
             if not (order := by_key.get(call.key)):
-                call.stop_cause = "its session has no more use for it" if call.process else ""
+                call.stop_cause = "Retinue was told to stop it" if call.process else ""
             elif order["message_waits"] and time.monotonic() - call.began > LONG_SECONDS:
                 call.interrupted.set()
 

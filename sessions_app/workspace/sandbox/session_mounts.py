@@ -33,7 +33,9 @@ MOST_NAMED = 10
 class SessionMounts:
     """For one command. `reader` is the name of a READ_ONLY agent, and `scratch` is removed afterwards."""
 
-    def __init__(self, folders: FamilyFolders, folder: Folder, user_id: int, reader: str, scratch: Path) -> None:
+    def __init__(
+        self, folders: FamilyFolders, folder: Folder, user_id: int, reader: str, scratch: Path
+    ) -> None:
         self._folders, self._folder, self._reader, self._scratch = folders, folder, reader, scratch
         self._cache = folders.cache(user_id)
 

@@ -39,7 +39,9 @@ def toolchains(home: str, search_path: str) -> dict[str, str]:
     places = {path for name in IN_HOME.split() for path in glob.glob(f"{glob.escape(home)}/{name}")}
     for entry in filter(os.path.isabs, search_path.split(os.pathsep)):
         places.update(_installation(Path(os.path.normpath(entry)), home))
-    places.update(filter(os.path.isabs, (os.path.normpath(os.environ.get(name, "")) for name in MOVABLE.split())))
+    places.update(
+        filter(os.path.isabs, (os.path.normpath(os.environ.get(name, "")) for name in MOVABLE.split()))
+    )
     # Not all of PATH: in a workspace's own folder of programs, a command could plant a link.
     for folder in ("/usr/bin", "/usr/local/bin", f"{home}/.local/bin", f"{home}/bin"):
         for link in filter(os.path.islink, glob.glob(f"{glob.escape(folder)}/*")):

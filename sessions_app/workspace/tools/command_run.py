@@ -1,7 +1,6 @@
 """One command from the queue to its end, which may come long after the call that started it."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +22,6 @@ from sessions_app.workspace.types.outcomes import Outcome, outcome, process_id_o
 from .confinement import CommandLine, Confinement
 from .handling import WorkspaceCall
 
-logger = logging.getLogger(__name__)
 T = TypeVar("T")
 MOST_OUTPUT = 2 << 30
 WAIT_WORTH_TELLING = 2  # seconds
@@ -31,7 +29,7 @@ threads = ThreadPoolExecutor(16, "command")
 
 
 class CommandRun:
-    """Await `run` in a task. With `background` it moves there by itself, as soon as its shell has started."""
+    """It runs in `task`. With `background` it moves there by itself, as soon as its shell has started."""
 
     def __init__(self, call: WorkspaceCall, line: CommandLine, timeout: float, *, background: bool) -> None:
         self._call, self._line, self._timeout, self._wants_background = call, line, timeout, background
@@ -133,7 +131,8 @@ class CommandRun:
         return outcome(f"{text}[exit code {code}]") | {"exit_code": code}
 
     def _on_output(self, chunk: bytes) -> str | None:
-        if not self._has_started and (chunk.startswith(b"\n") or self.output.size and b"\n\n" in chunk):
+        # The shell begins with an empty line. Only a warning or an error can come before that.
+        if not self._has_started and (b"\n\n" in (self.output.last_bytes[-1:] or b"\n") + chunk):
             self._has_started, chunk = True, chunk.removeprefix(b"\n")
             if self._wants_background and not self.in_background.is_set():
                 try:

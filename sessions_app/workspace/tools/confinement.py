@@ -64,19 +64,18 @@ class Confinement:
         self._arguments = [shell_program(), "-c", script, *(["bash", line.workdir] if line.workdir else [])]
         if not line.sandboxed:
             self._arguments[:0] = copy_mounts.unconfined_prefix(call.folder)
-        self._stdin = self._until_started.enter_context(tempfile.TemporaryFile())
-        self._stdin.write(line.text.encode())
-        self._stdin.seek(0)
 
     def start(self, spawn: Spawn, on_output: Callable[[bytes], str | None]) -> Process:
-        with self._until_started:
+        with self._until_started, tempfile.TemporaryFile() as stdin:
+            stdin.write(self._line.text.encode())
+            stdin.seek(0)
             return Process(
                 self._arguments,
                 sandbox=self._box,
                 cwd=self._call.folder.path,
                 env=self._variables,
                 on_output=on_output,
-                stdin=self._stdin,
+                stdin=stdin,
                 spawn=spawn,
             )
 
@@ -91,7 +90,9 @@ class Confinement:
         folders.top.mkdir(mode=0o700, parents=True, exist_ok=True)
         scratch = self._until_ended.enter_context(temporary_tree(folders.top))
         box.show_folder(call.folder, writable=writable)
-        lasting = SessionMounts(folders, call.folder, caller["user_id"], "" if writable else call.author, scratch)
+        lasting = SessionMounts(
+            folders, call.folder, caller["user_id"], "" if writable else call.author, scratch
+        )
         self._variables |= lasting.add_to(box)
         self._variables |= environment.show_machine(box, call.folder, writable=writable)
         author = GitAuthor(caller["username"], caller["email"], caller["is_operator"])

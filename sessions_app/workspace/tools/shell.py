@@ -33,7 +33,9 @@ class Shell(Arguments):
 
     command: str = Field(min_length=1)
     workdir: str = Field("", description=PATH)
-    timeout_seconds: float | None = Field(None, gt=0, le=86_400, description="600, or none in the background.")
+    timeout_seconds: float | None = Field(
+        None, gt=0, le=86_400, description="600, or none in the background."
+    )
     background: bool = Field(False, description="For a server or watcher: gives a process_id at once.")
     hosts: HostEntries = Field([], description="Hosts it needs, or `registries`; the user is asked.")
     network: bool = Field(False, description="Only if `hosts` will not do; the user is asked.")
@@ -60,8 +62,7 @@ async def shell(call: WorkspaceCall, wanted: Shell) -> Outcome:
     if run.in_background.is_set():
         return outcome(to_json(answer)) | {"in_background": True}
     if run.task.done():
-        result = run.task.result()
-        return result | {"output": run.output.start(MOST_PLAIN_OUTPUT)} if call.wants_output else result
+        return run.task.result()
     try:
         run.move_to_background()
     except OSError:  # the disk is full, so the message has to wait

@@ -12,6 +12,7 @@ from .changes import Change
 
 # Approval is the caller's business, so ASK arrives here as READ_WRITE.
 Access = Literal["READ_ONLY", "READ_WRITE", "FULL"]
+LOST = "was lost, as Retinue was stopped or restarted"  # the ending of a process that had none of its own
 CallKey = Annotated[str, Field(max_length=100)]
 ProcessId = Annotated[str, Field(max_length=20)]
 
