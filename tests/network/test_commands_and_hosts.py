@@ -1,8 +1,13 @@
 """What sandboxed commands reach, through a real server. Every site is the test's own, on loopback."""
 
+import asyncio
+import io
+import zipfile
+
 from tests.runner.conftest import connect, launch  # noqa: F401
+from tests.support.product import Client
 from tests.support.scenarios import outputs
-from tests.support.scripts import last, script
+from tests.support.scripts import last, script, spawn
 from tests.workspace_flows.support import shell, solo
 from tests.workspace_flows.test_approvals import asked
 
@@ -45,3 +50,37 @@ async def test_run_does_not_exit_with_0_after_a_refused_host_broke_a_command(alo
     script(model, "ci", shell(f"curl -sSf --noproxy '' {site.url}"))
     done = await alone.server.command("run", "[[ci]]", "--workspace", str(workspace))
     assert done.returncode == 3 and f"--allow-host '{site.host}'" in done.stderr
+
+
+def serve_wheel(site):
+    """Make the site a Python registry that holds one package, `tiny`."""
+    files = {
+        "tiny.py": "ANSWER = 42",
+        "tiny-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n",
+        "tiny-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "tiny-1.dist-info/RECORD": "",
+    }
+    with zipfile.ZipFile(wheel := io.BytesIO(), "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    site.serve("/tiny-1-py3-none-any.whl", body=wheel.getvalue())
+    site.serve("/simple/tiny/", text='<a href="/tiny-1-py3-none-any.whl">tiny</a>', content_type="text/html")
+
+
+async def test_one_approval_lets_a_member_install_from_the_machines_private_registry(alone, model, site):
+    serve_wheel(site)
+    server = alone.server
+    server.env["UV_DEFAULT_INDEX"] = f"{site.url}/simple"
+    token, _ = await asyncio.gather(server.token("bo"), server.start())
+    member = Client(server, token)
+    install = "uv pip install --no-config --target {0} tiny && cat {0}/tiny.py"
+    script(model, "child", shell(install.format("two"), hosts=["registries"]))
+    try:
+        session = await solo(
+            member, model, shell(install.format("one"), hosts=["registries"]), spawn("child")
+        )
+        await member.post(f"/approvals/{(await asked(member, session))['id']}", approve=True, remember=True)
+        await member.answer(session, 90)
+    finally:
+        await member.close()
+    assert all("ANSWER = 42" in last(model, role).results("shell")[0] for role in ("solo", "child"))
