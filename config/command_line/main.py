@@ -92,6 +92,14 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     option(
         "--permission-level", type=_level, choices=LEVELS, default="READ_WRITE", help="(default: %(default)s)"
     )
+    option(
+        "--allow-host",
+        dest="allowed_hosts",
+        action="append",
+        default=[],
+        metavar="HOST",
+        help="let commands and web_fetch reach this host unasked (may be repeated)",
+    )
     option("--token-budget", type=_between(1, 2**62), metavar="N", help="fail once this many tokens are used")
 
     command("worker", "worker:worker", "start one more worker process")

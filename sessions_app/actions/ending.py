@@ -4,10 +4,10 @@ import logging
 
 from sessions_app.actions import hooks
 from sessions_app.common.strings import storable
-from sessions_app.models import Approval, Mode, Phase, Session
+from sessions_app.models import Mode, Phase, Session
 from sessions_app.store.tx import Tx
 
-from . import runner
+from . import approvals, runner
 from .messages import answer_call
 from .scheduling import request_worker, revoke, set_phase
 
@@ -38,7 +38,7 @@ def cancel(tx: Tx, session: Session, cause: str = "") -> None:
 def _stop(tx: Tx, session: Session, phase: Phase) -> None:
     revoke(tx, session, stop_run=True)
     if any(call.get("asked") for call in session.open_calls.values()):
-        _withdraw_approvals(tx, session)
+        approvals.withdraw(tx, session)
     for call_id, call in list(session.open_calls.items()):
         if key := call.get("started"):
             session.loose_ends.append({"operation": "settle", "key": key})
@@ -56,10 +56,3 @@ def _end(tx: Tx, session: Session, phase: Phase, output: str) -> None:
     if session.loose_ends:
         request_worker(tx, session)
     hooks.plugin.ended(tx, session, output)
-
-
-def _withdraw_approvals(tx: Tx, session: Session) -> None:
-    approvals = Approval.objects.filter(session_id=session.pk, state=Approval.State.OPEN)
-    for approval_id in approvals.values_list("id", flat=True):
-        tx.emit(session, "approval_resolved", {"approvalId": approval_id, "state": "WITHDRAWN"})
-    approvals.update(state=Approval.State.WITHDRAWN)

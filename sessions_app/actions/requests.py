@@ -23,10 +23,12 @@ from sessions_app.store.tx import Tx, changing, transact
 from sessions_app.workspace.files.trees import remove_tree
 
 from . import ending, runner
+from .allowed_hosts import checked_entries
 from .attachments import NamedPart, Upload, read_uploads
 from .forks import copy_history
 from .messages import receive
 from .scheduling import revoke, wake
+from .settings import require_right_to
 
 MAX_MESSAGE_CHARACTERS = 4_000_000
 MAX_PATH_CHARACTERS = 4096
@@ -61,6 +63,7 @@ def create_session(
     model: str | None = None,
     effort: str | None = None,
     token_budget: int | None = None,
+    allowed_hosts: Sequence[str] = (),
     attachments: Sequence[Upload] = (),
     event_id: str | None = None,
     unattended: bool = False,
@@ -70,11 +73,9 @@ def create_session(
     earlier = Session.objects.filter(user=user, event_id=event_id)
     if event_id and (made := earlier.first()):
         return made
-    if execution_mode == Mode.CLOUD and not user.is_staff:
-        if workspace:
-            raise Forbidden("Only an admin may name a folder on the server.")
-        if permission_level == Permission.FULL:
-            raise Forbidden("Only an admin may run commands on the server without a sandbox.")
+    if workspace and execution_mode == Mode.CLOUD and not user.is_staff:
+        raise Forbidden("Only an admin may name a folder on the server.")
+    require_right_to(user, execution_mode, permission_level)
     attached = read_uploads(attachments)
     if prompt or attached:
         _check_content(prompt or "", attached)
@@ -88,6 +89,7 @@ def create_session(
         token_budget=token_budget,
         event_id=event_id or None,
         unattended=unattended,
+        allowed_hosts=checked_entries(user, execution_mode, allowed_hosts),
         tied_to=settings.TIED_WORKER,
     )
     catalog.require_usable(session.model, user.is_staff)

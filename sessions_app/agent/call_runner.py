@@ -10,11 +10,11 @@ from pydantic import BaseModel
 from sessions_app.actions.call_progress import open_own_call, save_outcome
 from sessions_app.common.errors import ToolError
 from sessions_app.llm.types import ToolCall
-from sessions_app.models import Wait
+from sessions_app.models import Permission, Wait
 from sessions_app.models.formats import OpenCall
 from sessions_app.resources.disk_quota import require_room
 from sessions_app.tooling.arguments import parse, validate
-from sessions_app.tooling.tool import Kind, Tool
+from sessions_app.tooling.tool import Audience, Kind, Tool
 from sessions_app.workspace.types.outcomes import Outcome, outcome
 
 from . import effects
@@ -38,7 +38,7 @@ RunEffect = Callable[[ToolUse], Awaitable[Outcome]]
 class CallRunner:
     def __init__(self, context: ToolContext, guard: EffectGuard, seen: Callable[[], dict[str, str]]) -> None:
         """`seen` gives the fingerprints of the files that the model knows, as of the last saved result."""
-        self._context, self._journal, self._guard, self._seen = context, context.journal, guard, seen
+        self._context, self._journal, self.guard, self._seen = context, context.journal, guard, seen
         self._open: dict[str, ToolUse] = {}
         self._characters_read = 0
 
@@ -81,11 +81,11 @@ class CallRunner:
         try:
             if "started" not in progress:
                 await self._admit(use)
-            result = await (run(use) if run else effects.in_workspace(self._context, self._guard, use, dict))
+            result = await (run(use) if run else effects.in_workspace(self._context, self.guard, use, dict))
         except ToolError as error:
             result = outcome(str(error), failed=True)
         self._journal.defer(save_outcome, call_id, result)
-        self._guard.is_underway = False
+        self.guard.is_underway = False
         return result
 
     def _key(self, call_id: str, round_number: int) -> str:
@@ -126,14 +126,14 @@ class CallRunner:
 
     async def _run_writes(self, uses: list[ToolUse]) -> None:
         await self._run_effects(
-            uses, lambda use: effects.in_workspace(self._context, self._guard, use, self._seen)
+            uses, lambda use: effects.in_workspace(self._context, self.guard, use, self._seen)
         )
 
     async def _run_commands(self, uses: list[ToolUse]) -> None:
-        await self._run_effects(uses, lambda use: effects.in_workspace(self._context, self._guard, use, dict))
+        await self._run_effects(uses, lambda use: effects.in_workspace(self._context, self.guard, use, dict))
 
     async def _run_external(self, uses: list[ToolUse]) -> None:
-        await self._run_effects(uses, lambda use: effects.in_worker(self._context, self._guard, use))
+        await self._run_effects(uses, lambda use: effects.in_worker(self._context, self.guard, use))
 
     async def _run_effects(self, uses: list[ToolUse], run: RunEffect) -> None:
         for use in uses:
@@ -141,7 +141,7 @@ class CallRunner:
                 await self._save(use.id, await _attempt(use, run))
             if self._open:
                 await self._journal.flush()
-            self._guard.end()
+            self.guard.end()
 
     async def _run_state_calls(self, uses: list[ToolUse]) -> None:
         handler = uses[0].tool.handler
@@ -171,6 +171,9 @@ class CallRunner:
 
     async def _admit(self, use: ToolUse) -> None:
         """Raise ToolError if the call may not start, and Waiting if that is not known yet."""
+        may_write = self._context.session.permission_level != Permission.READ_ONLY
+        if not use.tool.offered(Audience(is_main=True, may_write=may_write)):
+            raise ToolError(f"The user has made this session read-only, so {use.tool.name} did not run.")
         if use.tool.kind is Kind.WRITE or use.tool.command:
             await require_room(self._context.session)
         await require_consent(self._context, use)

@@ -16,6 +16,7 @@ from sessions_app.common.strings import Json
 from sessions_app.llm import prices
 from sessions_app.llm.types import Overflow, Refused
 from sessions_app.models import Briefing, Message, Session
+from sessions_app.models.todo_lists import plan_note
 from sessions_app.store.database import Database
 
 from .history import BYTES_PER_TOKEN, History
@@ -96,7 +97,7 @@ class Compactor:
     async def _summarise(
         self, first: Message, messages: list[Message], end: int, fields: Json, room: int
     ) -> None:
-        note = await self._reader.run(hooks.plugin.summary_note, self._session)
+        note = await self._reader.run(_note, self._session)
         requests = await self._reader.run(_latest_requests, self._session.pk, end, room)
         fields = fields | {"note": cut(note, room // 4), "requests": requests}
         await summarise(self._model, self._journal, first, messages, end=end, fields=fields, room=room)
@@ -104,6 +105,11 @@ class Compactor:
     def _start_from(self, claim: Claim) -> None:
         self.history = History(self._model.endpoint, self._briefing, claim)
         self._journal.on_saved = self.history.add
+
+
+def _note(session: Session) -> str:
+    """What a summary must not lose, from the records and not from the model's memory."""
+    return "\n\n".join(filter(None, [plan_note(session), hooks.plugin.summary_note(session)]))
 
 
 def _load(session_id: int) -> Claim:

@@ -33,6 +33,7 @@ class ModelCaller:
 
     async def ask(self, conversation: Conversation) -> tuple[Reply, float | None]:
         """Get a round's reply and its cost, for the caller to save. A failed attempt is charged here."""
+        self._journal.require_same_settings()
         drafts, session_id = self._services.drafts, self._session.pk
         draft = drafts.begin(session_id, self._journal.seq)
         text, reasoning = draft.text.pieces, draft.reasoning.pieces

@@ -5,8 +5,10 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from sessions_app.models import Approval, FileChange, Mode, Permission, Role, SessionType
+from sessions_app.common.hosts import HostEntries
+from sessions_app.models import FileChange, Mode, Permission, Role, SessionType
 from sessions_app.models.session import EFFORT
+from sessions_app.tooling.approval import Grant
 
 Item = TypeVar("Item")
 Budget = Annotated[
@@ -44,6 +46,7 @@ class SessionSettings(In):
     permission_level: Permission = Permission.READ_WRITE
     model: str | None = Field(default=None, max_length=200)
     effort: Effort | None = None
+    allowed_hosts: HostEntries = []
     token_budget: Budget | None = None
 
 
@@ -51,9 +54,23 @@ class SessionIn(SessionSettings):
     attachments: Attachments = []
 
 
+class SessionChanges(In):
+    """What is left out stays as it is. A null takes away the effort or the budget."""
+
+    title: str | None = None
+    model: str | None = Field(default=None, max_length=200)
+    effort: Effort | None = None
+    permission_level: Permission | None = None
+    token_budget: Budget | None = None
+    allowed_hosts: HostEntries | None = None
+
+
 class MessageIn(In):
     content: str
     attachments: Attachments = []
+    deny_approval: int | None = Field(
+        None, ge=1, lt=2**63, description="An approval to deny, with this as the reason."
+    )
     event_id: EventId | None = None
 
 
@@ -64,10 +81,6 @@ class RetryIn(In):
 class SideTaskIn(In):
     content: str
     context: Literal["none", "fork"] = "none"
-
-
-class DecisionIn(In):
-    approve: bool = Field(strict=True)
 
 
 class Out(BaseModel):
@@ -104,6 +117,8 @@ class SessionOut(Out):
     permission_level: Permission
     model: str
     effort: TextOrNull
+    allowed_hosts: list[str]
+    grants: list[Grant]
     token_budget: int | None
     usage: UsageOut
     total_usage: UsageOut
@@ -135,14 +150,3 @@ class FileChangeOut(Out):
     diff: str
     uncertain: bool = Field(description="Commands overlapped, so another agent may have made it.")
     unmerged: bool = Field(description="It is in a private copy or on a branch, not in the workspace.")
-
-
-class ApprovalOut(Out):
-    id: int
-    session_id: int
-    tool: str
-    arguments: dict[str, Any]
-    reason: str
-    preview: str = Field(description="The diff that a write would make.")
-    needs_admin: bool
-    state: Approval.State

@@ -4,26 +4,28 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from ninja import Body, Query, Router
 
 from sessions_app.actions import approvals, requests
+from sessions_app.actions.settings import change_settings
 from sessions_app.api.schemas import (
-    ApprovalOut,
-    DecisionIn,
     FileChangeOut,
     MessageIn,
     MessageOut,
     Page,
     RetryIn,
+    SessionChanges,
     SessionIn,
     SessionOut,
     SideTaskIn,
 )
 from sessions_app.common.errors import NotFound
 from sessions_app.common.strings import storable
-from sessions_app.models import Approval, Attachment, FileChange, Session, SessionType
+from sessions_app.models import Attachment, FileChange, Session, SessionType
 
+from .approvals import router as approvals_router
 from .common import ERRORS, Paging, answer, own_session, page, user_of
 from .paging import bulky_page
 
 router = Router(tags=["sessions"])
+router.add_router("", approvals_router)
 SESSION = "/sessions/{int:session_id}"
 
 
@@ -43,6 +45,13 @@ def get_session(request: HttpRequest, session_id: int) -> HttpResponse:
     return answer(SessionOut, own_session(request, session_id))
 
 
+@router.patch(SESSION, response={200: SessionOut, **ERRORS})
+def change_session(request: HttpRequest, session_id: int, body: Body[SessionChanges]) -> HttpResponse:
+    """It holds from the next call on. Lower rights reach its running subagents too."""
+    changes = body.model_dump(mode="json", exclude_unset=True)
+    return answer(SessionOut, change_settings(user_of(request), own_session(request, session_id), **changes))
+
+
 @router.delete(SESSION, response={204: None, **ERRORS})
 def delete_session(request: HttpRequest, session_id: int) -> HttpResponse:
     """Stops and removes it with its children. A folder that the user named is left alone."""
@@ -52,9 +61,12 @@ def delete_session(request: HttpRequest, session_id: int) -> HttpResponse:
 
 @router.post(f"{SESSION}/messages", response={202: SessionOut, **ERRORS})
 def send_message(request: HttpRequest, session_id: int, body: Body[MessageIn]) -> HttpResponse:
-    return answer(
-        SessionOut, requests.send_message(own_session(request, session_id), **body.model_dump()), 202
+    session = requests.send_message(
+        own_session(request, session_id), **body.model_dump(exclude={"deny_approval"})
     )
+    if body.deny_approval:
+        approvals.deny_with_message(user_of(request), body.deny_approval, body.content)
+    return answer(SessionOut, session, 202)
 
 
 @router.get(f"{SESSION}/messages", response={200: Page[MessageOut], **ERRORS})
@@ -104,17 +116,3 @@ def create_side_task(request: HttpRequest, session_id: int, body: Body[SideTaskI
 def list_side_tasks(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponse:
     side_tasks = own_session(request, session_id).children.filter(type=SessionType.SIDE_TASK)
     return page(SessionOut, side_tasks.order_by("id"), paging)
-
-
-@router.get(f"{SESSION}/approvals", response={200: Page[ApprovalOut], **ERRORS})
-def list_approvals(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponseBase:
-    family = Approval.objects.of_family(own_session(request, session_id))
-    return bulky_page(ApprovalOut, family.filter(state=Approval.State.OPEN), paging)
-
-
-@router.post("/approvals/{int:approval_id}", response={200: ApprovalOut, **ERRORS})
-def decide(request: HttpRequest, approval_id: int, body: Body[DecisionIn]) -> HttpResponse:
-    """The first answer stands. Repeating it is accepted, and contradicting it is 409."""
-    approval = approvals.find(user_of(request), approval_id)
-    approvals.decide(approval, user_of(request), body.approve)
-    return answer(ApprovalOut, approval)

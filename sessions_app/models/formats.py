@@ -65,6 +65,7 @@ class AnswerRules(TypedDict, total=False):
     result_schema: str  # a JSON Schema, as text
     check: str  # a command that must exit with 0
     hold: bool  # its private copy is not merged until that is asked for
+    copy_step: Literal["open", "refresh", "merge"]  # what its private copy needs before the next round
     failures: int  # answers to its present task that were sent back
 
 

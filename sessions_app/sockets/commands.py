@@ -7,7 +7,8 @@ from django.contrib.auth.models import User
 from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
 
 from sessions_app.actions import approvals, requests
-from sessions_app.api.schemas import Attachments, DecisionIn, EventId, SideTaskIn
+from sessions_app.api.approvals import DecisionIn
+from sessions_app.api.schemas import Attachments, EventId, SideTaskIn
 from sessions_app.common.errors import Conflict, NotFound, Rejected
 from sessions_app.common.json_input import describe
 from sessions_app.models import Session, SessionType
@@ -64,7 +65,9 @@ def checked(shape: type[Shape], value: Any) -> Shape:
 
 def _decide(user_id: int, frame: ClientFrame) -> None:
     decision, user = checked(ToolApproval, frame.data or {}), User.objects.get(pk=user_id)
-    approvals.decide(approvals.find(user, decision.approvalId), user, decision.approve)
+    approvals.decide(
+        approvals.find(user, decision.approvalId), user, decision.approve, decision.remember, decision.reason
+    )
 
 
 def _send_message(user_id: int, frame: ClientFrame) -> None:

@@ -95,6 +95,7 @@ class WorkflowDriver:
         return True
 
     async def _carry_out(self, steps: list[WorkflowStep]) -> None:
+        self._journal.require_same_settings()
         by_function = defaultdict(list)
         reused = []
         for step in steps:

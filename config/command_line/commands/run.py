@@ -12,7 +12,7 @@ from config.processes.embedded_redis import EmbeddedRedis
 from config.processes.supervisor import raise_open_file_limit
 
 
-def run(prompt: str, workspace: str, as_json: bool, **options: str | int | None) -> int:
+def run(prompt: str, workspace: str, as_json: bool, **options: object) -> int:
     folder = os.path.abspath(os.path.expanduser(workspace))
     if not os.path.isdir(folder):
         raise SetupError(f"The workspace {workspace} is not a folder.")

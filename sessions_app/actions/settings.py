@@ -1,0 +1,88 @@
+"""Changing a session as it goes: its title, model, effort, permission level, budget and allowed hosts."""
+
+from typing import TypedDict, Unpack
+
+from django.contrib.auth.models import User
+from django.db.models import F
+
+from sessions_app.common.errors import Conflict, Forbidden
+from sessions_app.common.titles import clean_title
+from sessions_app.models import ACTIVE, Mode, Permission, Session, SessionType, Wait
+from sessions_app.resources import catalog
+from sessions_app.store.tx import Tx, changing
+
+from . import approvals
+from .scheduling import wake
+
+LEVELS = tuple(Permission.values)  # from the fewest rights to the most
+
+
+class Changes(TypedDict, total=False):
+    title: str | None
+    model: str | None
+    effort: str | None
+    permission_level: str | None
+    token_budget: int | None
+    allowed_hosts: list[str] | None
+
+
+def require_right_to(user: User, mode: str, level: str) -> None:
+    if level == Permission.FULL and mode == Mode.CLOUD and not user.is_staff:
+        raise Forbidden("Only an admin may run commands on the server without a sandbox.")
+
+
+def change_settings(user: User, session: Session, **changes: Unpack[Changes]) -> Session:
+    """Apply the changes. A run that is under way takes them up before its next model call or effect."""
+    if session.type == SessionType.SUBAGENT:
+        raise Conflict("A subagent's settings come from its parent.")
+    if (model := changes.get("model")) and model != session.model:
+        catalog.require_usable(model, user.is_staff)
+    if level := changes.get("permission_level"):
+        require_right_to(user, session.execution_mode, level)
+    with changing(session) as (tx, session):
+        before = _run_settings(session)
+        session.title = clean_title(changes.get("title") or "") or session.title
+        session.token_budget = changes.get("token_budget", session.token_budget)
+        session.effort = changes.get("effort", session.effort) or ""
+        if model and model != session.model:
+            _change_model(tx, session, model)
+        if level and level != session.permission_level:
+            _change_level(session, level)
+        if _run_settings(session) != before:
+            session.settings_version += 1
+            # A workflow gives its new agents what their parent has.
+            scripts = session.children.filter(runs_script=True)
+            scripts.update(settings_version=F("settings_version") + 1, **_run_settings(session))
+        if (hosts := changes.get("allowed_hosts")) is not None:
+            approvals.set_allowed_hosts(tx, session, user, hosts)
+        shown = {"title": session.title, "model": session.model, "effort": session.effort or None}
+        shown_too = {"permissionLevel": session.permission_level, "tokenBudget": session.token_budget}
+        tx.emit(session, "session_updated", {**shown, **shown_too, "allowedHosts": session.allowed_hosts})
+    return session
+
+
+def _run_settings(session: Session) -> dict[str, str]:
+    return {"model": session.model, "effort": session.effort, "permission_level": session.permission_level}
+
+
+def _change_model(tx: Tx, session: Session, model: str) -> None:
+    # The old model may be gone, so subagents that had it and are given more work get the new one.
+    resting = session.children.filter(type=SessionType.SUBAGENT, model=session.model).exclude(
+        phase__in=ACTIVE
+    )
+    resting.update(model=model)
+    session.model = model
+    if session.waiting_for == Wait.PROVIDER:
+        session.retrying = None
+        wake(tx, session)
+
+
+def _change_level(session: Session, level: str) -> None:
+    if LEVELS.index(level) < LEVELS.index(session.permission_level):
+        session.grants = []
+        higher = LEVELS[LEVELS.index(level) + 1 :]
+        subagents = session.children.filter(type=SessionType.SUBAGENT, permission_level__in=higher)
+        subagents.update(permission_level=level, settings_version=F("settings_version") + 1)
+    elif session.permission_level == Permission.READ_ONLY:
+        session.briefing = ""  # it was not offered the tools that write, so it is briefed again
+    session.permission_level = level
