@@ -29,6 +29,7 @@ class UpdatePlan(Arguments):
 def update_plan(tx: Tx, session: Session, use: ToolUse[UpdatePlan]) -> Answer:
     steps = [TodoStep(text=storable(step.text), status=step.status) for step in use.arguments.steps]
     position = session.open_calls[use.id]["position"]
+    assert position is not None  # only Retinue's own calls have none
     tx.add(TodoList(session_id=session.pk, tool_call_id=use.id, position=position, steps=steps))
     return {"steps": len(steps), "done": sum(step["status"] == "done" for step in steps)}
 
