@@ -83,6 +83,7 @@ class Session(models.Model):
     owns_workspace = models.BooleanField(default=False)
     copy = models.CharField(max_length=40, default="")  # the private copy that it works in
     has_changes = models.BooleanField(default=False)  # to files, by it or its subagents
+    has_processes = models.BooleanField(default=False)  # it or a subagent has had background processes
     model = Text()
     effort = models.CharField(max_length=40, default="")  # empty for the model's own
     briefing = models.CharField(max_length=32, default="")  # a Briefing's digest
@@ -103,6 +104,7 @@ class Session(models.Model):
     total_cost = models.FloatField(null=True, default=0.0)
 
     seq = models.IntegerField(default=0)  # of its last stored frame
+    unindexed_from = models.IntegerField(null=True, default=0)  # the first `seq` that search has not read
     history_length = models.IntegerField(default=0)
     history_start = models.IntegerField(default=0)  # above 0 once it has a Compaction
     checkpoint = models.IntegerField(
@@ -139,6 +141,9 @@ class Session(models.Model):
         indexes = [
             models.Index(fields=["user", "type", "id"], name="session_by_user"),
             models.Index(fields=["ready_at"], condition=models.Q(ready_at__isnull=False), name="session_due"),
+            models.Index(
+                fields=["user"], condition=models.Q(unindexed_from__isnull=False), name="session_unindexed"
+            ),
             models.Index(fields=["worker"], name="session_by_worker"),
             models.Index(fields=["tied_to"], condition=models.Q(tied_to__isnull=False), name="session_tied"),
         ]
