@@ -5,7 +5,8 @@ import os
 import signal
 import stat
 import subprocess
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -44,9 +45,13 @@ def execute(
     env: dict[str, str] = ENVIRONMENT,
     input: bytes | None = None,
     git_folders: Iterable[str] = (),
+    watch: Callable[[], None] | None = None,
     **options: Any,
 ) -> subprocess.CompletedProcess[bytes]:
-    """Run git, which reads `git_folders`. Raises WorkspaceError if it is stuck there or takes too long."""
+    """Run git, which reads `git_folders`. Raises WorkspaceError if it is stuck there or takes too long.
+
+    `watch` is called now and then, and stops git by raising.
+    """
     git_folders = set(git_folders)
     for folder in git_folders:
         _refuse_special_files(folder, deep=False)
@@ -54,14 +59,7 @@ def execute(
     options |= {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, env=env, start_new_session=True, **options) as child:
         try:
-            try:
-                output = child.communicate(input, timeout if input else SLOW_SECONDS)
-            except subprocess.TimeoutExpired:
-                if input:
-                    raise
-                for folder in git_folders:
-                    _refuse_special_files(folder, deep=True)
-                output = child.communicate(timeout=timeout)
+            output = child.communicate(input, timeout) if input else _wait(child, timeout, git_folders, watch)
         except subprocess.TimeoutExpired:
             raise WorkspaceError(f"git took over {timeout} s. Check the repository for damage.") from None
         finally:
@@ -69,6 +67,22 @@ def execute(
                 with suppress(ProcessLookupError):
                     os.killpg(child.pid, signal.SIGKILL)
     return subprocess.CompletedProcess(command, child.returncode, *output)
+
+
+def _wait(
+    child: subprocess.Popen[bytes], timeout: float, git_folders: set[str], watch: Callable[[], None] | None
+) -> tuple[bytes, bytes]:
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            return child.communicate(timeout=SLOW_SECONDS)
+        except subprocess.TimeoutExpired:
+            while git_folders:
+                _refuse_special_files(git_folders.pop(), deep=True)
+            if watch:
+                watch()
+            if time.monotonic() > deadline:
+                raise
 
 
 def output_of(done: subprocess.CompletedProcess[bytes], name: str) -> bytes:

@@ -1,0 +1,1 @@
+"""Talking to the servers that host repositories: cloning, pushing and pull requests. It needs no Django."""
