@@ -4,10 +4,13 @@ from .changes import FileChange
 from .disk import DiskQuota, WorkspaceSize
 from .history import Attachment, Briefing, Compaction, Event, Message, Role
 from .model_config import ModelConfig
+from .repositories import GitToken, Publication, SessionRepository
 from .runner_calls import RunnerCall
 from .services import McpConfig, Worker
 from .session import ACTIVE, ENDED, Mode, Permission, Phase, Session, SessionType, Wait
+from .todo_lists import TodoList
 from .usage import DailyBudget, DailyUsage
+from .webhooks import Webhook, WebhookDelivery
 
 __all__ = [
     "ACTIVE",
@@ -22,6 +25,7 @@ __all__ = [
     "DiskQuota",
     "Event",
     "FileChange",
+    "GitToken",
     "McpConfig",
     "Message",
     "Mode",
@@ -29,12 +33,17 @@ __all__ = [
     "OidcIdentity",
     "Permission",
     "Phase",
+    "Publication",
     "Role",
     "RunnerCall",
     "Session",
+    "SessionRepository",
     "SessionType",
     "SignInLink",
+    "TodoList",
     "Wait",
+    "Webhook",
+    "WebhookDelivery",
     "Worker",
     "WorkspaceSize",
 ]

@@ -77,7 +77,9 @@ async def test_a_commit_has_the_users_name_ignores_line_ends_and_large_files(api
     commit_all(workspace)
     put(workspace, {".envrc": "export MODE=private\n"})
     work = r"printf 'a\r\n' > dos.txt; echo 1 | tee model.bin x.weights; git add -A; git commit -qm Work"
-    result, settings = await outputs(api, model, shell(work), shell("git config -l; env; cat /etc/git* ~/.git*"))
+    result, settings = await outputs(
+        api, model, shell(work), shell("git config -l; env; cat /etc/git* ~/.git*")
+    )
     assert by_hand("git log -1 --format='%an %ae' --name-only", workspace).split() == [
         *("Una", "User", "una@home.example", "dos.txt", "model.bin", "x.weights")
     ], result
@@ -132,7 +134,9 @@ async def test_a_subfolder_commits_its_own_files_and_sees_none_beside_it(api, mo
     status, *results = await outputs(
         api,
         model,
-        shell("echo more >> page.txt; touch x.log; rm old.txt; git status --short; cat ../api/.env 2>/dev/null"),
+        shell(
+            "echo more >> page.txt; touch x.log; rm old.txt; git status --short; cat ../api/.env 2>/dev/null"
+        ),
         shell("git switch -qc topic; git add -A"),
         shell("git commit -qam Work; git status --short"),
         workspace=str(workspace / "web"),
@@ -147,6 +151,8 @@ async def test_a_subfolder_commits_its_own_files_and_sees_none_beside_it(api, mo
 
 
 async def test_a_member_commits_under_their_own_name(member, model):
-    work = "git init -q; touch .envrc; git add -A; git commit -qm Work; git log --format='%an %cn' --name-only"
+    work = (
+        "git init -q; touch .envrc; git add -A; git commit -qm Work; git log --format='%an %cn' --name-only"
+    )
     [result] = await outputs(member, model, shell(f"{work}; git config -l"))
     assert result.startswith("bo bo\n\n.envrc\n") and "una" not in result.lower()

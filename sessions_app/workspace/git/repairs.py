@@ -99,11 +99,11 @@ class Repairs:
 
     def remember_everything(self) -> None:
         """Take the state that `finish` compares the whole workspace with."""
-        self.journal.untouched = {}
         common = git_folders_at(self.top)[1]
         self.journal.mounted = [path for path in (f"{common}/config", f"{common}/hooks") if exists(path)]
-        for entry in self._everything():
-            self.journal.untouched[_signature_of(entry.status)] = entry.path
+        entries = self._everything()
+        self.journal.untouched = {_signature_of(entry.status): entry.path for entry in entries}
+        for entry in entries:
             if entry.kind is not EntryKind.FORBIDDEN:
                 self.journal.files[entry.path] = os.fsdecode(read_file(entry.path))
         self._save()
@@ -202,6 +202,13 @@ class Repairs:
         skip = tuple(self.folder.hidden_inside)
         found = [entry for area in self.areas for entry in entries_to_check(area, area, None, skip=skip)]
         tops = {self.top, *(entry.path.partition("/.git/")[0] for entry in found if "/.git/" in entry.path)}
+        for entry in found:
+            if entry.kind is EntryKind.GITFILE:
+                untouched = self.journal.untouched
+                if untouched is None or _signature_of(entry.status) in untouched:
+                    tops.add(dirname(entry.path))
+                else:
+                    self.journal.checkouts.append(dirname(entry.path))
         for top in tops:
             with suppress(OSError, WorkspaceError):
                 for path in _protected_files(top, self.folder.root):
