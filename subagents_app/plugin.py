@@ -11,7 +11,7 @@ from sessions_app.store.tx import Tx
 from sessions_app.workspace.types.survey import Survey
 
 from . import reports
-from .actions import delivery, workflows
+from .actions import delivery, merges, workflows
 from .actions.executions import Executions
 from .models import Status, SubagentExecution
 
@@ -23,14 +23,15 @@ if TYPE_CHECKING:
 class Subagents:
     tool_package = "subagents_app.tools"
     shorten = staticmethod(reports.shorten)
+    work_reported = staticmethod(merges.work_reported)
 
     def extend_briefing(self, survey: Survey) -> Extension:
         # These load every tool, which only a worker needs.
-        from .prompts import for_parent
+        from .prompts import FOR_PARENTS
         from .roles.loading import roles_for
 
         roles, problems = roles_for(survey)
-        return Extension(for_parent(roles), roles, problems)
+        return Extension(FOR_PARENTS, roles, problems)
 
     def replied(self, tx: Tx, session: Session, reply: Message, usage: Usage, cost: float | None) -> None:
         if session.type != SessionType.SUBAGENT:

@@ -19,7 +19,7 @@ from .models import SubagentExecution
 WHOLE_RESULT = 30_000
 LATEST_OUTPUT = 2000
 TERSE_BELOW = 400
-ESSENTIALS = {"task_id", "status", "result", "next_offset"}
+ESSENTIALS = {"task_id", "status", "result", "next_offset", "merge"}
 LISTED_FILES = 50
 
 
@@ -30,6 +30,7 @@ def handle(execution: SubagentExecution) -> Json:
         "child_session_id": execution.child_id,
         "title": execution.title,
         "status": execution.status,
+        **({"merge": execution.merge} if execution.merge else {}),
     }
 
 
@@ -81,9 +82,8 @@ def notice(tx: Tx, parent: Session, report: Json) -> Message:
     heading = "\n".join(filter(None, lines))
     result = _as_text(report["result"])
     content = heading + result + (f"\n\n[{report['cut']}]" if "cut" in report else "")
-    where = ResultPlace(
-        task_id=report["task_id"], status=report["status"], start=len(heading), length=len(result)
-    )
+    status = report["status"] + (f", merge {report['merge']['state']}" if "merge" in report else "")
+    where = ResultPlace(task_id=report["task_id"], status=status, start=len(heading), length=len(result))
     return new_message(tx, parent, Role.USER, content, private={"result": where})
 
 

@@ -2,7 +2,8 @@ from datetime import datetime
 
 from pydantic import Field
 
-from sessions_app.api.schemas import Out
+from sessions_app.api.schemas import In, Out
+from sessions_app.workspace.types.merges import Merge, MergeState
 
 from .models import Delivery, Invocation, Status
 
@@ -16,6 +17,8 @@ class ExecutionOut(Out):
     invocation_type: Invocation
     status: Status
     delivery_status: Delivery
+    stage: str
+    merge: Merge | None = Field(description="What became of the work in its private copy; null with none.")
     total_rounds: int
     total_tool_calls: int
     total_prompt_tokens: int
@@ -25,3 +28,16 @@ class ExecutionOut(Out):
     current_tool: str
     created_at: datetime
     ended_at: datetime | None
+
+
+class MergeIn(In):
+    markers: bool = Field(
+        default=False, description="Merge even what conflicts, and leave git's markers in the files."
+    )
+
+
+class MergeOut(Out):
+    state: MergeState
+    branch: str | None
+    conflicts: list[str]
+    notes: list[str]

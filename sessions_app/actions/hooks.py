@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from sessions_app.llm.types import Usage
     from sessions_app.models import Message, Session
     from sessions_app.store.tx import Tx
+    from sessions_app.workspace.types.merges import CopyReport
     from sessions_app.workspace.types.survey import Survey
 
 
@@ -43,6 +44,9 @@ class Plugin(Protocol):
 
     def ended(self, tx: "Tx", session: "Session", output: str) -> None:
         """The run has ended. `output` is its answer, if it completed."""
+
+    def work_reported(self, tx: "Tx", child: "Session", report: "CopyReport", task_has_ended: bool) -> None:
+        """A private copy's work has been merged, kept or dropped: its running task's, or its last one's."""
 
     def take_results(self, tx: "Tx", session: "Session") -> "list[Message]":
         """Mark the session's unread results as read, and return a notice for each."""

@@ -19,6 +19,7 @@ class AnswerReview:
         self._context, self._calls, self._copy = context, calls, copy
         self._rules = context.session.answer_rules
         self._failures = self._rules.get("failures", 0)
+        self._was_merging = self._rules.get("copy_step") == "merge"  # when an earlier run stopped
 
     async def review(self, answer: str | None, round_number: int) -> str | None:
         """Return the answer as it is to be reported, after sending it back to the model if it does not count.
@@ -30,7 +31,8 @@ class AnswerReview:
         if not (self._rules or self._copy):
             return answer
         # A message that has come meanwhile means that the agent goes on, so this answer is not its last.
-        if not await journal.write_and_confirm_claim(rounds.is_about_to_end):
+        was_merging, self._was_merging = self._was_merging, False
+        if not was_merging and not await journal.write_and_confirm_claim(rounds.is_about_to_end):
             return answer
         objection = ""
         if schema := self._rules.get("result_schema"):

@@ -5,10 +5,12 @@ import logging
 from sessions_app.actions import ending
 from sessions_app.actions.messages import new_message, receive
 from sessions_app.actions.scheduling import request_worker, wake
+from sessions_app.common.strings import Json
 from sessions_app.models import Phase, Role, Session
 from sessions_app.store.tx import Tx
 from subagents_app.models import Awaited, Delivery, SubagentExecution
 
+from . import merges
 from .executions import Executions
 
 SUMMARY_LENGTH = 600
@@ -23,7 +25,8 @@ def child_ended(tx: Tx, child: Session, answer: str) -> SubagentExecution:
     parent, execution = tx.root(child), tx.part(Executions).running(child)
     recipient = tx.session(execution.workflow_id) if execution.workflow_id else parent
     execution.status, execution.ended_at, execution.last_seq = child.phase, tx.now, child.seq
-    execution.current_tool, execution.note = "", _fate_of_copy(child) if child.copy else ""
+    execution.current_tool = ""
+    merges.task_ended(tx, child, execution)
     line = f"Task {execution.pk} (session {child.pk}, parent {parent.pk}) ended: {child.phase}"
     tx.outbox.log.append((logging.WARNING if child.phase == Phase.FAILED else logging.DEBUG, line))
     awaited = execution.awaited
@@ -81,14 +84,6 @@ def _ends_wait(parent: Session, execution: SubagentExecution, awaited: str) -> b
     return execution.background and any("task_id" in call for call in parent.open_calls.values())
 
 
-def _fate_of_copy(child: Session) -> str:
-    if child.warnings:
-        return " ".join(child.warnings)
-    if child.phase == Phase.COMPLETED:
-        return "Its changes were merged into your workspace."
-    return f"Nothing was merged. Any changes that it made are kept on the git branch retinue/{child.copy}."
-
-
 def _cause(child: Session, execution: SubagentExecution) -> str:
     cause = (
         f"It failed: {child.error}"
@@ -100,14 +95,18 @@ def _cause(child: Session, execution: SubagentExecution) -> str:
 
 def _show_card(tx: Tx, parent: Session, execution: SubagentExecution) -> None:
     summary = execution.result[:SUMMARY_LENGTH] + "..." * (len(execution.result) > SUMMARY_LENGTH)
-    completion = {
+    completion: Json = {
         "child_session_id": execution.child_id,
         "execution_id": execution.pk,
         "status": execution.status,
         "summary": summary,
         "title": execution.title,
     }
-    content = f"{execution.title} {execution.status.lower()}: {summary}"
+    outcome = execution.status.lower()
+    if execution.merge:
+        completion["merge"] = execution.merge
+        outcome += f" (merge: {execution.merge['state']})"
+    content = f"{execution.title} {outcome}: {summary}"
     card = new_message(tx, parent, Role.ASSISTANT, content, private={"status": execution.status})
     card.metadata = {"backgroundSubagentCompletion": completion}
     tx.show(parent, card)

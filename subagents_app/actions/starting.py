@@ -3,24 +3,22 @@
 from typing import NamedTuple
 
 from sessions_app.actions.briefings import brief, stored_briefing
+from sessions_app.actions.copy_reports import plan_step
 from sessions_app.actions.forks import copy_history
 from sessions_app.actions.messages import receive
 from sessions_app.actions.requests import INHERITED
 from sessions_app.actions.scheduling import wake
 from sessions_app.common.errors import ToolError
 from sessions_app.common.titles import clean_title
-from sessions_app.models import Briefing, FileChange, Session, SessionType
+from sessions_app.models import Briefing, Session, SessionType
 from sessions_app.models.formats import AnswerRules
 from sessions_app.store.tx import Tx
+from sessions_app.workspace.types.merges import merge_of
 from subagents_app.models import Awaited, Invocation, SubagentExecution
 
 from .executions import Executions
 
 ANSWER_IN_JSON = "\n\n[Retinue] Your last message must be only JSON that fits this JSON Schema:\n"
-FRESH_COPY = (
-    "[Retinue] You now have a fresh copy of the workspace as it is now. Any earlier changes of yours that "
-    "were not merged, after a conflict, a failure or a cancel, are not in it."
-)
 
 
 class ChildSetup(NamedTuple):
@@ -108,10 +106,6 @@ def follow_up(
             )
         receive(tx, child, task)
         return last
-    if child.copy:  # it gets a fresh one, and what was not merged stays on its branch
-        child.warnings = []
-        FileChange.objects.filter(session_id=child.pk, unmerged=True).delete()
-        receive(tx, child, FRESH_COPY, shown=False)
     if max_turns := stored_briefing(child.briefing).facts["max_turns"]:
         child.round_limit = child.rounds + max_turns
     # Its check and its hold stay, as they guard the workspace. The form of its answer belongs to one task.
@@ -131,6 +125,8 @@ def assign(
     recipient, schema = origin.recipient, child.answer_rules.get("result_schema")
     receive(tx, child, task + ANSWER_IN_JSON + schema if schema else task)
     first_seq = child.seq
+    if child.copy:
+        plan_step(tx, child, "open")
     wake(tx, child)
     awaited = Awaited.ANY if recipient.runs_script else "" if origin.background else Awaited.ALL
     recipient.running_children += 1
@@ -150,6 +146,7 @@ def assign(
         background=origin.background,
         awaited=awaited,
         gives_json=bool(schema) or child.runs_script,
+        merge=merge_of("PENDING") if child.copy else None,
         created_at=tx.now,
     )
 

@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, F, Q, QuerySet
 from django.http import HttpRequest
 
 from sessions_app.models import Approval, FileChange, Session, SessionType
+from sessions_app.workspace.types.merges import AWAITING_DECISION, Merge
 from subagents_app.models import SubagentExecution
 
 from .steps import as_text
@@ -17,7 +18,7 @@ from .steps import as_text
 SUBAGENT_TABS = 24
 SIDE_TASK_TABS = 12
 IN_THE_STRIP = 5
-TAB_FIELDS = ("id", "type", "title", "phase", "waiting_for")
+TAB_FIELDS = ("id", "type", "title", "phase", "waiting_for", "task_number")
 
 
 class Family:
@@ -30,7 +31,7 @@ class Family:
     @cached_property
     def tabs(self) -> list[dict[str, Any]]:
         """The newest of each kind, and the one in view."""
-        children = self.main.children.order_by("-id").values(*TAB_FIELDS)
+        children = self.main.children.exclude(self._in_a_workflow()).order_by("-id").values(*TAB_FIELDS)
         tabs = {
             tab["id"]: tab
             for kind, most in ((SessionType.SUBAGENT, SUBAGENT_TABS), (SessionType.SIDE_TASK, SIDE_TASK_TABS))
@@ -43,7 +44,9 @@ class Family:
     @cached_property
     def _children(self) -> dict[str, int]:
         working = Q(phase__in=("RUNNING", "RESUMING"), waiting_for="")
-        return self.main.children.aggregate(all=Count("id"), working=Count("id", filter=working))
+        return self.main.children.aggregate(
+            all=Count("id", filter=~self._in_a_workflow()), working=Count("id", filter=working)
+        )
 
     @property
     def without_a_tab(self) -> int:
@@ -55,13 +58,41 @@ class Family:
 
     @cached_property
     def running(self) -> list[SubagentExecution]:
-        running = self.session.executions.filter(ended_at=None).select_related("child")
+        running = self.session.executions.filter(ended_at=None, workflow=None).select_related("child")
         shown = ("parent", "title", "status", "current_tool", "total_tool_calls", "created_at")
         return list(running.only(*shown, "child__phase", "child__waiting_for").order_by("id")[:IN_THE_STRIP])
 
+    @cached_property
+    def undecided_children(self) -> dict[int, int]:
+        """The children whose work waits to be merged or dropped, each with its latest task."""
+        latest = self.main.executions.filter(merge__isnull=False, child__task_number=F("pk"))
+        rows = latest.order_by("id").values_list("child_id", "id", "merge")
+        return {child: task for child, task, merge in rows if merge["state"] in AWAITING_DECISION}
+
+    @cached_property
+    def undecided(self) -> list[SubagentExecution]:
+        """As many of those tasks as the strip has room for."""
+        shown = list(self.undecided_children.values())[: IN_THE_STRIP - len(self.running)]
+        tasks = self.session.executions.filter(pk__in=shown).only("parent", "child", "title", "merge")
+        return list(tasks.order_by("id"))
+
     @property
-    def more_running(self) -> int:
-        return max(0, self.session.running_children - IN_THE_STRIP)
+    def more_in_strip(self) -> int:
+        undecided = 0 if self.session.parent_id else len(self.undecided_children)
+        return max(0, self.session.running_children + undecided - IN_THE_STRIP)
+
+    @cached_property
+    def merge(self) -> Merge | None:
+        """What became of the work of the subagent in view."""
+        return (
+            self.session.tasks.order_by("id").values_list("merge", flat=True).last()
+            if self.session.copy
+            else None
+        )
+
+    def _in_a_workflow(self) -> Q:
+        """A workflow has one tab for all its agents."""
+        return Q(id__in=self.main.executions.filter(workflow__isnull=False).values("child_id"))
 
     @cached_property
     def changed_files(self) -> int:

@@ -4,8 +4,10 @@ from collections.abc import Awaitable, Callable
 
 from sessions_app.agent.call_runner import CallRunner
 from sessions_app.agent.tool_use import ToolContext
+from sessions_app.common.errors import ToolError
 from sessions_app.workspace.tools import shell
 from subagents_app.models import WorkflowStep
+from subagents_app.tools import merge_subagent
 
 from .formats import StepAnswer
 
@@ -18,6 +20,16 @@ async def _shell(context: ToolContext, calls: CallRunner, step: WorkflowStep) ->
     return {"value": {"exit_code": result.get("exit_code", NOT_RUN_TO_ITS_END), "output": result["text"]}}
 
 
+async def _merge(context: ToolContext, calls: CallRunner, step: WorkflowStep) -> StepAnswer:
+    task_id = step.arguments["task_id"]
+    try:
+        await merge_subagent.decide(context, f"{context.session.uid}-step-{step.number}", task_id)
+    except ToolError as error:
+        return {"error": str(error)}
+    return {"value": await context.journal.write(merge_subagent.merge_now, task_id)}
+
+
 FUNCTIONS: dict[str, Callable[[ToolContext, CallRunner, WorkflowStep], Awaitable[StepAnswer]]] = {
-    "shell": _shell
+    "shell": _shell,
+    "merge": _merge,
 }

@@ -26,7 +26,7 @@ from tests.workspace_flows.support import (
 
 
 def copies(server):
-    return list(server.home.glob("tracking/*/copies/*"))
+    return list(server.home.glob("tracking/*/private/*"))
 
 
 def kept_branches(workspace):
@@ -46,7 +46,7 @@ def then_wait(model, change):
 
 async def test_notices_list_each_childs_files_and_say_which_are_shared(api, model):
     tasks = [edit("alpha", "A"), write("a.txt", "1\n2\n")], [edit("gamma", "G")]
-    _, (one, other) = await family(api, model, *tasks)
+    session, (one, other) = await family(api, model, *tasks)
     first, second = (
         next(
             text
@@ -56,8 +56,9 @@ async def test_notices_list_each_childs_files_and_say_which_are_shared(api, mode
         for child in (one, other)
     )
     assert "a.txt (created, +2 -0)" in first and "a.txt" not in second
-    assert f"note.txt (modified, +1 -1, also changed by child {other})" in first
-    assert f"also changed by child {one}" in second
+    tasks = {task["child_session_id"]: task["task_id"] for task in await api.items(session, "subagents")}
+    assert f"note.txt (modified, +1 -1, also changed by task #{tasks[other]} " in first
+    assert f"also changed by task #{tasks[one]} " in second
 
 
 async def test_a_failed_childs_notice_has_its_files_and_last_output(api, model):
@@ -82,8 +83,9 @@ async def test_an_isolated_child_that_does_not_finish_leaves_a_branch(api, model
         await api.post(f"/sessions/{(await children_of(api, session))[0]}/cancel")
     await api.answer(session)
 
-    await eventually(lambda: not copies(server))
-    [branch] = kept_branches(workspace)
+    [branch] = await eventually(lambda: kept_branches(workspace))
+    [task] = await api.items(session, "subagents")
+    assert task["merge"] == {"state": "SHELVED", "branch": branch, "conflicts": []}
     assert (
         branch in last(model, "lead").text
         and git(workspace, "show", f"{branch}:note.txt") == "alpha\nB\ngamma\n"
@@ -136,8 +138,9 @@ async def test_crashes_before_and_after_a_merge_merge_once(alone, model, workspa
     session = await alone.start("[[lead]]")
     # This worker dies when it has merged the files, and has not yet said so.
     dies = (
-        "import os, sys\nfrom sessions_app.workspace import copies\nfrom config.cli import main\n"
-        "merge = copies.merge\ncopies.merge = lambda *args: (merge(*args), os._exit(9))\n"
+        "import os, sys\nfrom sessions_app.workspace.copies import closing\n"
+        "from config.command_line.main import main\n"
+        "land = closing.land\nclosing.land = lambda *args: (land(*args), os._exit(9))\n"
         "sys.argv[1:] = ['worker']\nmain()"
     )
     first = server.launch("worker")

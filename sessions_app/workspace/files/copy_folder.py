@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from posixpath import dirname, join
+from posixpath import dirname, join, normpath
 
 from typing_extensions import TypedDict
 
@@ -21,7 +21,7 @@ MOST_LINKS = 40
 
 
 class Layout(TypedDict):
-    """A copy's `layout.json`. Its paths are relative to the workspace's state folder."""
+    """A copy's `layout.json`. Its paths are relative to the folder that holds it."""
 
     path: str  # the copy's own files
     overlays: dict[str, list[str]]  # by the path in the copy where each appears: its layers, the top first
@@ -33,13 +33,19 @@ def copy_home(home: Path, copy: str) -> Path:
 
 def copy_folder(workspace: Folder, home: Path, copy: str) -> Folder:
     """Open a private copy. One that has no layout yet is where release 0.1.0 kept it, if it exists."""
+    own = copy_home(home, copy)
     try:
-        layout: Layout = json.loads((copy_home(home, copy) / "layout.json").read_bytes())
+        layout = _read_layout(own)
     except FileNotFoundError:
         return Folder(f"{home}/copies/{copy}", workspace.root, workspace.hidden, copy)
-    overlays = {at: [f"{home}/{layer}" for layer in layers] for at, layers in layout["overlays"].items()}
-    path = f"{home}/{layout['path']}"
-    return CopyFolder(path, workspace.root, workspace.hidden, copy, copy_home(home, copy), overlays)
+    return CopyFolder(layout["path"], workspace.root, workspace.hidden, copy, own, layout["overlays"])
+
+
+def _read_layout(own: Path) -> Layout:
+    """The layout, with absolute paths."""
+    layout: Layout = json.loads((own / "layout.json").read_bytes())
+    overlays = {at: [normpath(own / layer) for layer in layers] for at, layers in layout["overlays"].items()}
+    return Layout(path=normpath(own / layout["path"]), overlays=overlays)
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,10 @@ class CopyFolder(Folder):
 
     home: Path = Path()  # all that belongs to this copy alone
     overlays: dict[str, list[str]] = field(default_factory=dict, compare=False)
+
+    def current_overlays(self) -> dict[str, list[str]]:
+        """Read them again, as filling the copy changes them."""
+        return _read_layout(self.home)["overlays"]
 
     def stack_at(self, path: str) -> tuple[LayerStack, str]:
         """The layers that hold `path`, and its path within them."""
@@ -60,7 +70,7 @@ class CopyFolder(Folder):
         named = os.path.join(self.root, os.path.expanduser(name) if name.startswith("~/") else name)
         real, waiting, links = "/", named.split("/")[::-1], 0
         while waiting:
-            step = os.path.normpath(join(real, waiting.pop()))
+            step = normpath(join(real, waiting.pop()))
             step = self.root if step == self.path else step
             if (target := self._target_of(step)) is None:
                 real = step

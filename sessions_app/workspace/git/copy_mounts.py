@@ -10,6 +10,7 @@ from sessions_app.workspace.sandbox import bubblewrap, overlays
 from .repositories import Repository, repository_of
 
 BORROWED = ("objects", "lfs")  # git-lfs looks for its own files beside each borrowed `objects`
+ACROSS_MOUNTS = ["--setenv", "GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"]
 
 
 def borrowed_folder(home: Path) -> Path:
@@ -43,18 +44,19 @@ def show_repository(box: bubblewrap.Sandbox, folder: Folder, *, writable: bool =
     box.show_if_there(_history_of(folder))
     if repository.prefix:
         box.show_if_there(f"{folder.home}/tree/.git", f"{repository.top.path}/.git", writable=writable)
+        box.options += ACROSS_MOUNTS
 
 
 def unconfined_prefix(folder: Folder) -> list[str]:
     """Words to put before a command with no sandbox, so that it finds the copy at the workspace's path."""
     if not isinstance(folder, CopyFolder) or not bubblewrap.is_available():
         return []
-    words = [str(bubblewrap._bubblewrap()), "--dev-bind", "/", "/"]
+    words = [str(bubblewrap.program()), "--dev-bind", "/", "/"]
     repository = repository_of(folder)
     if repository and repository.prefix:
         top = repository.top.path
         words += [] if os.path.isdir(f"{top}/.git") else ["--tmpfs", top]
-        words += ["--bind", f"{folder.home}/tree/.git", f"{top}/.git"]
+        words += ["--bind", f"{folder.home}/tree/.git", f"{top}/.git", *ACROSS_MOUNTS]
     words += ["--bind", folder.path, folder.root]
     words += [word for _, options in overlays.mounts_of(folder, writable=True) for word in options]
     if repository:

@@ -3,13 +3,14 @@
 import asyncio
 import base64
 
-from sessions_app.workspace.copies import lifecycle
+from sessions_app.workspace.files.trees import remove_tree
 from sessions_app.workspace.git.repositories import repository_of
 from sessions_app.workspace.tracking import edit_log, patches, scans, undoing
 from sessions_app.workspace.tracking.store import Store
 from sessions_app.workspace.tracking.workspace import Workspace, checked
 from sessions_app.workspace.types.changes import Change
 
+from .private_copies import forget_copies
 from .table import operation
 
 
@@ -36,16 +37,15 @@ async def patch(workspace: Workspace, *, authors: list[str]) -> str:
 async def forget(workspace: Workspace, *, authors: list[str]) -> None:
     def drop(store: Store) -> None:
         for author in map(checked, authors):
-            for copy in {author, *(claim.name for claim in (workspace.home / "users" / author).glob("*"))}:
-                lifecycle.forget(store, workspace.folder_of(copy), author)
             edit_log.forget(store, author)
             for records in ("results", "users"):
-                lifecycle.remove_tree(workspace.home / records / author)
+                remove_tree(workspace.home / records / author)
         store.collect()
 
     if workspace.home.exists():
+        await forget_copies(workspace, authors)
         await workspace.locked(drop)
 
 
 async def discard(workspace: Workspace) -> None:
-    await asyncio.to_thread(lifecycle.remove_tree, workspace.home)
+    await asyncio.to_thread(remove_tree, workspace.home)

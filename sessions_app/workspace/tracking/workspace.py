@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from sessions_app.workspace.files.copy_folder import copy_folder
 from sessions_app.workspace.files.editing import printable
 from sessions_app.workspace.files.folder import Folder, shown
 from sessions_app.workspace.files.versions import digest
@@ -67,7 +68,7 @@ class Workspace:
     def folder_of(self, copy: str) -> Folder:
         if not copy:
             return self.folder
-        return Folder(f"{self.home}/copies/{checked(copy)}", self.folder.root, self.folder.hidden, copy)
+        return copy_folder(self.folder, self.home, checked(copy))
 
     async def locked(self, action: Callable[[Store], T]) -> T:
         """Run it on a thread, once any change that a crash cut short has been finished."""

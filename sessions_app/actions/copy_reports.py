@@ -1,0 +1,42 @@
+"""Saving what a workspace reports of a private copy. All need the locks of the session and its root."""
+
+from typing import Literal
+
+from sessions_app.common.strings import storable_json
+from sessions_app.models import FileChange, Session
+from sessions_app.store.tx import Tx
+from sessions_app.workspace.types.merges import AWAITING_DECISION, CopyReport
+
+from . import hooks
+from .file_changes import record_changes
+from .messages import receive
+
+CopyStep = Literal["open", "refresh", "merge"]
+
+
+def plan_step(tx: Tx, session: Session, step: CopyStep) -> None:
+    """Note what must be done to the copy next, so that a run which starts after a crash or a wait does it."""
+    session.answer_rules["copy_step"] = step
+
+
+def save_opening(tx: Tx, session: Session, notice: str) -> None:
+    session.answer_rules.pop("copy_step", None)
+    if notice:
+        receive(tx, session, f"[Retinue] {notice}", shown=False)
+
+
+def save_merge(tx: Tx, session: Session, report: CopyReport) -> bool:
+    """Save the report on a running task's work. Says whether its agent has a message to go on with."""
+    session.answer_rules.pop("copy_step", None)
+    save_report(tx, session, report, task_has_ended=False)
+    if session.unread_messages:
+        plan_step(tx, session, "open")
+    return bool(session.unread_messages)
+
+
+def save_report(tx: Tx, session: Session, report: CopyReport, *, task_has_ended: bool) -> None:
+    if report["merge"]["state"] not in AWAITING_DECISION:
+        tx.flush(FileChange)
+        FileChange.objects.filter(session_id=session.pk, unmerged=True).delete()
+        record_changes(tx, session, report["changes"])
+    hooks.plugin.work_reported(tx, session, storable_json(report), task_has_ended)

@@ -1,0 +1,165 @@
+"""Deciding what becomes of a copy's work: it is merged, kept for later, or dropped."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from sessions_app.workspace.files.folder import shown
+from sessions_app.workspace.files.trees import remove_tree
+from sessions_app.workspace.tracking.plans import Blocked
+from sessions_app.workspace.types import WorkspaceError
+from sessions_app.workspace.types.merges import AWAITING_DECISION, CopyReport, Decision, MergeState, merge_of
+
+from . import branches, conflicts, landing, leftovers, making, old_copies, start_repository, starts, three_way
+from . import work as works
+from .handles import Copy
+from .landing import Landing, Overtaken
+from .listings import Listing
+from .locks import locked
+from .work import Work
+
+MOST_ATTEMPTS = 5
+MOST_CONFLICTS_LISTED = 1000
+NOTHING_KEPT = "It has no unmerged work any more."
+
+
+def close(copy: Copy, key: str, author: str, decision: Decision, *, by_its_agent: bool) -> CopyReport:
+    """Carry out a decision once for its key. Unless it is `by_its_agent`, it is on work that was kept."""
+    with copy.lock(), _reporting(copy, key, author) as reports:
+        making.finish_replacing(copy)
+        old_copies.convert(copy, starts.last_begun(copy.state), key, author)
+        recover(copy, author)
+        record = copy.record()
+        is_open, last = copy.open_marker.exists(), record["reports"].get(record["latest"])
+        if report := record["reports"].get(key):
+            reports.append(report)
+        elif by_its_agent and not is_open:  # its task has been closed already, by a cancel or a merge
+            reports.append(last or _report("UNCHANGED"))
+        elif not by_its_agent and is_open and not last:
+            raise WorkspaceError("It is still at work.")
+        elif not copy.exists():
+            if not last:
+                raise WorkspaceError(NOTHING_KEPT)
+            reports.append(last)
+        else:
+            reports.append(_decide(copy, key, author, decision))
+    return reports[0]
+
+
+@contextmanager
+def _reporting(copy: Copy, key: str, author: str) -> Iterator[list[CopyReport]]:
+    """Afterwards tidy the copy as its latest report says, and add the author's changes to the one given."""
+    reports: list[CopyReport] = []
+    yield reports
+    tidy(copy)
+    if not copy.exists():
+        changes = copy.with_store(lambda store: landing.changes_of(store, author, copy.name))
+        reports[0] = reports[0] | {"changes": changes}
+
+
+def recover(copy: Copy, author: str) -> None:
+    """Report a merge that reached the workspace just before a crash, and finish tidying up."""
+    key = copy.record()["landing"]
+    if key and copy.with_store(lambda store: landing.has_landed(store, author, key)):
+        conclude(copy, key, _report("MERGED"))
+    tidy(copy)
+
+
+def conclude(copy: Copy, key: str, report: CopyReport) -> CopyReport:
+    record = copy.record()
+    report["notes"] = [*record["notes"], *report["notes"]]
+    copy.update_record(reports=record["reports"] | {key: report}, latest=key, landing="")
+    return report
+
+
+def tidy(copy: Copy) -> None:
+    record = copy.record()
+    if report := record["reports"].get(record["latest"]):
+        copy.open_marker.unlink(missing_ok=True)
+        if report["merge"]["state"] not in AWAITING_DECISION:
+            branches.delete_work_branch(copy)
+            making.remove(copy)
+
+
+def _decide(copy: Copy, key: str, author: str, decision: Decision) -> CopyReport:
+    if decision == "drop":
+        commit = copy.record()["branch_commit"]
+        notes = [f"Until git prunes it, the work is still the commit {commit}."] * bool(commit)
+        return conclude(copy, key, _report("DROPPED", notes=notes))
+    with copy.scratch() as scratch:
+        work, was_open = works.find(copy, scratch), copy.open_marker.exists()
+        if was_open:
+            leftovers.set_aside(work)
+        if not work:
+            report = _report("UNCHANGED")
+        elif decision in ("hold", "shelve"):
+            report = _report("HELD" if decision == "hold" else "SHELVED")
+        else:
+            report = _merge(work, key, author, with_markers=decision == "merge_with_markers")
+        if report["merge"]["state"] in AWAITING_DECISION:
+            _keep(work, report, is_new=was_open)
+    return conclude(copy, key, report)
+
+
+def _merge(work: Work, key: str, author: str, *, with_markers: bool) -> CopyReport:
+    copy, marked = work.copy, conflicts.unresolved(work)
+    if marked and not with_markers:
+        return _report("CONFLICT", marked, ["It left conflicts unresolved."])
+    copy.update_record(landing=key)
+    for attempts_left in reversed(range(MOST_ATTEMPTS)):
+        merged = three_way.merge(work, copy.workspace, partial(_workspace_files, work))
+        if merged.conflicts and not with_markers:
+            return _report("CONFLICT", merged.conflicts) | {"hunks": merged.hunks}
+        left = [*marked, *conflicts.mark(work, merged, copy.workspace)] if with_markers else []
+        try:
+            land(copy, [Landing(author, key, merged)])
+            break
+        except Blocked as error:
+            if not (attempts_left and isinstance(error, Overtaken)):
+                return _report("CONFLICT", [error.path], [str(error)])
+    notes = [f"Conflicts are left to resolve in: {leftovers.listed(left)}."] * bool(left)
+    return _report("MERGED", notes=notes)
+
+
+def land(copy: Copy, landings: list[Landing]) -> None:
+    with locked(starts.lock_of(copy.state)):
+        copy.with_store(lambda store: landing.land(store, copy.workspace, landings))
+
+
+def _workspace_files(work: Work) -> set[str]:
+    view = work.copy.git(work.scratch, work.copy.workspace)
+    found = Listing(view.folder, partial(start_repository.ignored_in, view), sources_only=True)
+    return found.source_files()
+
+
+def _keep(work: Work, report: CopyReport, *, is_new: bool) -> None:
+    """Put the work on its branch. If that fails the copy still has it, and it can be merged from there."""
+    report["merge"]["branch"] = work.copy.record()["branch"] or None
+    if is_new or not report["merge"]["branch"]:
+        try:
+            report["merge"]["branch"], left_out = branches.keep_work(work)
+        except WorkspaceError as error:
+            report["merge"]["branch"], left_out = None, []
+            report["notes"].append(f"Its work is kept, but could not be put on a branch: {error}")
+        if left_out:
+            report["notes"].append(
+                f"These changes are kept, but not on the branch: {leftovers.listed(left_out)}."
+            )
+
+
+def _report(state: MergeState, paths: list[str] | None = None, notes: list[str] | None = None) -> CopyReport:
+    merge = merge_of(state, None, [shown(path) for path in (paths or [])[:MOST_CONFLICTS_LISTED]])
+    return CopyReport(merge=merge, notes=notes or [], hunks="", changes=[])
+
+
+def forget(copy: Copy, author: str) -> None:
+    """Remove all that is left of a copy in the data folder. Its branches are the user's, and stay."""
+    with copy.lock():
+        making.remove(copy)
+        old_copies.remove(copy, author)
+        copy.with_store(lambda store: landing.forget(store, author))
+        for path in (
+            copy.output,
+            *(copy.record_file.with_suffix(end) for end in (".json", ".scratch", ".lock")),
+        ):
+            remove_tree(path)

@@ -1,0 +1,37 @@
+"""Running the blocking steps on copies in threads of their own, away from the workspace's lock."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+from sessions_app.workspace.tracking.store import Store
+from sessions_app.workspace.tracking.workspace import FAULTS, Workspace, checked
+from sessions_app.workspace.types import WorkspaceError
+
+from .handles import Copy
+
+T = TypeVar("T")
+THREADS_FOR_ONE_WORKSPACE = 4  # so that a large one being copied leaves threads for the others
+
+_threads = ThreadPoolExecutor(16, "copies")
+_turns: WeakKeyDictionary[Workspace, asyncio.Semaphore] = WeakKeyDictionary()
+
+
+def copy_of(workspace: Workspace, name: str) -> Copy:
+    loop = asyncio.get_running_loop()
+
+    def with_store(action: Callable[[Store], T], /) -> T:
+        return asyncio.run_coroutine_threadsafe(workspace.locked(action), loop).result()
+
+    return Copy(workspace.folder, workspace.home, checked(name), with_store)
+
+
+async def in_thread(workspace: Workspace, step: Callable[[], T]) -> T:
+    """Once begun, a step runs to its end, even if its caller is cancelled."""
+    try:
+        async with _turns.setdefault(workspace, asyncio.Semaphore(THREADS_FOR_ONE_WORKSPACE)):
+            return await asyncio.get_running_loop().run_in_executor(_threads, step)
+    except FAULTS as error:
+        raise WorkspaceError(workspace.explain(error)) from error
