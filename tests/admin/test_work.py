@@ -38,7 +38,8 @@ def set_running(execution, **child):
 def ask(session, command="make", needs_admin=True):
     with changing(session) as (tx, session):
         session.phase, session.open_calls = "WAITING_APPROVAL", {"call": {"position": 0, "tool": "shell"}}
-        approvals.request(tx, session, "call", approvals.ApprovalReason.NO_SANDBOX, {"command": command}, "")
+        needs = approvals.Needs(approvals.ApprovalReason.NO_SANDBOX, None, [])
+        approvals.request(tx, session, "call", needs, {"command": command}, "")
     return change(Approval.objects.latest("pk"), needs_admin=needs_admin)
 
 
@@ -156,6 +157,7 @@ def test_query_counts_do_not_grow_with_rows(operator, bo, django_user_model):
         return counted
 
     add(0)
+    operator.get("")  # the first request registers the admin's pages
     few = counts()
     for n in range(1, 6):
         add(n)

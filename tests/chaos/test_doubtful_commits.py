@@ -8,7 +8,8 @@ from tests.support.scripts import held, lead, spawn
 # The outbox is sent right after the commit. One with frames in it marks a commit that made progress.
 WORKER = """
 from django import db
-from config import cli, startup
+from config.command_line.main import main
+from config.processes import startup
 startup.load_django()
 from sessions_app.jobs.publisher import Publisher
 
@@ -20,7 +21,7 @@ def break_after_progress(self, outbox):
     send(self, outbox)
 
 Publisher.send = break_after_progress
-cli.main()
+main()
 """
 
 

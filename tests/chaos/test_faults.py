@@ -100,7 +100,8 @@ async def test_a_stalled_stream_is_closed_and_asked_for_again(api, model):
     session = await api.start("[[stalls]]")
     assert await api.answer(session) == "The whole answer."
     assert [turn.aborted for turn in model.turns] == [True, False]
-    assert len(await api.items(session, "messages")) == 2
+    stopped = ["stopped" in message["metadata"] for message in await api.items(session, "messages")]
+    assert stopped == [False, True, False]
 
 
 async def test_a_cancel_ends_streams_and_commands_while_redis_is_down(api, model, broker, server):
