@@ -15,6 +15,7 @@ from django.utils import timezone
 from sessions_app.common.errors import Conflict
 from sessions_app.common.strings import Json
 from sessions_app.models import RunnerCall, Session, Wait
+from sessions_app.models.commands import Command
 from sessions_app.store.layer import runner_group
 from sessions_app.store.tx import Tx, changing, transact
 from sessions_app.workspace.types import WorkspaceError
@@ -99,6 +100,7 @@ def take(calls: QuerySet[RunnerCall], computer: str, holder: str, folder: str) -
         if not calls.update(holder=holder, attended=True):
             return None
         if session:
+            Command.objects.filter(key=call.key).update(host=holder, machine=computer)
             _show_waiting(tx, tx.session(session.pk), "")
             if not call.computer:
                 _settle_on(tx, session.parent_id or session.pk, computer, folder)

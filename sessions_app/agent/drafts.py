@@ -46,6 +46,9 @@ class Drafts:
             self._publish([session_id])
         del self._open[session_id]
 
+    def is_watched(self, session_id: int) -> bool:
+        return session_id in self._watched
+
     def watch(self, session_id: int) -> None:
         """Someone wants the reply so far, and all that follows."""
         self._watched[session_id] = time.monotonic()

@@ -13,11 +13,12 @@ from sessions_app.models import Briefing, Mode, Permission, Session, Wait
 from sessions_app.models.formats import OpenCall
 from sessions_app.resources.server_folders import open_workspace
 from sessions_app.tooling.approval import ApprovalReason
+from sessions_app.workspace.files.folder import within
 from sessions_app.workspace.operations import tool_calls
 from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.tracking.workspace import Workspace
 from sessions_app.workspace.types import WorkspaceError
-from sessions_app.workspace.types.outcomes import Access, Outcome, outcome
+from sessions_app.workspace.types.outcomes import UNKNOWN_CALLER, Access, Caller, Outcome, outcome
 
 from .journal import Journal, Waiting
 
@@ -59,7 +60,7 @@ class WorkspaceClient:
         return briefing.facts["survey"]["has_sandbox"] if self.is_remote else bubblewrap.is_available()
 
     async def call(
-        self, key: str, tool: str, arguments: BaseModel, seen: dict[str, str], progress: OpenCall
+        self, key: str, tool: str, arguments: BaseModel, seen: dict[str, str], progress: OpenCall, caller: Caller = UNKNOWN_CALLER
     ) -> Outcome:
         """Run a tool beside the files. `progress` says what a person has approved."""
         session = self._session
@@ -74,11 +75,19 @@ class WorkspaceClient:
             access=ACCESS[session.permission_level],
             seen=seen,
             unsandboxed=progress.get("asked") == ApprovalReason.NO_SANDBOX,
-            family=progress.get("family", ""),
+            family=progress.get("family") or await self._family_for(arguments),
+            caller=caller,
             checkpoint=progress.get("checkpoint", 0),
             hosts=progress.get("hosts", NO_HOSTS),
         )
         return await _failure_as_outcome(called)
+
+    async def _family_for(self, arguments: BaseModel) -> str:
+        """For a read, which needs its family's name only to find a file in the sandbox's own folders."""
+        session, path = self._session, getattr(arguments, "path", None) or ""
+        if session.root_id == session.pk or not path.startswith("/") or within(path, session.workspace):
+            return ""
+        return await self._journal.write(lambda tx, locked: tx.root(locked).uid)
 
     async def settle(self, key: str) -> Outcome:
         """Find out what became of a call that was started, and whose end was not saved."""

@@ -3,6 +3,9 @@
 The server keeps sending `open`, the list of all the calls that stand. A runner asks to `take` one, is
 sent the `call`, and sends its `answer`. It stops a call that has left the list. Everything may be said
 again after a reconnect.
+
+`open` also lists the commands that should go on running, and a runner kills any other background process.
+It sends their `output` as it comes, and a `report` for the database.
 """
 
 from collections.abc import Iterator

@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable
+from contextlib import nullcontext, suppress
 
 import aiohttp
 
@@ -11,12 +11,13 @@ from sessions_app.common.strings import Json
 from sessions_app.workspace.operations.surveying import warm_up
 from sessions_app.workspace.sandbox import bubblewrap
 
+from sessions_app.workspace.types.outcomes import CommandOrder
+from .commands import RunnerCommands, Send
 from .presence import Presence
 from .protocol import Inbox, Offer, OperationRequest, checked, frames
 from .reporting import say
 from .served_folder import ServedFolder
 
-Send = Callable[[Json], Awaitable[None]]
 
 
 class Work:
@@ -26,12 +27,12 @@ class Work:
         self._unfinished: set[asyncio.Task] = set()
         self._passed_over: set[str] = set()
         self._warming: asyncio.Task | None = None
+        self._commands = RunnerCommands(presence)
 
     async def serve(self, socket: aiohttp.ClientWebSocketResponse) -> None:
-        """Until the connection ends."""
+        """Take and answer calls until the connection ends."""
         self._warming = self._warming or self._start(asyncio.to_thread(_warm_up))
-        inbox, turn = Inbox(), asyncio.Lock()
-        asked: dict[int, Offer] = {}
+        turn = asyncio.Lock()
 
         async def send(message: Json) -> None:
             async with turn:
@@ -39,6 +40,12 @@ class Work:
                     for frame in frames(message):
                         await socket.send_bytes(frame)
 
+        async with self._commands.connected(send):
+            await self._listen(socket, send)
+
+    async def _listen(self, socket: aiohttp.ClientWebSocketResponse, send: Send) -> None:
+        inbox = Inbox()
+        asked: dict[int, Offer] = {}
         async for frame in socket:
             if frame.type != aiohttp.WSMsgType.BINARY or not (message := inbox.add(frame.data)):
                 continue
@@ -46,6 +53,7 @@ class Work:
                 self._start(self._answer(checked(message, OperationRequest), send))
             elif message.get("type") == "open":
                 offers = checked(message.get("calls"), list[Offer])
+                self._commands.obey(checked(message.get("commands", []), list[CommandOrder]))
                 self._drop_withdrawn({offer["id"] for offer in offers})
                 asked = {offer["id"]: asked[offer["id"]] for offer in offers if offer["id"] in asked}
                 for offer in offers:
@@ -59,7 +67,7 @@ class Work:
         """Kill every command."""
         for task in self._unfinished:
             task.cancel()
-        await asyncio.gather(*self._unfinished, return_exceptions=True)
+        await asyncio.gather(*self._unfinished, self._commands.stop(), return_exceptions=True)
 
     def _folder_for(self, offer: Offer) -> str | None:
         if self.presence.is_another(offer["holder"]):
@@ -79,13 +87,20 @@ class Work:
 
     def _answer(self, call: OperationRequest, send: Send) -> Awaitable[None]:
         if call["id"] not in self._calls:
-            self._calls[call["id"]] = self._start(self.served.perform(call))
+            self._calls[call["id"]] = self._start(self._perform(call))
         reply = self._calls[call["id"]]
 
         async def answer() -> None:
-            await send({"type": "answer", "id": call["id"], "reply": await asyncio.shield(reply)})
+            answered = {"type": "answer", "id": call["id"], "reply": await asyncio.shield(reply)}
+            await self._commands.flush_output(send)
+            await send(answered)
 
         return answer()
+
+    async def _perform(self, call: OperationRequest) -> Json:
+        key = call["arguments"].get("key")
+        with self._commands.attend(key) if call["operation"] == "call" and isinstance(key, str) else nullcontext():
+            return await self.served.perform(call)
 
     def _start(self, work: Awaitable) -> asyncio.Task:
         task = asyncio.ensure_future(work)

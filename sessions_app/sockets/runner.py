@@ -2,13 +2,17 @@
 
 import asyncio
 import contextlib
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import parse_qsl
 
-from sessions_app.actions import runner
+from sessions_app.actions import command_hosts, runner
 from sessions_app.actions.requests import MAX_PATH_CHARACTERS
 from sessions_app.common.errors import NotFound
 from sessions_app.common.strings import Json, storable_json, to_json
+from sessions_app.models.commands import Command
+from sessions_app.store.outbox import Outbox
+from sessions_app.workspace.types.outcomes import CommandReport, LiveOutput
 from sessions_app.runner.presence import NAME
 from sessions_app.runner.protocol import Id, Inbox, Malformed, Offer, Take, annotations_of, checked, frames
 from sessions_app.store.database import Database
@@ -41,6 +45,8 @@ class RunnerSocket(UserSocket):
             await self.close()
             return
         self.calls = runner.open_calls(self.credential.user_id, self.computer)
+        self.commands = Command.objects.filter(machine=self.computer, session__user_id=self.credential.user_id)
+        self.owner_of = lru_cache(1024)(partial(command_hosts.owner_of, self.commands))
         self.inbox, self.changed = Inbox(), asyncio.Event()
         await self.join(runner_group(self.credential.user_id))
         await self.accept()
@@ -56,25 +62,37 @@ class RunnerSocket(UserSocket):
             with contextlib.suppress(NotFound):  # its session was deleted just now
                 if message.get("type") == "take":
                     await self._hand_over(checked(message, Take))
+                elif message.get("type") == "output":
+                    await database.run(self._publish, storable_json(checked(message, LiveOutput)))
+                elif message.get("type") == "report":
+                    report = storable_json(checked(message, CommandReport))
+                    await database.run(command_hosts.save_runners_report, self.commands, report)
                 else:
                     await database.run(self._save, checked(message.get("id"), Id), message.get("reply"))
         except Malformed:
             await self.close(POLICY_VIOLATION)
 
     async def _keep_offering(self) -> None:
-        """A list that stays the same is sent again, as its holder may have died, or its folder been made."""
-        offers = None
+        """Send the open calls, even if unchanged: a holder may have died, or a folder have been made."""
+        offers: Json = {}
         while not self.closed:
             self.changed.clear()
             async with self.turn:  # so that no list is older than a call sent before it
                 before, offers = offers, await database.run(self._offers)
-                if offers or before != offers:
-                    await self._send({"type": "open", "calls": offers})
+                if any(offers.values()) or before != offers:
+                    await self._send({"type": "open", **offers})
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.changed.wait(), POLL_SECONDS)
 
-    def _offers(self) -> list[Any]:
-        return list(self.calls.order_by("id").values(*annotations_of(Offer)))
+    def _offers(self) -> Json:
+        calls = list(self.calls.order_by("id").values(*annotations_of(Offer)))
+        return {"calls": calls, "commands": command_hosts.orders_for(self.commands)}
+
+    def _publish(self, output: LiveOutput) -> None:
+        if owner := self.owner_of(output["key"]):
+            outbox = Outbox()
+            outbox.messages.append(command_hosts.output_message(owner, output))
+            outbox.send()
 
     async def _hand_over(self, take: Take) -> None:
         offer, folder = storable_json(take["offer"]), storable_json(take["folder"])

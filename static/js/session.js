@@ -2,6 +2,7 @@
 import { byId, fragment, listen, on, paced, update } from "./dom.js";
 import { dropEndedDrafts, endDraft, takeDelta } from "./draft.js";
 import { restoreDrafts } from "./forms.js";
+import { forgetOutputs, showOutputs, takeOutput } from "./live_output.js";
 import { enterPane, following } from "./reading.js";
 import { send } from "./socket.js";
 
@@ -50,6 +51,7 @@ function settle() {
   clockOffset = Number(now) - Date.now() / 1000;
   document.title = `${byId("heading").querySelector("h1").textContent} · Retinue`;
   dropEndedDrafts(shown().seq);
+  showOutputs();
   if (changesUnannounced !== undefined) refresh(UNANNOUNCED_MS);
 }
 
@@ -58,6 +60,7 @@ function subscribe() {
   for (const id of subscribed) if (id !== session && id !== main) send("unsubscribe", id);
   subscribed = [session, main];
   endDraft(0); // the server sends the reply so far again
+  forgetOutputs();
   send("subscribe", session, { afterSeq: seq });
   if (main !== session) send("subscribe", main, { afterSeq: mainSeq });
 }
@@ -69,6 +72,7 @@ listen("connected", () => {
 listen("acted", () => refresh());
 listen("frame", ({ type, sessionId, seq, data }) => {
   const { session, main } = shown();
+  if (type === "command_output") return sessionId === session && takeOutput(data);
   if (sessionId === session) {
     if (type.endsWith("_delta")) return takeDelta(type, data);
     const paused = type === "session_status" && (data.phase !== "RUNNING" || data.waitingFor);

@@ -1,4 +1,4 @@
-"""The limits on one command's memory and processes."""
+"""The limits on one command's memory, processes and time."""
 
 import asyncio
 import os
@@ -16,6 +16,11 @@ def most_processes() -> int:
 def most_megabytes() -> int:
     half_of_memory = os.sysconf("SC_PHYS_PAGES") * PAGE >> 21
     return int(os.environ.get("RETINUE_SANDBOX_MEMORY_MB") or half_of_memory)
+
+
+def idle_seconds() -> float:
+    """How long background processes outlast their session's last run."""
+    return float(os.environ.get("RETINUE_PROCESS_IDLE_SECONDS") or 1800)
 
 
 class UsageMeter:

@@ -15,6 +15,7 @@ from sessions_app.workspace.types.outcomes import CommandOrder, CommandReport, L
 
 from .output import as_text, without_cut_ending
 
+REPORT_SECONDS = 0.5
 LIVE_SECONDS = 0.1
 MOST_LIVE_BYTES = 64_000  # in that time; what came before them is skipped
 LIVE_TAIL = 4000  # characters that are sent again each time, for someone who has only begun to watch
