@@ -38,7 +38,9 @@ def orders_for(commands: QuerySet[Command]) -> list[CommandOrder]:
             continue
         waits = row["yields_to_messages"] and not row["in_background"] and row["session__unread_messages"] > 0
         orders.append(
-            CommandOrder(key=row["key"], host=row["host"], in_background=row["in_background"], message_waits=waits)
+            CommandOrder(
+                key=row["key"], host=row["host"], in_background=row["in_background"], message_waits=waits
+            )
         )
     return orders
 

@@ -47,7 +47,9 @@ def open_command(tx: Tx, session: Session, call_id: str, key: str, text: str) ->
 
 
 def caller_of(session: Session) -> Caller:
-    username, email, is_staff = User.objects.values_list("username", "email", "is_staff").get(pk=session.user_id)
+    username, email, is_staff = User.objects.values_list("username", "email", "is_staff").get(
+        pk=session.user_id
+    )
     is_operator = is_staff or session.execution_mode == Mode.LOCAL
     return Caller(user_id=session.user_id, username=username, email=email, is_operator=is_operator)
 
@@ -98,7 +100,9 @@ def end_process(tx: Tx, session: Session, key: str, ending: str) -> None:
 
 def sessions_with_processes(host: str) -> list[int]:
     """The sessions to lock before `lose_processes`, with their roots."""
-    return [pk for pair in running_processes().filter(host=host).values_list("root", "session") for pk in pair]
+    return [
+        pk for pair in running_processes().filter(host=host).values_list("root", "session") for pk in pair
+    ]
 
 
 def lose_processes(tx: Tx, host: str) -> None:
@@ -115,7 +119,9 @@ def take_process_notices(session: Session) -> list[str]:
     Command.objects.filter(pk__in=[command.pk for command in commands]).update(told=True)
     notices = []
     for command in commands:
-        notice = NOTICE.format(id=command.process_id, command=command.text[:LONGEST_QUOTE], ending=command.ending)
+        notice = NOTICE.format(
+            id=command.process_id, command=command.text[:LONGEST_QUOTE], ending=command.ending
+        )
         last = command.last_output[-OUTPUT_IN_NOTICE:].strip()
         notices.append(f"{notice} Its output ended with:\n{last}" if last else notice)
     return notices
@@ -126,7 +132,11 @@ def running_command(session_id: int, now: datetime) -> Json | None:
     if not (command := Command.objects.filter(session_id=session_id, in_background=False).last()):
         return None
     seconds = round((now - command.started_at).total_seconds())
-    return {"command": command.text, "seconds": seconds, "last_output": command.last_output[-OUTPUT_IN_NOTICE:]}
+    return {
+        "command": command.text,
+        "seconds": seconds,
+        "last_output": command.last_output[-OUTPUT_IN_NOTICE:],
+    }
 
 
 def _announce(tx: Tx, session: Session) -> None:

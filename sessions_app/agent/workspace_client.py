@@ -60,7 +60,13 @@ class WorkspaceClient:
         return briefing.facts["survey"]["has_sandbox"] if self.is_remote else bubblewrap.is_available()
 
     async def call(
-        self, key: str, tool: str, arguments: BaseModel, seen: dict[str, str], progress: OpenCall, caller: Caller = UNKNOWN_CALLER
+        self,
+        key: str,
+        tool: str,
+        arguments: BaseModel,
+        seen: dict[str, str],
+        progress: OpenCall,
+        caller: Caller = UNKNOWN_CALLER,
     ) -> Outcome:
         """Run a tool beside the files. `progress` says what a person has approved."""
         session = self._session

@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from django.http import HttpRequest, HttpResponse
-from ninja import Field, Query, Router, Schema
+from ninja import Query, Router
+from pydantic import Field
 
 from sessions_app.actions import commands
 from sessions_app.common.errors import NotFound
@@ -11,13 +12,13 @@ from sessions_app.models.commands import Command
 from sessions_app.store.tx import changing
 
 from .common import ERRORS, Paging, own_session, page
-from .schemas import Page
+from .schemas import Out, Page
 
 router = Router(tags=["sessions"])
 PROCESSES = "/sessions/{int:session_id}/processes"
 
 
-class ProcessOut(Schema):
+class ProcessOut(Out):
     process_id: str
     session_id: int
     command: str = Field(validation_alias="text")

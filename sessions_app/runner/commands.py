@@ -35,7 +35,9 @@ class RunnerCommands:
         """Send output and reports for as long as the block lasts. A cancel kills the processes."""
         if self._giving_up:
             self._giving_up.cancel()
-        tasks = [asyncio.create_task(keep(send)) for keep in (self._keep_sending_output, self._keep_reporting)]
+        tasks = [
+            asyncio.create_task(keep(send)) for keep in (self._keep_sending_output, self._keep_reporting)
+        ]
         try:
             yield
         except asyncio.CancelledError:
@@ -54,8 +56,14 @@ class RunnerCommands:
         self._running.obey(list(self._running.calls), orders)
         for order in orders:
             key = order["key"]
-            if order["in_background"] and key not in self._running.calls and not self._presence.is_another(order["host"]):
-                self._owed.append(CommandReport(key=key, last_output="", ending=self._endings.get(key, LOST), changes=[]))
+            if (
+                order["in_background"]
+                and key not in self._running.calls
+                and not self._presence.is_another(order["host"])
+            ):
+                self._owed.append(
+                    CommandReport(key=key, last_output="", ending=self._endings.get(key, LOST), changes=[])
+                )
                 self._running.has_ending.set()
 
     async def stop(self) -> None:

@@ -10,14 +10,13 @@ import aiohttp
 from sessions_app.common.strings import Json
 from sessions_app.workspace.operations.surveying import warm_up
 from sessions_app.workspace.sandbox import bubblewrap
-
 from sessions_app.workspace.types.outcomes import CommandOrder
+
 from .commands import RunnerCommands, Send
 from .presence import Presence
 from .protocol import Inbox, Offer, OperationRequest, checked, frames
 from .reporting import say
 from .served_folder import ServedFolder
-
 
 
 class Work:
@@ -99,7 +98,11 @@ class Work:
 
     async def _perform(self, call: OperationRequest) -> Json:
         key = call["arguments"].get("key")
-        with self._commands.attend(key) if call["operation"] == "call" and isinstance(key, str) else nullcontext():
+        with (
+            self._commands.attend(key)
+            if call["operation"] == "call" and isinstance(key, str)
+            else nullcontext()
+        ):
             return await self.served.perform(call)
 
     def _start(self, work: Awaitable) -> asyncio.Task:

@@ -22,4 +22,6 @@ class SentOutput:
         offset = max(sent, piece["offset"])
         if not (text := piece["text"][offset - piece["offset"] :]):
             return None
-        return frame_text("command_output", piece["session"], {"toolCallId": call_id, "text": text, "offset": offset})
+        return frame_text(
+            "command_output", piece["session"], {"toolCallId": call_id, "text": text, "offset": offset}
+        )

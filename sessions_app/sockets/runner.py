@@ -11,13 +11,13 @@ from sessions_app.actions.requests import MAX_PATH_CHARACTERS
 from sessions_app.common.errors import NotFound
 from sessions_app.common.strings import Json, storable_json, to_json
 from sessions_app.models.commands import Command
-from sessions_app.store.outbox import Outbox
-from sessions_app.workspace.types.outcomes import CommandReport, LiveOutput
 from sessions_app.runner.presence import NAME
 from sessions_app.runner.protocol import Id, Inbox, Malformed, Offer, Take, annotations_of, checked, frames
 from sessions_app.store.database import Database
 from sessions_app.store.layer import runner_group
+from sessions_app.store.outbox import Outbox
 from sessions_app.workspace.operations.table import operations
+from sessions_app.workspace.types.outcomes import CommandReport, LiveOutput
 
 from .base import UserSocket
 
@@ -45,7 +45,9 @@ class RunnerSocket(UserSocket):
             await self.close()
             return
         self.calls = runner.open_calls(self.credential.user_id, self.computer)
-        self.commands = Command.objects.filter(machine=self.computer, session__user_id=self.credential.user_id)
+        self.commands = Command.objects.filter(
+            machine=self.computer, session__user_id=self.credential.user_id
+        )
         self.owner_of = lru_cache(1024)(partial(command_hosts.owner_of, self.commands))
         self.inbox, self.changed = Inbox(), asyncio.Event()
         await self.join(runner_group(self.credential.user_id))
