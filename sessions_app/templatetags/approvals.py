@@ -26,6 +26,8 @@ def approval_card(context: template.Context, session: Session, view: str) -> dic
     arguments = approval.arguments
     if approval.preview and "path" in arguments:  # the diff says all the rest
         arguments = {"path": arguments["path"]}
+    elif approval.hosts and "hosts" in arguments:
+        arguments = arguments | {"hosts": ", ".join(arguments["hosts"])}
     return {
         "approval": approval,
         "arguments": [(name, _as_text(value)) for name, value in arguments.items()],
