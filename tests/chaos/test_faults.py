@@ -9,7 +9,7 @@ import pytest
 import redis
 
 from tests.support.commands import children
-from tests.support.product import alive, eventually, kill, tree
+from tests.support.product import Client, alive, eventually, kill, tree
 from tests.support.scripted_model import Reply
 from tests.support.scripts import call, held, lead, script, spawn
 from tests.support.serving import run_in, serving
@@ -142,3 +142,24 @@ async def test_a_run_that_loses_five_workers_fails_and_its_parent_is_told(alone,
     assert await alone.outcomes(session) == [("FAILED", "DELIVERED")]
     assert model.turns_of("lead")[-1].text.count("lost 5 workers in a row") == 1
     assert len(model.turns_of("held")) == 5
+
+
+async def test_a_session_that_kills_its_workers_fails_alone(alone, model):
+    gates, server = held(model), alone.server
+    await server.start("--workers", "0")
+    other = Client(server, await server.token("bo"))
+    workers = [server.launch("worker")]
+
+    @model.role
+    async def killer(turn):
+        workers[-1].kill()
+        workers.append(server.launch("worker"))
+        await asyncio.Event().wait()
+
+    bystander = await alone.start("[[held]]")
+    await eventually(lambda: model.turns_of("held"), 30)
+    state = await other.ended(await other.start("[[killer]]"), 240)
+    await other.close()
+    assert state["phase"] == "FAILED" and "workers in a row" in state["error"]
+    gates[""].set()
+    assert await alone.answer(bystander, 120) == "RESULT()"
