@@ -16,7 +16,7 @@ from ninja import NinjaAPI, Swagger
 from ninja.errors import HttpError, ValidationError
 from ninja.parser import Parser
 
-from sessions_app.api import sessions, workspaces
+from sessions_app.api import processes, publishing, sessions, webhooks, workspaces
 from sessions_app.api.common import Bearer, Cookie
 from sessions_app.api.limits import RETRY_AFTER_SECONDS, too_large
 from sessions_app.common.errors import SERVER_FAULT_DETAIL, Rejected
@@ -68,6 +68,9 @@ api = Api(
 )
 api.add_router("", sessions.router)
 api.add_router("", workspaces.router)
+api.add_router("", processes.router)
+api.add_router("", publishing.router)
+api.add_router("", webhooks.router)
 api.add_router("", subagents.router)
 
 

@@ -1,9 +1,7 @@
 """Getting code into and out of a workspace on the server."""
 
 import os
-import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,12 +13,10 @@ from sessions_app.archives.unpacking import unpack
 from sessions_app.common.errors import Conflict, Rejected, TooLarge
 from sessions_app.models import Mode, Session
 from sessions_app.resources.disk_quota import record_size, recorded_usage
+from sessions_app.resources.scratch import scratch_folder
 from sessions_app.workspace.files.folder import STAGING_NAME, Folder
-from sessions_app.workspace.files.trees import remove_tree, temporary_tree
 
 from .requests import create_session
-
-ABANDONED_AFTER = 3600  # seconds
 
 
 def create_from_archive(user: User, archive: IO[bytes], **fields: Any) -> Session:
@@ -29,15 +25,9 @@ def create_from_archive(user: User, archive: IO[bytes], **fields: Any) -> Sessio
         raise Rejected("An archive fills a new folder on the server, so leave out workspace and LOCAL mode.")
     if (usage := recorded_usage(user.pk)).used > usage.quota:
         raise TooLarge(usage.refusal())
-    uploads = settings.HOME / "uploads"
-    uploads.mkdir(exist_ok=True)
-    for scratch in uploads.iterdir():  # what a crash left
-        with suppress(FileNotFoundError):
-            if scratch.stat().st_mtime < time.time() - ABANDONED_AFTER:
-                remove_tree(scratch)
 
     def fill(folder: Path) -> None:
-        with temporary_tree(uploads) as scratch:
+        with scratch_folder() as scratch:
             unpack(archive, scratch).rename(folder)
 
     session = create_session(user, make_folder=fill, **fields)

@@ -32,6 +32,7 @@ def claim(tx: Tx, worker: str, session_ids: Iterable[int]) -> list[Claim]:
     """
     sessions = []
     for session in filter(None, map(tx.sessions.get, session_ids)):
+        tx.lock([session.root_id])  # the job for a claim that another worker handed over names no root
         due = not session.worker and session.ready_at is not None and session.ready_at <= tx.now
         if (not due and session.worker != worker) or tx.root(session).tied_to != settings.TIED_WORKER:
             continue

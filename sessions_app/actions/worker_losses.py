@@ -13,7 +13,7 @@ from sessions_app.actions import hooks
 from sessions_app.models import Phase, Session, Worker
 from sessions_app.store.tx import Tx
 
-from . import ending
+from . import commands, ending
 from .claims import fail_without_cleanup, release
 from .scheduling import set_phase
 
@@ -25,7 +25,9 @@ FIRST_DELAY_SECONDS, LONGEST_DELAY_SECONDS = 10, 900
 def end_lease(tx: Tx, worker: str, crashed: bool) -> None:
     """End a worker's lease, and hand over all that it holds. Needs a transaction of its own."""
     found = Session.objects.filter(Q(worker=worker) | Q(tied_to=worker)).only("type", "parent_id")
-    tx.lock(pk for session in found for pk in (session.root_id, session.pk))
+    with_processes = commands.sessions_with_processes(worker)
+    tx.lock([*(pk for session in found for pk in (session.root_id, session.pk)), *with_processes])
+    commands.lose_processes(tx, worker)
     for session in [session for session in tx.sessions.values() if session.tied_to == worker]:
         session.tied_to = None  # after a crash, any worker goes on with it
         if not crashed:

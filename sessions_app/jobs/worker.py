@@ -25,6 +25,7 @@ from sessions_app.workspace.operations.surveying import warm_up
 from .host import Host, activate, current
 from .rq_records import RqRecords, fetch_own_jobs
 from .upkeep import Upkeep
+from .webhook_sender import send_webhooks
 
 logger = logging.getLogger(__name__)
 # Small batches let a main session's job overtake a fan-out, and spread one over several workers.
@@ -71,7 +72,13 @@ class AgentWorker(Worker):
         await upkeep.beat()
         # If any of these fails the process ends, and its sessions go on elsewhere.
         async with asyncio.TaskGroup() as group:
-            duties = (host.writer.run(), upkeep.keep_lease(), upkeep.listen(), self._keep_rq_records())
+            duties = (
+                host.writer.run(),
+                upkeep.keep_lease(),
+                upkeep.listen(),
+                self._keep_rq_records(),
+                send_webhooks(),
+            )
             tasks = [group.create_task(duty) for duty in duties]
             intake = [group.create_task(self._take_jobs(host, upkeep)), group.create_task(upkeep.sweep())]
             await stop.wait()
@@ -79,6 +86,7 @@ class AgentWorker(Worker):
                 task.cancel()
             asyncio.get_running_loop().run_in_executor(None, self._end_wait_for_jobs)
             await self._drain(host)
+            await host.services.commands.stop()
             # More than once, as on Python 3.11 redis-py can swallow a cancel while it sends.
             while running := [task for task in (*tasks, *intake) if task.cancel()]:
                 await asyncio.wait(running, timeout=0.1)

@@ -17,6 +17,7 @@ from sessions_app.store.layer import DELTAS, WORKERS, layer, session_group, user
 from sessions_app.store.listener import listener
 
 from .base import UserSocket, reader
+from .command_output import SentOutput
 
 AUDIT_SECONDS = 0.5
 LONGEST_MERGED = 10_000  # characters
@@ -30,6 +31,7 @@ class Subscription:
     drafted: dict[str, int] = field(default_factory=dict)  # characters of the reply sent, by kind of delta
     asked_at: float = 0.0  # for the reply so far
     stored: int = 0  # what the last audit found
+    output: SentOutput = field(default_factory=SentOutput)
 
 
 class DraftRequests:
@@ -59,7 +61,7 @@ draft_requests = DraftRequests()
 class Subscriber(UserSocket):
     """Sends a client the frames of the sessions that it follows. Every method that sends needs `turn`."""
 
-    recoverable = frozenset({"stored", "delta"})
+    recoverable = frozenset({"stored", "delta", "command.output"})
     _auditing: ClassVar[asyncio.Task[None] | None] = None
 
     def __init__(self) -> None:
@@ -124,6 +126,11 @@ class Subscriber(UserSocket):
     async def live(self, message: Json) -> None:
         for text in message["texts"]:
             await self.send(text)
+
+    async def command_output(self, message: Json) -> None:
+        subscription = self.subscriptions.get(message["session"])
+        if subscription and (frame := subscription.output.frame_for(message)):
+            await self.send(frame)
 
     async def delta(self, message: Json) -> None:
         subscription = self.subscriptions.get(message["session"])
