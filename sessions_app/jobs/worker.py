@@ -24,7 +24,6 @@ from sessions_app.workspace.operations.surveying import warm_up
 
 from .host import Host, activate, current
 from .rq_records import RqRecords, fetch_own_jobs
-from .search_indexing import keep_indexing
 from .upkeep import Upkeep
 from .webhook_sender import send_webhooks
 
@@ -81,8 +80,6 @@ class AgentWorker(Worker):
                 send_webhooks(),
             )
             tasks = [group.create_task(duty) for duty in duties]
-            if not settings.TIED_WORKER:
-                tasks.append(group.create_task(keep_indexing()))
             intake = [group.create_task(self._take_jobs(host, upkeep)), group.create_task(upkeep.sweep())]
             await stop.wait()
             for task in intake:
