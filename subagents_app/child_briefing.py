@@ -27,6 +27,8 @@ async def child_briefing(
         max_turns=role["max_turns"],
         asks=parent.permission_level == Permission.ASK,  # a read-only role still asks before commands
     )
+    if isolated and not survey["has_sandbox"]:
+        survey = survey | {"root": prompts.COPY_ROOT}
     opening = [prompts.FOR_CHILDREN, HOW_TO_WORK, *prompts.for_child(role, isolated)]
     return await parse_for(
         parent, narrowed_briefing, parent, briefing, survey, level, partial(allows, role), opening, facts

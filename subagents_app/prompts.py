@@ -22,13 +22,10 @@ A reply with no tool call ends your work, and is all that the main agent will re
 the outcome first, then exact paths and findings, and anything that you could not do."""
 
 IN_A_COPY = (
-    "You work in a private copy of the workspace, which is merged when you finish. "
-    "Use relative paths, and do not switch branches."
+    "You work in a private copy of the workspace, with its ignored dependencies; any uncommitted work is its "
+    "last commit. Your changes to files that git does not ignore are merged when you finish."
 )
-
-
-def for_parent(roles: dict[str, Role]) -> str:
-    return FOR_PARENTS
+COPY_ROOT = "your private copy, in which commands start"  # with no sandbox, it is not at the workspace's path
 
 
 def for_child(role: Role, isolated: bool) -> list[str]:

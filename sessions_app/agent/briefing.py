@@ -35,21 +35,16 @@ async def brief_session(
     """Brief a session that the user started. The briefing and any warnings are saved with the next write."""
     key = f"{session.uid}-survey-{session.history_length}"
     survey = await SetupReader(services, session, workspace).survey(key, with_status=True)
-    briefing, warnings = await make_briefing(services, session, survey)
-    journal.defer(brief, briefing)
-    journal.defer(warn, warnings)
-    return briefing
-
-
-async def make_briefing(services: Services, session: Session, survey: Survey) -> tuple[Briefing, list[str]]:
-    """Make a session's system prompt and tools, and the warnings that its user should see."""
     facts, plugin_prompt, warnings = await find_facts(services, session, survey)
     level = session.permission_level
     agent = Audience(is_main=session.type == SessionType.MAIN, may_write=level != Permission.READ_ONLY)
     # It always has the catalog's tools, so that a server which starts later needs no change to this list.
     tools = specs_for(agent) + catalog_lists.direct_tools(facts["catalog"], facts["mcp"])
     opening = [prompts.FOR_THE_USER, prompts.HOW_TO_WORK, plugin_prompt]
-    return _assemble(session, level, opening, survey, tools, facts), warnings
+    briefing = _assemble(session, level, opening, survey, tools, facts)
+    journal.defer(brief, briefing)
+    journal.defer(warn, warnings)
+    return briefing
 
 
 async def find_facts(
@@ -124,7 +119,7 @@ def _add_catalog(
     catalog = [e for e in entries if e["kind"] != "tool" or may_write or sources[e["name"]]["read_only"]]
     servers = {sources[entry["name"]]["server"] for entry in catalog if entry["kind"] == "tool"}
     facts["catalog"] = catalog
-    facts["mcp_instructions"] = {name: text for name, text in advice.items() if name in servers}
+    facts["mcp_instructions"] = {name: text for name, text in advice.items() if text and name in servers}
 
 
 def _catalog_of(briefing: Briefing, survey: Survey) -> list[CatalogEntry]:

@@ -49,6 +49,7 @@ class ContextUpdates:
         self._is_child = context.session.type == SessionType.SUBAGENT
         self._has_path_rules = context.briefing.facts.get("has_path_rules", False)
         self._history: History | None = None
+        self._may_repeat = False
         self._looked_at: set[str] = set()
 
     async def tell(self, history: History, round_number: int) -> None:
@@ -57,11 +58,9 @@ class ContextUpdates:
         This asks the workspace once at most, as a runner keeps only its latest answer for a run that resumes.
         """
         key = f"{self._session.uid}-{round_number}-{history.new_request}-setup"
-        is_new_history = history is not self._history
+        is_new_history, self._may_repeat = history is not self._history, True
         if is_new_history:
             self._history, self._looked_at = history, set()
-            if "told" not in self._briefing.facts:  # release 0.1.0 did not record it
-                history.told = topics.fingerprints(self._present_topics()) | history.told
         paths = self._new_paths(history)
         surveys = bool(history.new_request and round_number and not self._is_child)
         nested, stale = None, set()
@@ -70,7 +69,7 @@ class ContextUpdates:
                 entered = [name.removeprefix(ENTERED) for name in history.told if name.startswith(ENTERED)]
                 read = [read_parts.path_of(name) for name in history.seen][-MOST_PATHS:]
                 paths = list(dict.fromkeys(paths + entered + [path for path in read if self._place_of(path)]))
-                nested = await self._survey_again(key, paths)
+                nested = await self._survey_again(key, paths, history)
                 stale = {name for name in history.told if name.startswith(NESTED)}
             elif paths:
                 nested = await self._reader.instructions_for(key, paths)
@@ -80,13 +79,28 @@ class ContextUpdates:
         entered_now = dict.fromkeys((ENTERED + path for path in paths), GONE) if current else {}
         if surveys or is_new_history:
             current = self._present_topics() | current
-            if not self._is_child:
-                stale |= {name for name in history.told if not name.startswith((NESTED, ENTERED))}
+            stale |= self._told_of_workspace(history)
         await self._append(history, current, stale - current.keys(), entered_now)
+
+    async def tell_again_if_compacted(self, history: History) -> None:
+        """Repeat the news that a compaction since `tell` has dropped.
+
+        It does so once for each `tell`, or a context with no room for the news would be compacted for ever.
+        """
+        if history is not self._history and self._may_repeat:
+            self._may_repeat = False
+            present = self._present_topics()
+            await self._append(history, present, self._told_of_workspace(history) - present.keys(), {})
+
+    def _told_of_workspace(self, history: History) -> set[str]:
+        """The topics that a survey would find again. A subagent makes none."""
+        return {name for name in history.told if not (self._is_child or name.startswith((NESTED, ENTERED)))}
 
     async def _append(
         self, history: History, current: dict[str, str], gone: set[str], more: dict[str, str]
     ) -> None:
+        if "told" not in self._briefing.facts:  # release 0.1.0 did not record what a prompt says
+            history.told = topics.fingerprints(self._present_topics()) | history.told
         prints = topics.fingerprints(current)
         told = {name: value for name, value in prints.items() if history.told.get(name) != value}
         sections = [current[name] for name in told]
@@ -115,12 +129,13 @@ class ContextUpdates:
             for path, text in nested["instructions"].items()
         }
 
-    async def _survey_again(self, key: str, paths: list[str]) -> NestedInstructions | None:
+    async def _survey_again(self, key: str, paths: list[str], history: History) -> NestedInstructions | None:
         """Replace the briefing's facts by the present ones, and return the instructions for `paths`."""
         context, briefing = self._context, self._briefing
         survey = await self._reader.survey(key, paths=paths)
         facts, _, warnings = await find_facts(context.services, self._session, survey, retry_mcp=True)
         facts["told"] = briefing.facts.get("told") or topics.fingerprints(self._present_topics())
+        history.told = facts["told"] | history.told
         facts["mcp"] = briefing.facts["mcp"] | facts["mcp"]  # its tool list may name some that have gone
         self._has_path_rules |= facts["has_path_rules"]
         if facts != briefing.facts:
@@ -147,7 +162,7 @@ class ContextUpdates:
 
 def _paths_in(call: ToolCall) -> Iterator[str]:
     tool = own_tools().get(call["name"])
-    if not tool or tool.arguments.model_fields.keys().isdisjoint(("path", "workdir")):
+    if not tool or tool.arguments.model_fields.keys().isdisjoint(("path", "command")):
         return
     with suppress(ToolError):
         given = {name: value for name, value in parse(call["arguments"]).items() if isinstance(value, str)}

@@ -4,20 +4,19 @@ import asyncio
 import secrets
 
 from sessions_app.actions import ending, hooks, rounds
-from sessions_app.actions.briefings import brief, warn
 from sessions_app.actions.claims import release
 from sessions_app.actions.runner import park_until_answered
 from sessions_app.actions.scheduling import park
 from sessions_app.common.errors import Rejected, Superseded
 from sessions_app.llm.types import Overflow, Refused, Reply, ToolCall, Transient
-from sessions_app.models import Briefing, Wait
-from sessions_app.workspace.operations.surveying import survey
+from sessions_app.models import Wait
 from sessions_app.workspace.types import WorkspaceError
 
 from .answers import AnswerReview
-from .briefing import make_briefing
+from .briefing import brief_session
 from .call_runner import CallRunner
 from .compaction import Compactor
+from .context_updates import ContextUpdates, own_copy
 from .effects import EffectGuard
 from .history import History
 from .journal import Journal, Waiting
@@ -84,7 +83,7 @@ class Run:
         compactor = Compactor(claim, context.briefing, model, journal, services.reader)
         claim.messages = []  # the history has them, in its own form
         tools = CallRunner(context, self.effects, lambda: compactor.history.seen)
-        answers = AnswerReview(context, tools, copy)
+        answers, updates = AnswerReview(context, tools, copy), ContextUpdates(context)
 
         round_number, answered, answer = session.rounds, session.answered, None
         if calls := [
@@ -98,7 +97,8 @@ class Run:
             if await journal.write(rounds.next_round, answer, warning) is None:
                 return
             continues = compactor.history.cut_off > 0
-            reply, cost = await _next_reply(model, compactor)
+            await updates.tell(compactor.history, round_number)
+            reply, cost = await _next_reply(model, compactor, updates)
             _make_ids_unique(reply.tool_calls, compactor.history.call_ids)
             journal.defer(rounds.save_reply, reply, cost, continues)
             if reply.truncated and (compactor.history.cut_off + 1) % MOST_CUT_OFF == 0:
@@ -109,15 +109,9 @@ class Run:
                 await tools.finish(reply.tool_calls, round_number, {})
 
     async def _tool_context(self) -> ToolContext:
-        briefing = self._start.briefing or await self._brief()
-        return ToolContext(self.session, briefing, self.journal, self._workspace, self._services)
-
-    async def _brief(self) -> Briefing:
-        surveyed = await self._workspace.perform(f"{self.session.uid}-survey", survey)
-        briefing, warnings = await make_briefing(self._services, self.session, surveyed)
-        self.journal.defer(brief, briefing)
-        self.journal.defer(warn, warnings)
-        return briefing
+        services, session, journal, workspace = self._services, self.session, self.journal, self._workspace
+        briefing = self._start.briefing or await brief_session(services, session, journal, workspace)
+        return ToolContext(session, own_copy(briefing), journal, workspace, services)
 
     async def _park(self, reason: Wait) -> bool:
         if reason == Wait.RUNNER:
@@ -125,9 +119,12 @@ class Run:
         return await self.journal.write(park, reason)
 
 
-async def _next_reply(model: ModelCaller, compactor: Compactor) -> tuple[Reply, float | None]:
+async def _next_reply(
+    model: ModelCaller, compactor: Compactor, updates: ContextUpdates
+) -> tuple[Reply, float | None]:
     await compactor.keep_room()
     while True:
+        await updates.tell_again_if_compacted(compactor.history)
         try:
             return await model.ask(compactor.history.conversation)
         except Overflow as overflow:

@@ -32,7 +32,7 @@ class McpOffer(NamedTuple):
     """What all the configured servers offer now."""
 
     tools: list[McpTool]
-    instructions: dict[str, str]  # by server
+    instructions: dict[str, str]  # of each server that has started; empty if it gave none
     problems: list[str]
 
 
@@ -82,7 +82,7 @@ class McpPool:
         listings = {server.name: server.listing for server in wanted if server.listing}
         return McpOffer(
             with_unique_names([tool for listing in listings.values() for tool in listing.tools]),
-            {name: listing.instructions for name, listing in listings.items() if listing.instructions},
+            {name: listing.instructions for name, listing in listings.items()},
             problems
             + [f"MCP server {name}: {why}" for name, each in listings.items() for why in each.problems],
         )

@@ -1,7 +1,9 @@
+from typing import TypedDict
+
 from django.db import models
 from django.db.models.functions import Now
 
-from .fields import cipher
+from .fields import JsonText, cipher
 
 
 class Worker(models.Model):
@@ -33,11 +35,21 @@ class HoldsSecret(models.Model):
         self.sealed = cipher().encrypt(text.encode()).decode() if text else ""
 
 
+class McpCheck(TypedDict):
+    """What the latest test of an MCP server found."""
+
+    at: str  # in ISO 8601
+    works: bool
+    tools: list[str]
+    problems: list[str]
+
+
 class McpConfig(HoldsSecret):
     """One MCP server. Its secret is its whole entry from `mcpServers`, as JSON."""
 
     name = models.CharField(max_length=200, unique=True)
     enabled = models.BooleanField(default=True)
+    last_check: JsonText[McpCheck | None] = JsonText(null=True, editable=False)
 
     class Meta:
         verbose_name = "MCP server"
