@@ -9,6 +9,7 @@ from sessions_app.common.errors import Conflict, Forbidden
 from sessions_app.common.titles import clean_title
 from sessions_app.models import ACTIVE, Mode, Permission, Session, SessionType, Wait
 from sessions_app.resources import catalog
+from sessions_app.search import indexing
 from sessions_app.store.tx import Tx, changing
 
 from . import approvals
@@ -41,7 +42,9 @@ def change_settings(user: User, session: Session, **changes: Unpack[Changes]) ->
         require_right_to(user, session.execution_mode, level)
     with changing(session) as (tx, session):
         before = _run_settings(session)
-        session.title = clean_title(changes.get("title") or "") or session.title
+        if (title := clean_title(changes.get("title") or "")) and title != session.title:
+            session.title = title
+            indexing.start_again(tx, session)
         session.token_budget = changes.get("token_budget", session.token_budget)
         session.effort = changes.get("effort", session.effort) or ""
         if model and model != session.model:

@@ -127,6 +127,11 @@ class SessionOut(Out):
     cost: float | None = Field(description="In US dollars; null if a price is unknown.")
     total_cost: float | None
     created_at: datetime
+    active_at: datetime
+
+
+class FoundSessionOut(SessionOut):
+    excerpt: TextOrNull = Field(description="In a search, the text around one of its words.")
 
 
 class MessageOut(Out):

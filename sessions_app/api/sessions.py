@@ -7,6 +7,7 @@ from sessions_app.actions import approvals, requests
 from sessions_app.actions.settings import change_settings
 from sessions_app.api.schemas import (
     FileChangeOut,
+    FoundSessionOut,
     MessageIn,
     MessageOut,
     Page,
@@ -18,10 +19,11 @@ from sessions_app.api.schemas import (
 )
 from sessions_app.common.errors import NotFound
 from sessions_app.common.strings import storable
-from sessions_app.models import Attachment, FileChange, Session, SessionType
+from sessions_app.models import Attachment, FileChange, SessionType
+from sessions_app.search import finding
 
 from .approvals import router as approvals_router
-from .common import ERRORS, Paging, answer, own_session, page, user_of
+from .common import ERRORS, Paging, answer, count_of, own_session, page, user_of
 from .paging import bulky_page
 
 router = Router(tags=["sessions"])
@@ -34,10 +36,15 @@ def create_session(request: HttpRequest, body: Body[SessionIn] = SessionIn()) ->
     return answer(SessionOut, requests.create_session(user_of(request), **body.model_dump(mode="json")), 201)
 
 
-@router.get("/sessions", response={200: Page[SessionOut], **ERRORS})
-def list_sessions(request: HttpRequest, paging: Query[Paging]) -> HttpResponse:
-    sessions = Session.objects.filter(user=user_of(request), type=SessionType.MAIN)
-    return page(SessionOut, sessions.order_by("id"), paging)
+@router.get("/sessions", response={200: Page[FoundSessionOut], **ERRORS})
+def list_sessions(request: HttpRequest, paging: Query[Paging], q: str = "") -> HttpResponse:
+    """With `q`, those in whose title or messages, children's included, all its words occur."""
+    found = finding.find(user_of(request), q).order_by("id")
+    sessions = list(found[paging.offset : paging.offset + paging.limit])
+    excerpts = finding.excerpts(sessions, q)
+    for session in sessions:
+        vars(session)["excerpt"] = "".join(excerpts.get(session.pk, ()))
+    return answer(Page[FoundSessionOut], {"items": sessions, "count": count_of(found, paging, len(sessions))})
 
 
 @router.get(SESSION, response={200: SessionOut, **ERRORS})

@@ -82,6 +82,8 @@ class Tx:
     def show(self, session: Session, row: Message | Event) -> None:
         """Store `row` as the session's next frame."""
         session.seq = row.seq = session.seq + 1
+        if session.unindexed_from is None and isinstance(row, Message):
+            session.unindexed_from = row.seq
         self.add(row)
         self.outbox.stored.append((session.user_id, row))
 
