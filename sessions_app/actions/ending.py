@@ -4,10 +4,10 @@ import logging
 
 from sessions_app.actions import hooks
 from sessions_app.common.strings import storable
-from sessions_app.models import Mode, Phase, Session
+from sessions_app.models import Mode, Phase, Session, SessionType
 from sessions_app.store.tx import Tx
 
-from . import approvals, runner
+from . import approvals, commands, runner, webhooks
 from .messages import answer_call
 from .scheduling import request_worker, revoke, set_phase
 
@@ -30,6 +30,7 @@ def fail(tx: Tx, session: Session, error: str) -> None:
 
 def cancel(tx: Tx, session: Session, cause: str = "") -> None:
     """Stop the session. `cause` is for a cancel that its own user did not ask for."""
+    commands.stop_processes(tx, session, "the session was cancelled")
     if session.is_active:
         session.error = cause
         _stop(tx, session, Phase.CANCELLED)
@@ -39,6 +40,8 @@ def _stop(tx: Tx, session: Session, phase: Phase) -> None:
     revoke(tx, session, stop_run=True)
     if any(call.get("asked") for call in session.open_calls.values()):
         approvals.withdraw(tx, session)
+    if any("started" in call for call in session.open_calls.values()):
+        commands.forget_open_commands(tx, session)
     for call_id, call in list(session.open_calls.items()):
         if key := call.get("started"):
             session.loose_ends.append({"operation": "settle", "key": key})
@@ -52,7 +55,10 @@ def _end(tx: Tx, session: Session, phase: Phase, output: str) -> None:
     session.retrying, session.active_at = None, tx.now
     if session.execution_mode == Mode.LOCAL:
         runner.withdraw_calls(tx, session)
+    if session.type == SessionType.SUBAGENT:
+        commands.stop_processes(tx, session, "your task had ended")
     set_phase(tx, session, phase)
     if session.loose_ends:
         request_worker(tx, session)
+    webhooks.session_ended(tx, session)
     hooks.plugin.ended(tx, session, output)

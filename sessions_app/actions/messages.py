@@ -12,6 +12,7 @@ from sessions_app.store.rows import table
 from sessions_app.store.tx import Tx
 
 from .attachments import NamedPart, attach, load_attachments
+from .commands import take_process_notices
 
 
 def new_message(tx: Tx, session: Session, role: Role, content: str, **fields: object) -> Message:
@@ -55,6 +56,7 @@ def receive(
 
 def take_unread(tx: Tx, session: Session) -> list[Message]:
     taken = hooks.plugin.take_results(tx, session) if session.unread_results else []
+    taken += [new_message(tx, session, Role.USER, text) for text in take_process_notices(session)]
     for notice in taken:
         tx.add(place(session, notice))
     if session.unread_messages:

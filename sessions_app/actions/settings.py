@@ -12,7 +12,7 @@ from sessions_app.resources import catalog
 from sessions_app.search import indexing
 from sessions_app.store.tx import Tx, changing
 
-from . import approvals
+from . import approvals, commands
 from .scheduling import wake
 
 LEVELS = tuple(Permission.values)  # from the fewest rights to the most
@@ -42,6 +42,7 @@ def change_settings(user: User, session: Session, **changes: Unpack[Changes]) ->
         require_right_to(user, session.execution_mode, level)
     with changing(session) as (tx, session):
         before = _run_settings(session)
+        level_before, hosts_before = LEVELS.index(session.permission_level), {*session.allowed_hosts}
         if (title := clean_title(changes.get("title") or "")) and title != session.title:
             session.title = title
             indexing.start_again(tx, session)
@@ -58,6 +59,8 @@ def change_settings(user: User, session: Session, **changes: Unpack[Changes]) ->
             scripts.update(settings_version=F("settings_version") + 1, **_run_settings(session))
         if (hosts := changes.get("allowed_hosts")) is not None:
             approvals.set_allowed_hosts(tx, session, user, hosts)
+        if LEVELS.index(session.permission_level) < level_before or hosts_before - {*session.allowed_hosts}:
+            _stop_processes(tx, session)
         shown = {"title": session.title, "model": session.model, "effort": session.effort or None}
         shown_too = {"permissionLevel": session.permission_level, "tokenBudget": session.token_budget}
         tx.emit(session, "session_updated", {**shown, **shown_too, "allowedHosts": session.allowed_hosts})
@@ -89,3 +92,11 @@ def _change_level(session: Session, level: str) -> None:
     elif session.permission_level == Permission.READ_ONLY:
         session.briefing = ""  # it was not offered the tools that write, so it is briefed again
     session.permission_level = level
+
+
+def _stop_processes(tx: Tx, root: Session) -> None:
+    """Stop the family's background processes, which would keep the rights that they started with."""
+    owners = set(commands.running_processes().filter(root_id=root.pk).values_list("session_id", flat=True))
+    tx.lock(owners)
+    for owner in map(tx.session, owners):
+        commands.stop_processes(tx, owner, "the session's rights were lowered")

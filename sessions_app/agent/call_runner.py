@@ -31,6 +31,7 @@ MOST_CHARACTERS_READ = 4_000_000
 READ_TOO_MUCH = (
     "This call was not run, as the reads before it in this reply fill your context. Read less at a time."
 )
+AFTER_INTERRUPTION = "This call was not run, as the user wrote before the command ahead of it had ended."
 
 RunEffect = Callable[[ToolUse], Awaitable[Outcome]]
 
@@ -61,7 +62,8 @@ class CallRunner:
             # it, such as a second `delegate`: then the calls in between run too, so that it can start.
             if waiting and not any(_overlaps(use) for use in self._open.values() if use.id not in waiting):
                 break
-            await RUN_KIND[kind](self, neighbours)
+            if neighbours := [use for use in neighbours if use.id in self._open]:
+                await RUN_KIND[kind](self, neighbours)
             waiting.update(use.id for use in neighbours if use.id in self._open)
         if waiting:
             raise Waiting(Wait.SUBAGENTS)
@@ -136,9 +138,15 @@ class CallRunner:
         await self._run_effects(uses, lambda use: effects.in_worker(self._context, self.guard, use))
 
     async def _run_effects(self, uses: list[ToolUse], run: RunEffect) -> None:
-        for use in uses:
+        for use in (use for use in uses if use.id in self._open):
             if "started" in use.progress or await self._is_approved(use):
-                await self._save(use.id, await _attempt(use, run))
+                result = await _attempt(use, run)
+                # The later calls may depend on this one, which has not finished. They share its commit.
+                for call_id in list(self._open) if result.get("interrupted") else ():
+                    if call_id != use.id and not self._open[call_id].progress.get("task_id"):
+                        self._journal.defer(save_outcome, call_id, outcome(AFTER_INTERRUPTION, failed=True))
+                        del self._open[call_id]
+                await self._save(use.id, result)
             if self._open:
                 await self._journal.flush()
             self.guard.end()

@@ -11,6 +11,7 @@ from sessions_app.store.database import Database
 from sessions_app.store.outbox import Outbox
 from sessions_app.store.tx import Tx
 
+from .command_supervisor import CommandSupervisor
 from .drafts import Drafts
 from .pacing import Pacer
 
@@ -31,6 +32,7 @@ class Services:
         self.models = Client()
         self.mcp = McpPool()
         self.drafts = Drafts(send)
+        self.commands = CommandSupervisor(submit, send, self.drafts)
         self.pacer = Pacer()
         self._recent: dict[tuple[Any, ...], asyncio.Future[Any]] = {}
         self._recent_until = 0.0

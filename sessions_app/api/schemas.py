@@ -54,6 +54,11 @@ class SessionIn(SessionSettings):
     attachments: Attachments = []
 
 
+class SessionOrCloneIn(SessionIn):
+    repository: str | None = Field(default=None, description="A git URL, to clone into a new folder.")
+    branch: str | None = Field(default=None, description="Of `repository`, to check out.")
+
+
 class SessionChanges(In):
     """What is left out stays as it is. A null takes away the effort or the budget."""
 

@@ -3,7 +3,7 @@ import base64
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from ninja import Body, Query, Router
 
-from sessions_app.actions import approvals, requests
+from sessions_app.actions import approvals, cloning, requests
 from sessions_app.actions.settings import change_settings
 from sessions_app.api.schemas import (
     FileChangeOut,
@@ -13,7 +13,7 @@ from sessions_app.api.schemas import (
     Page,
     RetryIn,
     SessionChanges,
-    SessionIn,
+    SessionOrCloneIn,
     SessionOut,
     SideTaskIn,
 )
@@ -32,8 +32,8 @@ SESSION = "/sessions/{int:session_id}"
 
 
 @router.post("/sessions", response={201: SessionOut, **ERRORS})
-def create_session(request: HttpRequest, body: Body[SessionIn] = SessionIn()) -> HttpResponse:  # noqa: B008
-    return answer(SessionOut, requests.create_session(user_of(request), **body.model_dump(mode="json")), 201)
+def create_session(request: HttpRequest, body: Body[SessionOrCloneIn] = SessionOrCloneIn()) -> HttpResponse:  # noqa: B008
+    return answer(SessionOut, cloning.start_session(user_of(request), **body.model_dump(mode="json")), 201)
 
 
 @router.get("/sessions", response={200: Page[FoundSessionOut], **ERRORS})

@@ -1,5 +1,6 @@
 from pydantic import Field
 
+from sessions_app.actions.commands import running_command
 from sessions_app.agent.tool_use import Answer, ToolUse, one_by_one
 from sessions_app.models import Session
 from sessions_app.store.tx import Tx
@@ -29,6 +30,8 @@ def check(tx: Tx, parent: Session, call: ToolUse[CheckSubagent]) -> Answer:
         return {"background_subagents": [reports.progress(execution, share) for execution in every]}
     [execution] = tx.part(Executions).named(parent, [task_id], ("latest_output", "result"))
     answer = reports.progress(execution, reports.LATEST_OUTPUT)
+    if execution.is_running and (command := running_command(execution.child_id, tx.now)):
+        answer["running_command"] = command
     if offset is not None and not execution.is_running:
         answer |= {"next_offset": None} | reports.result_part(execution, offset)
     return answer

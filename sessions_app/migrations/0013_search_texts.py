@@ -27,7 +27,7 @@ def create_index(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("sessions_app", "0010_publishing_and_webhooks"),
+        ("sessions_app", "0012_mcp_last_check"),
     ]
 
     operations = [
