@@ -79,7 +79,7 @@ class RunnerSocket(UserSocket):
         offers: Json = {}
         while not self.closed:
             self.changed.clear()
-            async with self.turn:  # so that no list is older than a call sent before it
+            async with self.sending():  # so that no list is older than a call sent before it
                 before, offers = offers, await database.run(self._offers)
                 if any(offers.values()) or before != offers:
                     await self._send({"type": "open", **offers})

@@ -219,6 +219,3 @@ class Sandbox(ExitStack):
         self.callback(os.close, descriptor)
         self.descriptors.append(descriptor)
         return descriptor
-
-
-_bubblewrap = program  # until git/copy_mounts.py calls `program`

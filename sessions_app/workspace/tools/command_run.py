@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack, suppress
 from typing import TypeVar
 
+from sessions_app.workspace.copies import filling
 from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.sandbox.command_queue import Ticket, command_queue
 from sessions_app.workspace.sandbox.localhost import localhost_at
@@ -68,6 +69,8 @@ class CommandRun:
         self._ticket = command_queue().join(call.caller["user_id"])
         try:
             await self._wait_in_queue(self._ticket)
+            if call.folder.copy and (self._wants_background or not line.sandboxed):
+                await _on_thread(filling.fill, call.folder)
             result = await tracked.run(self._execute)
         except (WorkspaceError, *FAULTS) as error:
             result = outcome(call.workspace.explain(error), failed=True)
