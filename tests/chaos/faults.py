@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections import Counter, defaultdict
+from datetime import UTC, datetime, timedelta
 
 import psutil
 
@@ -13,9 +14,11 @@ FROZEN_SECONDS = 13  # well past a lease
 LONGEST_RESUME = 60
 LOST_PERCENT, LOSSY_SECONDS = (5, 30), 6
 # Held by the lost worker, or handed over and not yet claimed. Each of those steps raises the epoch.
+# A worker that is back, and has renewed its lease before any other took over, goes on with its runs itself.
 NOT_RESUMED = """
     SELECT 1 FROM sessions_app_session s JOIN unnest(%s::bigint[], %s::int[]) AS held (id, epoch) USING (id)
     WHERE s.epoch = held.epoch AND s.worker = %s
+        AND NOT EXISTS (SELECT FROM sessions_app_worker w WHERE w.name = s.worker AND w.beat_at > %s)
        OR s.epoch = held.epoch + 1 AND s.worker = '' AND s.ready_at IS NOT NULL AND s.waiting_for = ''
 """
 
@@ -142,9 +145,10 @@ class Faults:
 
     async def _time_resume(self, fault, lease, held=None):
         began, restarts = time.monotonic(), self._restarts_ended
+        back_at = datetime.now(UTC) + timedelta(seconds=FROZEN_SECONDS)
         if held := held or await self._held(lease):
             ids, epochs = map(list, zip(*held, strict=True))
-            while await self.cluster.ask(NOT_RESUMED, ids, epochs, lease):
+            while await self.cluster.ask(NOT_RESUMED, ids, epochs, lease, back_at):
                 if time.monotonic() > began + LONGEST_RESUME:
                     break
                 await asyncio.sleep(0.04)

@@ -14,7 +14,7 @@ from .pacing import SendGate
 
 MOST_UNHANDLED_BYTES = 1 << 20
 # A longer message is encoded and sent in fragments, so the sockets that it goes to share one copy of it.
-FRAGMENT_CHARACTERS = 1 << 16
+FRAGMENT_LENGTH = 1 << 16
 
 
 class BoundedWebSocket(WebSocketProtocol):
@@ -25,7 +25,7 @@ class BoundedWebSocket(WebSocketProtocol):
         self._unhandled_bytes = 0  # of the messages that the application has yet to take
         self._arriving: bytearray | None = None  # None while a message that is too large is passed over
         self._arriving_is_binary = False
-        self._outgoing: deque[str] = deque()
+        self._outgoing: deque[str | bytes] = deque()
         self._sent_of_first = 0
         self._note_sign_of_life()
         self._gate = SendGate(self._on_room)
@@ -65,25 +65,29 @@ class BoundedWebSocket(WebSocketProtocol):
         return await self.application_queue.get()
 
     def serverSend(self, content: Any, binary: bool = False) -> None:
-        """Queue a message. Retinue sends only text."""
+        """Queue a message: text, or bytes for a binary one."""
         if self.state == self.STATE_OPEN:  # autobahn raises once the connection is closing
             self._outgoing.append(content)
             self._send_while_room()
 
     def _send_while_room(self) -> None:
         while self._outgoing and self._gate.has_room and self.state == self.STATE_OPEN:
-            text, start = self._outgoing[0], self._sent_of_first
-            if len(text) <= FRAGMENT_CHARACTERS:
-                self.sendMessage(self._outgoing.popleft().encode())
-                continue
-            if not start:
-                self.beginMessage()
-            self._sent_of_first += FRAGMENT_CHARACTERS
-            self.sendMessageFrame(text[start : self._sent_of_first].encode())
-            if self._sent_of_first >= len(text):
-                self.endMessage()
+            message, start = self._outgoing[0], self._sent_of_first
+            self._sent_of_first += FRAGMENT_LENGTH
+            fragment, is_binary = message[start : self._sent_of_first], isinstance(message, bytes)
+            payload = fragment if isinstance(fragment, bytes) else fragment.encode()
+            is_last = self._sent_of_first >= len(message)
+            if is_last:
                 self._outgoing.popleft()
                 self._sent_of_first = 0
+            if is_last and not start:
+                self.sendMessage(payload, is_binary)
+                continue
+            if not start:
+                self.beginMessage(is_binary)
+            self.sendMessageFrame(payload)
+            if is_last:
+                self.endMessage()
 
     def _on_room(self) -> None:
         self._note_sign_of_life()  # a ping waits behind other data, so a client that reads is not held to it
