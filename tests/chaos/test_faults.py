@@ -163,3 +163,29 @@ async def test_a_session_that_kills_its_workers_fails_alone(alone, model):
     assert state["phase"] == "FAILED" and "workers in a row" in state["error"]
     gates[""].set()
     assert await alone.answer(bystander, 120) == "RESULT()"
+
+
+async def test_a_worker_that_thaws_adds_nothing_to_a_session_that_was_taken_over(alone, model):
+    @model.role
+    async def talker(turn):
+        is_first = len(model.turns) == 1
+        return (
+            Reply("Half of this is lost.", chunks=2, pause=asyncio.Event().wait)
+            if is_first
+            else Reply("Whole.")
+        )
+
+    await alone.server.start("--workers", "0")
+    frozen = psutil.Process(alone.server.launch("worker").pid)
+    async with alone.socket() as socket:
+        session = await alone.start("[[talker]]")
+        await socket.subscribe(session)
+        await eventually(lambda: socket.draft(session), 30)
+    frozen.suspend()
+    await run_in(alone.server, "Worker.objects.all().delete()")  # as when its lease has run out
+    alone.server.launch("worker")
+    assert await alone.answer(session) == "Whole."
+    paid = (await alone.get(session))["usage"]
+    frozen.resume()
+    await alone.until(session, lambda state: state["usage"] != paid)
+    assert await alone.answer(session) == "Whole."
