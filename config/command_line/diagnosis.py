@@ -1,8 +1,10 @@
 """Checks each thing that Retinue depends on, and says how to fix it."""
 
+import io
+import os
 import shutil
-import sys
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stderr
 
 from django.conf import settings
 from django.db import connection
@@ -17,8 +19,10 @@ from sessions_app.resources import catalog
 from sessions_app.resources.model_check import check_model
 from sessions_app.workspace.git import plumbing
 from sessions_app.workspace.sandbox import bubblewrap
+from sessions_app.workspace.sandbox.environment import operator_folders
 from sessions_app.workspace.sandbox.programs import MissingProgram
 from sessions_app.workspace.tools import search
+from sessions_app.workspace.types import WorkspaceError
 
 OK, WARNING, FAILED = "ok", "warning", "FAILED"
 LEAST_FREE_BYTES = 100 << 20
@@ -71,15 +75,19 @@ def _programs() -> Finding:
 
 
 def _sandbox() -> Finding:
-    if bubblewrap.is_available():
+    with redirect_stderr(io.StringIO()):  # the probe would print what is returned below
+        is_available = bubblewrap.is_available()
+    if is_available:
+        try:
+            missing = [path for path, _ in operator_folders() if not os.path.exists(path)]
+        except WorkspaceError as error:
+            return FAILED, str(error)
+        if missing:
+            return WARNING, f"RETINUE_SANDBOX_FOLDERS names {', '.join(missing)}, which does not exist."
         return OK, "Commands run under bubblewrap."
-    if environment.text("RETINUE_SANDBOX") == "off":
-        fix = "unset RETINUE_SANDBOX"
-    elif sys.platform == "linux":
-        fix = "install bubblewrap, and allow it to make user namespaces"
-    else:
-        fix = "run Retinue on Linux"
-    return WARNING, f"There is none, so each command needs an admin's approval: {fix}."
+    is_off = environment.text("RETINUE_SANDBOX") == "off"
+    fix = "To have one, unset RETINUE_SANDBOX." if is_off else bubblewrap.probed().problem
+    return WARNING, f"There is none, so each command needs an admin's approval. {fix}"
 
 
 def _workers() -> Finding:

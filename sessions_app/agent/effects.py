@@ -2,10 +2,17 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import nullcontext
 
+from sessions_app.actions import commands
 from sessions_app.actions.call_progress import start_call
-from sessions_app.common.errors import ToolError
-from sessions_app.workspace.types.outcomes import Outcome
+from sessions_app.actions.command_hosts import CommandOwner
+from sessions_app.common.errors import Superseded, ToolError
+from sessions_app.models import Session
+from sessions_app.models.formats import OpenCall
+from sessions_app.store.tx import Tx
+from sessions_app.tooling.tool import Kind
+from sessions_app.workspace.types.outcomes import UNKNOWN_CALLER, Caller, Outcome
 
 from .journal import Journal
 from .tool_use import ToolContext, ToolUse
@@ -38,11 +45,41 @@ async def in_workspace(
     context: ToolContext, guard: EffectGuard, use: ToolUse, seen: Callable[[], dict[str, str]]
 ) -> Outcome:
     """Run a WRITE or COMMAND tool. If an earlier run started it, find out what became of that instead."""
+    if use.tool.kind is Kind.COMMAND:
+        result = await _run_command(context, guard, use)
+        context.journal.defer(commands.close_command, use.key, result)
+        return result
     # A runner keeps its own record of what it has started, so asking it again is safe.
     if "started" in use.progress and not context.workspace.is_remote:
         return await context.workspace.settle(use.key)
     await guard.begin(context.journal, use)
     return await context.workspace.call(use.key, use.tool.name, use.arguments, seen(), use.progress)
+
+
+async def _run_command(context: ToolContext, guard: EffectGuard, use: ToolUse) -> Outcome:
+    session, workspace, caller = context.session, context.workspace, UNKNOWN_CALLER
+    if "started" in use.progress and not workspace.is_remote:
+        return await workspace.settle(use.key)
+    guard.is_underway = True
+    if "started" not in use.progress:
+        if not (begun := await context.journal.write_and_confirm_claim(_start_command, use)):
+            raise Superseded
+        use.progress.update(begun[0])
+        caller = begun[1]
+    owner = CommandOwner(session.pk, session.root_id, use.id)
+    with nullcontext() if workspace.is_remote else context.services.commands.attend(use.key, owner):
+        return await workspace.call(use.key, use.tool.name, use.arguments, {}, use.progress, caller)
+
+
+def _start_command(tx: Tx, session: Session, use: ToolUse) -> tuple[OpenCall, Caller] | None:
+    """Mark it as started and give it a row, or else hand the session to the machine where it must run."""
+    if "started" not in session.open_calls[use.id]:
+        if commands.hand_over_to_processes(tx, session):
+            return None
+        subject = getattr(use.arguments, use.tool.label.subject)
+        text = subject if use.tool.command else f"{use.tool.name} {subject}"
+        commands.open_command(tx, session, use.id, use.key, text)
+    return start_call(tx, session, use.id, use.key), commands.caller_of(session)
 
 
 async def in_worker(context: ToolContext, guard: EffectGuard, use: ToolUse) -> Outcome:

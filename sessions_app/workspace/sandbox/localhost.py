@@ -115,7 +115,7 @@ class Localhost:
                 )
             if made.returncode:
                 cause = made.stderr.decode(errors="replace").strip()
-                raise WorkspaceError(f"The sandbox's network could not be set up: {cause}")
+                raise WorkspaceError(f"The sandbox could not be set up: {cause}")
             network, *sockets = socket.recv_fds(ours, 1, self._batch + 1)[1]
         for descriptor in (network, *sockets):
             os.set_inheritable(descriptor, False)
