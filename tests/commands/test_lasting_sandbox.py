@@ -105,9 +105,11 @@ async def test_registry_settings_and_certificates_arrive_without_passwords(team,
             f"find-links =\r\n  {home}/wheels\r\n  https://a.test/?token=hunter2\r\nproxy = http://hunter2\r\n",
             ".npmrc": f"registry=https://npm.test/\r\n//npm.test/:_authToken=hunter2\n_auth=hunter2\ncafile={home}/ca.pem",
             ".config/uv/uv.toml": '[[index]]\nurl = "https://me:hunter2@x@uv.test/simple"\ndefault = true\n',
-            ".cargo/config.toml": '[registries.own]\nindex = "sparse+https://c.test/"\ntoken = "hunter2"\n[env]\nA = "hunter2"',
+            ".cargo/config.toml": '[registries.own]\nindex = "sparse+https://c.test/"\n'
+            'token = "hunter2"\n[env]\nA = "hunter2"',
             ".condarc": "channels:\n  - https://conda.test/t/hunter2/main\n",
-            ".yarnrc.yml": "npmScopes:\n  own:\n    npmRegistryServer: https://y.test\n    npmAuthToken: hunter2\n",
+            ".yarnrc.yml": "npmScopes:\n  own:\n    npmRegistryServer: https://y.test\n"
+            "    npmAuthToken: hunter2\n",
         },
     )
     monkeypatch.setenv("GOPROXY", "https://me:hunter2@go.test,direct")
