@@ -47,7 +47,8 @@ def request(tx: Tx, session: Session, call_id: str, needs: Needs, arguments: Jso
     root, call = tx.root(session), session.open_calls[call_id]
     if not (unmet := needs.unmet(root.allowed_hosts, root.grants)):
         return False
-    asked = unmet.hosts if unmet.cause == ApprovalReason.HOSTS else [call["tool"], arguments, preview, *unmet]
+    only_hosts = unmet.cause == ApprovalReason.HOSTS
+    asked = sorted(unmet.hosts) if only_hosts else [call["tool"], arguments, preview, *unmet]
     leaves_sandbox = unmet.cause in UNCONFINED or bool(private_entries(unmet.hosts))
     approval = Approval(
         session_id=session.pk,

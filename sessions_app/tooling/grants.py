@@ -14,6 +14,8 @@ LONGEST_COMMAND = 2000
 SHELL_SYNTAX = re.compile(r"[;&|<>`$\\\x00-\x08\x0a-\x1f\x7f]")
 WORDS = re.compile(r"""(?:[^'"()#]|'[^']*'|"[^"]*")*+""")
 SUBCOMMAND = re.compile(r"[a-z][\w:.-]*")
+PYTHON = re.compile(r"python[0-9.]*")
+INTERPRETER = re.compile(rf"{PYTHON.pattern}|node|ruby|bash|sh")
 # Programs whose name says enough. Any program that is not listed is remembered with all its arguments.
 NAME_IS_ENOUGH = """cat cut diff du echo eslint grep head jest ls mkdir mypy prettier pwd pyright pytest stat
     tail touch tree tsc vitest wc which"""
@@ -41,8 +43,10 @@ def prefix_of(words: list[str]) -> list[str]:
     program = words[0]
     if program in NAME_IS_ENOUGH.split():
         return words[:1]
-    if re.fullmatch(r"python[0-9.]*", program) and words[1:2] == ["-m"] and words[2:]:
+    if PYTHON.fullmatch(program) and words[1:2] == ["-m"] and words[2:]:
         return words[:2] + prefix_of(words[2:])
+    if INTERPRETER.fullmatch(program) and words[1:] and not words[1].startswith("-"):
+        return words[:2]
     if program not in WITH_SUBCOMMANDS.split() or not words[1:] or not SUBCOMMAND.fullmatch(words[1]):
         return words
     if words[1] not in INCOMPLETE_SUBCOMMANDS.split():
@@ -62,7 +66,8 @@ def grant_needed(tool: Tool, arguments: Any, reason: ApprovalReason) -> Grant | 
 
 def widened(needed: Grant) -> Grant:
     """What is remembered when a person allows such a call for the session."""
-    if needed["kind"] != "command":
+    # Outside the sandbox, `cat` with other arguments could read anything.
+    if needed["kind"] != "command" or needed["reason"] != ApprovalReason.ASK_LEVEL:
         return needed
     return needed | {"subject": shlex.join(prefix_of(shlex.split(needed["subject"])))}
 

@@ -23,6 +23,7 @@ def needed(command, reason=ApprovalReason.ASK_LEVEL):
         ("pytest -q tests/a.py", "pytest"),
         ("python3 -m pytest -q", "python3 -m pytest"),
         ("python -c 'print(1)'", "python -c 'print(1)'"),
+        ("python build.py --fast", "python build.py"),
         ("npm run build", "npm run build"),
         ("uv run pytest -x", "uv run pytest"),
         ("uv run python a.py", "uv run python a.py"),
@@ -69,6 +70,7 @@ def test_a_grant_gives_no_wider_rights_than_were_asked_for():
     assert not is_granted(needed("npm ci", ApprovalReason.NETWORK), [asked])
     assert not is_granted(needed("npm ci", ApprovalReason.NO_SANDBOX), [network])
     assert is_granted(needed("npm ci"), [network])
+    assert widened(needed("cat a", ApprovalReason.NO_SANDBOX))["subject"] == "cat a"
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
