@@ -11,7 +11,7 @@ from sessions_app.store.tx import Tx
 from sessions_app.workspace.types.survey import Survey
 
 from . import reports
-from .actions import delivery, merges, workflows
+from .actions import delivery, merges, rewound_tasks, workflows
 from .actions.executions import Executions
 from .models import Status, SubagentExecution
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 class Subagents:
     tool_package = "subagents_app.tools"
     shorten = staticmethod(reports.shorten)
+    rewound = staticmethod(rewound_tasks.take_out)
+    restored = staticmethod(rewound_tasks.put_back)
     work_reported = staticmethod(merges.work_reported)
 
     def extend_briefing(self, survey: Survey) -> Extension:

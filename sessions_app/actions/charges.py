@@ -30,15 +30,22 @@ def charge(tx: Tx, claimed: Session, call: Charge) -> None:
         tx.part(usage.Today).add(claimed, call.usage, call.cost)
         return
     is_saved = call.unless_round is not None and session.rounds >= call.unless_round
-    if is_saved or Message.objects.filter(session_id=session.pk, event_id=call.name).exists():
+    if is_saved or Message._base_manager.filter(session_id=session.pk, event_id=call.name).exists():
         return
     usage.count(tx, session, call.usage, call.cost)
     hooks.plugin.charged(tx, session, call.after_seq, call.usage, call.cost)
     message = new_message(
         tx, session, Role.ASSISTANT, call.text, reasoning=call.reasoning, event_id=call.name
     )
-    if call.text.strip() or call.reasoning.strip():
-        message.metadata["stopped"] = True
+    if (call.text.strip() or call.reasoning.strip()) and not _is_overtaken(tx, session, call):
+        message.metadata["stopped"], message.private["began_after"] = True, call.after_seq
         tx.show(session, message)
     else:
         tx.add(message)
+
+
+def _is_overtaken(tx: Tx, session: Session, call: Charge) -> bool:
+    """Whether another reply or a rewind has come since the call began, so that its text would mislead."""
+    tx.flush(Message)
+    replies = session.messages.filter(role=Role.ASSISTANT, position__isnull=False, seq__gt=call.after_seq)
+    return replies.exists() or session.rewinds.filter(seq__gt=call.after_seq).exists()

@@ -45,7 +45,8 @@ def _stop(tx: Tx, session: Session, phase: Phase) -> None:
     for call_id, call in list(session.open_calls.items()):
         if key := call.get("started"):
             session.loose_ends.append({"operation": "settle", "key": key})
-        answer_call(tx, session, call_id, STOPPED_MIDWAY if key else STOPPED_EARLY, failed=True)
+        result = answer_call(tx, session, call_id, STOPPED_MIDWAY if key else STOPPED_EARLY, failed=True)
+        result.metadata["stopped"] = True
     if session.copy:
         session.loose_ends.append({"operation": "shelve", "key": f"{session.uid}-shelve-{session.epoch}"})
     _end(tx, session, phase, "")

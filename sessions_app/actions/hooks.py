@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from sessions_app.common.strings import Json
     from sessions_app.llm.types import Usage
     from sessions_app.models import Message, Session
+    from sessions_app.models.rewinds import Rewind
     from sessions_app.store.tx import Tx
     from sessions_app.workspace.types.merges import CopyReport
     from sessions_app.workspace.types.survey import Survey
@@ -50,6 +51,12 @@ class Plugin(Protocol):
 
     def take_results(self, tx: "Tx", session: "Session") -> "list[Message]":
         """Mark the session's unread results as read, and return a notice for each."""
+
+    def rewound(self, tx: "Tx", session: "Session", rewind: "Rewind", message: "Message") -> None:
+        """The session's history has just been cut at this message."""
+
+    def restored(self, tx: "Tx", session: "Session", rewind: "Rewind") -> None:
+        """That rewind has been taken back."""
 
     def shorten(self, message: "Message", limit: int) -> str:
         """The message with each result that it holds cut to `limit` characters."""

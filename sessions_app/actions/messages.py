@@ -61,7 +61,7 @@ def take_unread(tx: Tx, session: Session) -> list[Message]:
         tx.add(place(session, notice))
     if session.unread_messages:
         tx.flush(Message)
-        unread = "AND position IS NULL AND unread ORDER BY id"
+        unread = "AND position IS NULL AND unread AND rewound_by IS NULL ORDER BY id"
         inbox = tx.track(table(Message).select("session_id", [session.pk], unread))
         load_attachments(session, inbox)
         taken += [place(session, message) for message in inbox]

@@ -27,6 +27,7 @@ from .allowed_hosts import checked_entries
 from .attachments import NamedPart, Upload, read_uploads
 from .forks import copy_history
 from .messages import receive
+from .rewound_history import require_none_underway
 from .scheduling import revoke, wake
 from .settings import require_right_to
 
@@ -120,7 +121,8 @@ def send_message(
     attached = read_uploads(attachments)
     _check_content(content, attached)
     with changing(session) as (tx, session):
-        if not event_id or not Message.objects.filter(session=session, event_id=event_id).exists():
+        require_none_underway(session)
+        if not event_id or not Message._base_manager.filter(session=session, event_id=event_id).exists():
             _deliver(tx, session, content, event_id or None, attached)
     return session
 
@@ -142,6 +144,7 @@ def retry(session: Session, token_budget: int | None = None) -> Session:
     with changing(session) as (tx, session):
         if session.phase in (Phase.IDLE, Phase.COMPLETED):
             raise Conflict("The session has not failed, so there is nothing to retry. Send it a message.")
+        require_none_underway(session)
         if token_budget is not None:
             session.token_budget = token_budget
         if not session.is_active:
@@ -149,13 +152,20 @@ def retry(session: Session, token_budget: int | None = None) -> Session:
     return session
 
 
-def create_side_task(main: Session, content: str, context: str = "none") -> Session:
+def create_side_task(
+    main: Session, content: str, context: str = "none", event_id: str | None = None
+) -> Session:
     if main.type != SessionType.MAIN:
         raise Conflict("A side task can be started only beside a main session.")
     _check_content(content)
     with changing(main) as (tx, main):
+        if event_id and (made := Session.objects.filter(user_id=main.user_id, event_id=event_id).first()):
+            if made.parent_id != main.pk:
+                raise Conflict("Another session was started with that event_id.")
+            return made
         side = Session(parent_id=main.pk, type=SessionType.SIDE_TASK, token_budget=main.token_budget)
         vars(side).update({name: getattr(main, name) for name in INHERITED})
+        side.event_id = event_id or None
         side.allowed_hosts, side.grants = list(main.allowed_hosts), list(main.grants)
         tx.insert([side])
         if context == "fork":

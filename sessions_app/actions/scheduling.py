@@ -20,6 +20,7 @@ def emit_status(tx: Tx, session: Session) -> None:
         "retrying": session.retrying,
         "error": session.error or None,
         "parentId": session.parent_id,
+        "at": tx.now.isoformat(),
     }
     tx.emit(session, "session_status", status)
 

@@ -11,6 +11,7 @@ from sessions_app.models import ACTIVE, Mode, Permission, Session, SessionType, 
 from sessions_app.resources import catalog
 from sessions_app.search import indexing
 from sessions_app.store.tx import Tx, changing
+from sessions_app.tooling.approval import Grant
 
 from . import approvals, commands
 from .scheduling import wake
@@ -25,6 +26,7 @@ class Changes(TypedDict, total=False):
     permission_level: str | None
     token_budget: int | None
     allowed_hosts: list[str] | None
+    grants: list[Grant] | None
 
 
 def require_right_to(user: User, mode: str, level: str) -> None:
@@ -57,6 +59,8 @@ def change_settings(user: User, session: Session, **changes: Unpack[Changes]) ->
             # A workflow gives its new agents what their parent has.
             scripts = session.children.filter(runs_script=True)
             scripts.update(settings_version=F("settings_version") + 1, **_run_settings(session))
+        if (kept := changes.get("grants")) is not None:
+            session.grants = [grant for grant in session.grants if grant in kept]
         if (hosts := changes.get("allowed_hosts")) is not None:
             approvals.set_allowed_hosts(tx, session, user, hosts)
         if LEVELS.index(session.permission_level) < level_before or hosts_before - {*session.allowed_hosts}:

@@ -125,9 +125,9 @@ def _latest_requests(session_id: int, end: int, room: int) -> str:
     The newest is kept whole unless it alone would take half of `room`. Earlier ones are added while they fit
     in an eighth.
     """
-    said = Message.objects.filter(
+    said = Message.objects.shown().filter(
         session_id=session_id, role="USER", position__gt=0, position__lt=end
-    ).shown()
+    )
     newest_first = said.order_by("-position").values_list("content", flat=True)[:MOST_REQUESTS_KEPT]
     kept: list[str] = []
     for text in newest_first:

@@ -68,6 +68,7 @@ class SessionChanges(In):
     permission_level: Permission | None = None
     token_budget: Budget | None = None
     allowed_hosts: HostEntries | None = None
+    grants: list[Grant] | None = Field(None, description="Those of its grants to keep. None can be added.")
 
 
 class MessageIn(In):
@@ -79,6 +80,12 @@ class MessageIn(In):
     event_id: EventId | None = None
 
 
+class RewindIn(In):
+    message_id: int = Field(ge=1, lt=2**63, description="One of the user's messages.")
+    include_uncertain: bool = Field(False, description="Also undo what may be someone else's change.")
+    dry_run: bool = Field(False, description="Only say which files it would change.")
+
+
 class RetryIn(In):
     token_budget: Budget | None = None
 
@@ -86,6 +93,7 @@ class RetryIn(In):
 class SideTaskIn(In):
     content: str
     context: Literal["none", "fork"] = "none"
+    event_id: EventId | None = None
 
 
 class Out(BaseModel):

@@ -24,10 +24,12 @@ from sessions_app.search import finding
 
 from .approvals import router as approvals_router
 from .common import ERRORS, Paging, answer, count_of, own_session, page, user_of
+from .exports import router as exports_router
 from .paging import bulky_page
 
 router = Router(tags=["sessions"])
 router.add_router("", approvals_router)
+router.add_router("", exports_router)
 SESSION = "/sessions/{int:session_id}"
 
 

@@ -24,6 +24,7 @@ from sessions_app.workspace.operations.surveying import warm_up
 
 from .host import Host, activate, current
 from .rq_records import RqRecords, fetch_own_jobs
+from .search_indexing import keep_indexing
 from .upkeep import Upkeep
 from .webhook_sender import send_webhooks
 
@@ -81,11 +82,14 @@ class AgentWorker(Worker):
             )
             tasks = [group.create_task(duty) for duty in duties]
             intake = [group.create_task(self._take_jobs(host, upkeep)), group.create_task(upkeep.sweep())]
+            if not settings.TIED_WORKER:
+                intake.append(group.create_task(keep_indexing()))
             await stop.wait()
             for task in intake:
                 task.cancel()
             asyncio.get_running_loop().run_in_executor(None, self._end_wait_for_jobs)
             await self._drain(host)
+            await host.services.commands.stop()
             # More than once, as on Python 3.11 redis-py can swallow a cancel while it sends.
             while running := [task for task in (*tasks, *intake) if task.cancel()]:
                 await asyncio.wait(running, timeout=0.1)

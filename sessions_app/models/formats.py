@@ -45,6 +45,19 @@ class OwedUndo(TypedDict):
     operation: Literal["undo", "redo"]
     key: str
     arguments: Json
+    rewind_to: NotRequired[int]  # the message to which the history goes back with the files
+    restores: NotRequired[int]  # the Rewind that is taken back with the undo
+
+
+class HistoryEnd(TypedDict):
+    """The fields of a Session that say where its history ends, as a Rewind keeps them."""
+
+    history_length: int
+    history_start: int
+    answered: bool
+    task_number: int | None
+    phase: str
+    error: str
 
 
 LooseEnd = OwedSettling | OwedShelving | OwedUndo
@@ -122,6 +135,7 @@ class PrivateFields(TypedDict, total=False):
     seen: dict[str, str]  # a tool result's: fingerprints, by path, of the files that it showed
     told: dict[str, str]  # a notice's: fingerprints, by topic, of what it says
     result: ResultPlace  # a notice's
+    began_after: int  # a stopped reply's: the session's last frame when it began
     status: str  # a card's: how the subagent ended
 
 

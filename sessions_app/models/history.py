@@ -9,6 +9,7 @@ from sessions_app.llm.types import Part, ToolCall, ToolSpec
 
 from .fields import JsonText, Text
 from .formats import BriefingFacts, PrivateFields
+from .rewinds import NotRewound
 from .session import Session
 
 
@@ -18,8 +19,8 @@ class Role(models.TextChoices):
     TOOL = "TOOL"
 
 
-class MessageQuerySet(models.QuerySet["Message"]):
-    def shown(self) -> "MessageQuerySet":
+class MessageManager(NotRewound["Message"]):
+    def shown(self) -> models.QuerySet["Message"]:
         return self.filter(seq__isnull=False).order_by("seq")
 
 
@@ -45,8 +46,10 @@ class Message(models.Model):
     private: JsonText[PrivateFields] = JsonText(default=dict)  # for the agent loop alone
     event_id = Text(null=True)
     created_at = models.DateTimeField(default=timezone.now)
+    rewound_by = models.BigIntegerField(null=True)
+    rewound_position = models.IntegerField(null=True)  # its `position` until then
 
-    objects = MessageQuerySet.as_manager()
+    objects = MessageManager()
 
     attached: Sequence[Part] = ()  # the parts after its text, once `load_attachments` has read them
 
@@ -109,3 +112,6 @@ class Compaction(models.Model):
     )  # fingerprints of the files that the agent had read or written
     window = models.IntegerField(null=True)  # in tokens, if a refusal gave it away
     created_at = models.DateTimeField(default=timezone.now)
+    rewound_by = models.BigIntegerField(null=True)
+
+    objects = NotRewound()

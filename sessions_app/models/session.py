@@ -107,9 +107,10 @@ class Session(models.Model):
     unindexed_from = models.IntegerField(null=True, default=0)  # the first `seq` that search has not read
     history_length = models.IntegerField(default=0)
     history_start = models.IntegerField(default=0)  # above 0 once it has a Compaction
-    checkpoint = models.IntegerField(
-        default=0
-    )  # the `seq` of the latest message that it was sent and has read
+    checkpoint = models.IntegerField(default=0)  # the `seq` of the latest message that it has read
+    # The first `seq` with a checkpoint. Release 0.1.0 did not record which message led to which change.
+    checkpoints_from = models.IntegerField(default=0)
+    rewound_by = models.BigIntegerField(null=True)  # a subagent's: the Rewind that took out all its tasks
     answered = models.BooleanField(default=False)  # the history ends with a final answer
     open_calls: JsonText[dict[str, OpenCall]] = JsonText(default=dict)  # by id
     # Workspace operations that are owed even though the run has ended.

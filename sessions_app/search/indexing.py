@@ -73,7 +73,7 @@ def _take_unindexed(session: Session, room: int) -> list[str]:
     messages = Message.objects.filter(session_id=session.pk, seq__gte=session.unindexed_from or 0)
     spoken = messages.exclude(role=Role.TOOL).exclude(content="").order_by("seq")
     session.unindexed_from = None
-    for seq, content in spoken.values_list("seq", "content").iterator(100):
+    for seq, content in () if session.rewound_by else spoken.values_list("seq", "content").iterator(100):
         texts.append(content)
         if (room := room - len(content)) <= 0:
             session.unindexed_from = (seq or 0) + 1

@@ -77,7 +77,7 @@ class Executions:
     def _load(self, column: str, values: Iterable[int], where: str, without: Iterable[str]) -> list:
         found = []
         for row in table(SubagentExecution).select(
-            column, values, f"AND ({where}) ORDER BY id", tuple(without)
+            column, values, f"AND ({where}) AND rewound_by IS NULL ORDER BY id", tuple(without)
         ):
             known = self._by_id.setdefault(row.pk, row)
             if known is row:

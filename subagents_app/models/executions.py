@@ -8,6 +8,7 @@ from django.utils import timezone
 from sessions_app.common.strings import to_json
 from sessions_app.models import Session
 from sessions_app.models.fields import JsonText, Text
+from sessions_app.models.rewinds import NotRewound
 from sessions_app.workspace.types.merges import Merge
 
 
@@ -81,6 +82,9 @@ class SubagentExecution(models.Model):
     current_tool = Text(default="")
     created_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
+    rewound_by = models.BigIntegerField(null=True)
+
+    objects = NotRewound()
 
     class Meta:
         verbose_name = "execution"

@@ -43,7 +43,7 @@ class WorkflowOut(Out):
 
 @router.get("/sessions/{int:session_id}/workflows", response={200: Page[WorkflowOut], **ERRORS})
 def list_workflows(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponse:
-    rows = Workflow.objects.filter(session__parent=own_session(request, session_id)).order_by("pk")
-    page = rows.select_related("execution", "session").defer("snapshot", "script", "args")
+    rows = Workflow.objects.filter(session__parent=own_session(request, session_id), session__rewound_by=None)
+    page = rows.order_by("pk").select_related("execution", "session").defer("snapshot", "script", "args")
     items = [WorkflowOut.of(row) for row in page[paging.offset : paging.offset + paging.limit]]
     return answer(Page[WorkflowOut], {"items": items, "count": count_of(rows, paging, len(items))})

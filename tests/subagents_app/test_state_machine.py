@@ -281,7 +281,7 @@ class Family(RuleBasedStateMachine):
             for m in history
         ]
         assert history_fault([*request, {"role": "user", "content": "Next."}]) is None
-        stored = [Message.objects.filter(session=session).shown(), Event.objects.filter(session=session)]
+        stored = [Message.objects.shown().filter(session=session), Event.objects.filter(session=session)]
         assert sorted(row.seq for rows in stored for row in rows) == list(range(1, session.seq + 1))
 
 
