@@ -39,7 +39,7 @@ class PreviewOut(Out):
     tree: str
     files: list[PublishedFile] = Field(description="The uncommitted work.")
     commits: list[str] = Field(description="Subjects of the unpushed commits that it is on top of.")
-    left_out: list[str] = Field(description="Changed files in submodules and other nested repositories.")
+    left_out: list[str] = Field(description="Changed files that are ignored, or in a nested repository.")
     origin: str = Field(description="The workspace's remote. An agent may have set it.")
 
 

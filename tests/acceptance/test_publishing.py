@@ -12,7 +12,9 @@ from tests.support.gitea import Gitea
 from tests.support.scenarios import by_hand, commit_all, edit, put, ran, shell
 from tests.support.scripts import call, last
 
-STATE = "cat .git/HEAD; cksum .git/index; git for-each-ref; git count-objects; git --no-optional-locks status -s"
+STATE = (
+    "cat .git/HEAD; cksum .git/index; git for-each-ref; git count-objects; git --no-optional-locks status -s"
+)
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +75,9 @@ async def test_a_session_goes_from_a_url_to_a_pull_request(api, model, gitea, pr
     assert "changed since it was shown" in (await refusal(api, publish, tree=shown["tree"], **wanted))[1]
     second = await api.post(publish, **wanted)
     commit = await gitea.call("GET", f"{repository}/git/commits/{second['commit']}")
-    assert [parent["sha"] for parent in commit["parents"]] == [first["commit"]] and second["url"] == first["url"]
+    assert [parent["sha"] for parent in commit["parents"]] == [first["commit"]] and second["url"] == first[
+        "url"
+    ]
     assert [(file["filename"], file["status"]) for file in commit["files"]] == [("b.txt", "removed")]
 
     assert gitea.token not in last(model, "agent0").text + str(await api.call("GET", "/git-tokens"))
@@ -110,22 +114,32 @@ async def test_large_files_are_uploaded_with_the_branch(api, model, gitea, proje
 
 
 @pytest.mark.parametrize("side", ["server", "runner"])
-async def test_only_the_sessions_changes_are_published(api, model, workspace, bare, server, tokens, request, side):
+async def test_only_the_sessions_changes_are_published(
+    api, model, workspace, bare, server, tokens, request, side
+):
     if side == "runner":
         request.getfixturevalue("runner")
         api = LocalClient(server, tokens["admin"], workspace)
-    by_hand("git config core.autocrlf input; sed -i s/^1$/user/ long.txt; touch staged; git add staged", workspace)
+    by_hand(
+        "git config core.autocrlf input; sed -i s/^1$/user/ long.txt; touch staged; git add staged", workspace
+    )
     put(workspace, {".git/hooks/pre-push": "#!/bin/sh\nexit 1\n"})
     os.chmod(workspace / ".git/hooks/pre-push", 0o755)
-    work = shell(r"printf 'a\r\n' > 'dos é.txt'; rm old.txt; mkdir old.txt; ln -s x old.txt/l; chmod +x note.txt")
-    session = await ran(api, model, work, edit("15\n", "agent\n", "long.txt"))
+    work = shell(
+        r"printf 'a\r\n' > 'dos é.txt'; rm old.txt; mkdir old.txt; ln -s x old.txt/l; chmod +x note.txt"
+    )
+    by_hand("echo .env > .git/info/exclude", workspace)
+    secret = call("write_file", path=".env", content="KEY=1\n")
+    session = await ran(api, model, work, secret, edit("15\n", "agent\n", "long.txt"))
     by_hand("echo later >> note.txt", workspace)
     publish, before = f"/sessions/{session}/publish", by_hand(STATE, workspace)
     assert "Give the URL" in (await refusal(api, publish, branch="topic"))[1]
     done = await api.post(publish, branch="topic", repository=str(bare))
     await api.close()
     assert done == {"branch": "topic", "commit": by_hand("git rev-parse topic", bare), "url": None}
-    assert by_hand("git -c core.quotePath=off diff --no-renames --numstat topic~ topic", bare).splitlines() == [
+    assert by_hand(
+        "git -c core.quotePath=off diff --no-renames --numstat topic~ topic", bare
+    ).splitlines() == [
         *("1\t0\tdos é.txt", "1\t1\tlong.txt", "0\t0\tnote.txt", "0\t1\told.txt", "1\t0\told.txt/l")
     ]
     assert by_hand("git fsck --no-dangling; git cat-file -s 'topic:dos é.txt'", bare) == "2"
@@ -161,7 +175,9 @@ async def test_a_redirect_is_not_followed_and_a_token_goes_to_its_own_origin_onl
     await site.setup()
     try:
         await web.TCPSite(site, "127.0.0.1", 0).start()
-        status, detail = await refusal(api, "/sessions", repository=f"http://127.0.0.1:{site.addresses[0][1]}/x")
+        status, detail = await refusal(
+            api, "/sessions", repository=f"http://127.0.0.1:{site.addresses[0][1]}/x"
+        )
     finally:
         await site.cleanup()
     assert status == 422 and "302" in detail and seen == [None]

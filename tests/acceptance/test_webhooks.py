@@ -34,7 +34,9 @@ async def endpoint():
 
 def test_the_signature_is_that_of_the_specifications_own_libraries():
     secret, body = "whsec_" + base64.b64encode(b"0123456789abcdef").decode(), b'{"a":1}'
-    assert signature(secret, "msg_1", 1_700_000_000, body) == "v1,41C4mdfM4X7k7EqLRBhc2OjUAQFwQVsqMUoL0CbTfxc="
+    assert (
+        signature(secret, "msg_1", 1_700_000_000, body) == "v1,41C4mdfM4X7k7EqLRBhc2OjUAQFwQVsqMUoL0CbTfxc="
+    )
 
 
 async def test_a_user_is_told_once_of_each_thing_and_again_if_that_fails(api, member, model, endpoint):
@@ -51,7 +53,9 @@ async def test_a_user_is_told_once_of_each_thing_and_again_if_that_fails(api, me
 
     notices = [json.loads(body) for _, body in endpoint.received]
     assert [notice["type"] for notice in notices] == [*["session.needs_approval"] * 2, "session.completed"]
-    assert {(notice["data"]["session_id"], notice["data"]["title"]) for notice in notices} == {(session, "Told")}
+    assert {(notice["data"]["session_id"], notice["data"]["title"]) for notice in notices} == {
+        (session, "Told")
+    }
     ids = [headers["webhook-id"] for headers, _ in endpoint.received]
     assert ids[0] == ids[1] != ids[2] and notices[0]["data"]["approval_id"] == approval["id"]
     for headers, body in endpoint.received:
@@ -63,6 +67,10 @@ async def test_a_user_is_told_once_of_each_thing_and_again_if_that_fails(api, me
 
 
 async def test_a_members_webhook_cannot_be_on_the_server(member, endpoint):
-    for url, status in ((endpoint.url, 403), (endpoint.url.replace("127.0.0.1", "localhost"), 403), ("x", 422)):
+    for url, status in (
+        (endpoint.url, 403),
+        (endpoint.url.replace("127.0.0.1", "localhost"), 403),
+        ("x", 422),
+    ):
         async with member.http.put("/api/v1/webhook", json={"url": url}) as response:
             assert response.status == status

@@ -13,7 +13,8 @@ from tests.workspace.support import seeded
 
 
 @pytest.mark.parametrize(
-    "text", ["", "project", "--upload-pack=x", "ext::sh -c x", "ssh://-oX/y", "a:-x", "https://", "https://a/b\nc"]
+    "text",
+    ["", "project", "--upload-pack=x", "ext::sh -c x", "ssh://-oX/y", "a:-x", "https://", "https://a/b\nc"],
 )
 def test_what_is_not_a_git_url_is_refused(text):
     with pytest.raises(Rejected) as refused:

@@ -16,10 +16,8 @@ from sessions_app.workspace.types import WorkspaceError
 from . import copy_mounts, plumbing
 from .config_text import Setting, format_settings, without_credentials
 from .configuration import Configuration, configuration_of, expanded, signature
-from .plumbing import borrowed_objects
 from .repositories import Repository, git_folders_at, repository_of
 from .safe_contents import read_file
-from .settings_files import cover
 from .subfolders import SubfolderView
 from .user_settings import GitAuthor, UserSettings, settings_for
 from .write_rules import protected_paths
@@ -64,8 +62,6 @@ def prepare_for_command(
     configuration = configuration_or_default(own, common)
     settings = settings_for(author, configuration, folder, top)
     if folder.copy:
-        if repository and not repository.prefix:
-            box.show_if_there(f"{repository.common}/objects", str(borrowed_objects(folder)))
         if repository and (author.is_operator or not repository.prefix):
             copy_mounts.show_repository(box, folder, writable=writable)
     elif repository and repository.prefix:
@@ -73,11 +69,11 @@ def prepare_for_command(
             view = SubfolderView(repository, own, state)
             view.show(box, writable=writable)
             git.after_command.append(view.finish)
-            settings.overrides.append((b"gc.auto", b"0"))
+            git.environment["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"  # the workspace is a mount of its own
     else:
         _show_repository(box, folder, repository, writable=writable, has_witness=has_witness)
-        if repository and not within(repository.common, folder.root):
-            settings.overrides += [(b"gc.auto", b"0"), (b"maintenance.auto", b"false")]
+    if repository and not folder.copy and not within(repository.common, folder.root):
+        settings.overrides += [(b"gc.auto", b"0"), (b"maintenance.auto", b"false")]  # they remove objects
     if writable and not folder.copy:
         with suppress(WorkspaceError):
             for path in protected_paths(top):
@@ -150,7 +146,7 @@ def _show_repository(
         if re.search(rb"(?i)@|credential|header|cookie|token|pass|secret", content):
             settings = plumbing.parse_settings(content)
             if (public := without_credentials(settings)) != settings:
-                cover(box, path, format_settings(public))
+                box.add_file(path, format_settings(public), writable=False)
                 continue
         if writable and not has_witness:
             box.show_if_there(path)

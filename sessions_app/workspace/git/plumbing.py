@@ -3,7 +3,6 @@
 import functools
 import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 from typing import IO
 
 from sessions_app.workspace.files.folder import Folder, within
@@ -25,7 +24,8 @@ def run(folder: Folder, *arguments: str, stdin: IO[bytes] | None = None, writes:
             box = stack.enter_context(bubblewrap.Sandbox())
             box.show_folder(folder, writable=writes)
             box.show_program(program(), folder)
-            _show_history(box, folder, writable=writes)
+            if (common := common_folder(folder.root)) and not within(common, folder.root):
+                box.show_if_there(common, writable=writes)
             command, descriptors = box.command(*command), box.descriptors
         done = execute(
             command,
@@ -35,20 +35,6 @@ def run(folder: Folder, *arguments: str, stdin: IO[bytes] | None = None, writes:
             pass_fds=descriptors,
         )
     return output_of(done, arguments[0])
-
-
-def borrowed_objects(copy: Folder) -> Path:
-    """A symlink to the workspace's objects, whose own path a copy covers in the sandbox."""
-    return Path(copy.path).parents[1] / "objects"
-
-
-def _show_history(box: bubblewrap.Sandbox, folder: Folder, *, writable: bool) -> None:
-    if not (common := common_folder(folder.root)):
-        return
-    if folder.copy:
-        box.show_if_there(f"{common}/objects", str(borrowed_objects(folder)))
-    elif not within(common, folder.root):
-        box.show_if_there(common, writable=writable)
 
 
 def commit_of(folder: Folder, name: str) -> str:

@@ -7,7 +7,7 @@ from posixpath import dirname, join
 from sessions_app.workspace.files.folder import Folder, within
 
 from . import plumbing
-from .config_text import HARMLESS, Setting, format_settings
+from .config_text import HARMLESS, LFS_COMMAND, Setting, format_settings
 from .git_folders import EntryKind, git_folder_above
 
 LARGEST = 1 << 20
@@ -18,7 +18,7 @@ _REBASE_STEP = re.compile(
 # Settings that are harmless with these values only.
 _HARMLESS_WITH = {
     rb"(commit|tag)\.gpgsign|core\.fsmonitor": rb"false",
-    rb"filter\.lfs\.(clean|smudge|process)": rb"git-lfs (clean|smudge|filter-process)( --skip)?( -- %f)?",
+    rb"filter\.lfs\.(clean|smudge|process)": LFS_COMMAND.pattern,
     rb"filter\.lfs\.required": rb"true",
     rb"submodule\..*\.update": rb"checkout|rebase|merge|none",
     rb"options\.strategy": _STRATEGY,

@@ -24,7 +24,6 @@ from .configuration import signature
 from .git_process import ENVIRONMENT, NO_PROGRAMS, execute, output_of, program
 from .repositories import Repository
 from .safe_contents import read_file
-from .settings_files import cover
 
 SHARED = ("objects", "refs", "logs", "reftable", "lfs", "rr-cache")
 READ_ONLY = ("hooks", "info", "shallow", "git-crypt")
@@ -67,10 +66,10 @@ class SubfolderView:
         if os.path.exists(f"{common}/packed-refs"):
             box.show_if_there(f"{common}/packed-refs", f"{at}/packed-refs")
         else:
-            cover(box, f"{at}/packed-refs", b"")
+            box.add_file(f"{at}/packed-refs", b"", writable=False)
         settings = without_credentials(plumbing.parse_settings(read_file(f"{common}/config")))
         settings = [item for item in settings if not re.match(rb"core\.(worktree|bare|sparse)", item[0])]
-        cover(box, f"{at}/config", format_settings(settings))
+        box.add_file(f"{at}/config", format_settings(settings), writable=False)
         for above in ("", *parents(self.repository.prefix)[:-1]):
             for name in RULES_ABOVE:
                 box.show_if_there(os.path.join(self.top, above, name))

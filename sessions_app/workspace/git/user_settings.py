@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sessions_app.workspace.files.folder import Folder, within
 
-from .config_text import Setting, without_credentials
+from .config_text import LFS_COMMAND, Setting, without_credentials
 from .configuration import Configuration, expanded, read_named_file
 from .repositories import is_managed
 
@@ -114,6 +114,15 @@ def _required_filters(configuration: Configuration) -> list[Setting]:
         if b"process" not in ways:  # a required filter must work in both directions
             settings += [(b"%s.%s" % (name, way), b"cat") for way in {b"clean", b"smudge"} - ways]
     return settings
+
+
+def filters_switched_off(configuration: Configuration) -> list[Setting]:
+    """Settings with which each filter that the repository defines fails, but for Git LFS's usual one."""
+    return [
+        (entry.name, b"false")
+        for entry in configuration.entries
+        if entry.is_local and _FILTER_COMMAND.fullmatch(entry.name) and not LFS_COMMAND.fullmatch(entry.value)
+    ]
 
 
 def _programs(configuration: Configuration) -> list[str]:

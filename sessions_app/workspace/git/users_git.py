@@ -7,15 +7,20 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
-from sessions_app.workspace.files.folder import Folder, within
+from sessions_app.workspace.files.folder import Folder
 from sessions_app.workspace.sandbox import bubblewrap
 
 from . import mounts
 from .git_process import NO_PROGRAMS, TIMEOUT, execute, output_of, program
 from .repositories import git_folders_at, repository_of
-from .user_settings import GitAuthor, settings_for
+from .user_settings import GitAuthor, filters_switched_off, settings_for
 
-_LIMITS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0"}
+_VARIABLES = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_ALLOW_PROTOCOL": "",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",
+}
 
 
 def run(
@@ -23,15 +28,14 @@ def run(
     author: GitAuthor,
     *arguments: str,
     stdin: IO[bytes] | None = None,
-    writes: bool = False,
     env: dict[str, str] | None = None,
     scratch: str = "",
     timeout: float = TIMEOUT,
 ) -> bytes:
     """Run git in `folder`, with no hooks and no network, and give its output.
 
-    A filter is a program, so this is sandboxed where there is a sandbox. `scratch` is a folder that git may
-    write in as well, such as for an index.
+    A filter is a program, so this is sandboxed, and with no sandbox the repository's own filters fail.
+    `scratch` is the one folder that git may write in.
     """
     command = [program(), *NO_PROGRAMS, *arguments]
     repository = repository_of(folder)
@@ -41,20 +45,20 @@ def run(
         descriptors = []
         if bubblewrap.is_available():
             box = stack.enter_context(bubblewrap.Sandbox())
-            box.show_folder(folder, writable=writes)
-            box.show_toolchains(folder, network=False)
+            box.show_folder(folder, writable=False)
+            box.show_toolchains(folder)
             box.show_program(program(), folder)
-            environment |= mounts.prepare_for_command(box, folder, writable=writes, author=author).environment
+            environment |= mounts.prepare_for_command(box, folder, writable=False, author=author).environment
             if repository and repository.prefix and not folder.copy:
                 box.show_if_there(top)
-                if not within(repository.common, top) or writes:
-                    box.show_if_there(repository.common, writable=writes)
+                box.show_if_there(repository.common)
             if scratch:
                 box.show(scratch, writable=True)
             command, descriptors = box.command(*command), box.descriptors
         else:
             configuration = mounts.configuration_or_default(*git_folders_at(top))
             settings = settings_for(author, configuration, folder, top)
+            settings.overrides += filters_switched_off(configuration)
             place = stack.enter_context(tempfile.TemporaryDirectory())
             for path, content in mounts.apply_settings(environment, settings, configuration, place).items():
                 Path(path).write_bytes(content)
@@ -62,7 +66,7 @@ def run(
         done = execute(
             command,
             timeout,
-            env=environment | _LIMITS | (env or {}),
+            env=environment | _VARIABLES | (env or {}),
             git_folders=filter(None, git_folders_at(folder.path if folder.copy else top)),
             cwd=folder.path,
             stdin=stdin or subprocess.DEVNULL,

@@ -55,9 +55,14 @@ class WorkCommit:
             return
         before = self._tree_with("before", {path: file.before for path, file in named.items()})
         self.tree = self._tree_with("after", {path: file.after for path, file in named.items()})
+        changed, corrections = self.differences(self.base, self.tree), []
+        query = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+        for path in os.fsdecode(self.git(*query, files=Path(self.repository.top.path))).split("\0"):
+            if path in changed and not changed[path][0]:  # a new file that `git add` would pass over
+                corrections.append(os.fsencode(f"0 {'0' * len(self.base)}\t{path}\0"))
+                self.left_out.append(named.pop(path).path)
         # Where a file was not as in HEAD when the session first changed it, the user had uncommitted
         # changes in it, or it has been committed since.
-        changed, corrections = self.differences(self.base, self.tree), []
         for path, (committed, first) in self.differences(self.base, before).items():
             if path not in named or path not in changed:
                 continue
@@ -118,7 +123,12 @@ class WorkCommit:
             "GIT_LITERAL_PATHSPECS": "1",
             "GIT_NO_REPLACE_OBJECTS": "1",
         }
-        settings = (f"lfs.storage={self.scratch}/lfs", "core.splitIndex=false", "core.sparseCheckout=false")
+        settings = (
+            f"lfs.storage={self.scratch}/lfs",
+            "log.showSignature=false",
+            "core.splitIndex=false",
+            "core.sparseCheckout=false",
+        )
         options = ["-C", variables["GIT_WORK_TREE"], *(word for each in settings for word in ("-c", each))]
         with tempfile.TemporaryFile(dir=self.scratch) as stdin:
             stdin.write(input or b"")

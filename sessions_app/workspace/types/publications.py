@@ -22,7 +22,9 @@ class WorkPreview(TypedDict):
     origin: str  # the URL of the workspace's remote, which an agent may have set
     files: list[PublishedFile]  # the uncommitted work
     commits: list[str]  # subjects of those under it that no remote is known to have, the latest first
-    left_out: list[str]  # changed files that are in a submodule or another nested repository
+    left_out: list[
+        str
+    ]  # changed files that git ignores, or that are in a submodule or another nested repository
 
 
 class PackedWork(TypedDict):
