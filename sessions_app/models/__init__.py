@@ -1,11 +1,13 @@
 from .accounts import ApiToken, OidcIdentity, SignInLink
 from .approvals import Approval
 from .changes import FileChange
+from .commands import Command
 from .disk import DiskQuota, WorkspaceSize
 from .history import Attachment, Briefing, Compaction, Event, Message, Role
 from .model_config import ModelConfig
 from .repositories import GitToken, Publication, SessionRepository
 from .runner_calls import RunnerCall
+from .search_texts import SearchText
 from .services import McpConfig, Worker
 from .session import ACTIVE, ENDED, Mode, Permission, Phase, Session, SessionType, Wait
 from .todo_lists import TodoList
@@ -19,6 +21,7 @@ __all__ = [
     "Approval",
     "Attachment",
     "Briefing",
+    "Command",
     "Compaction",
     "DailyBudget",
     "DailyUsage",
@@ -36,6 +39,7 @@ __all__ = [
     "Publication",
     "Role",
     "RunnerCall",
+    "SearchText",
     "Session",
     "SessionRepository",
     "SessionType",

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from posixpath import dirname, join
 from typing import NamedTuple
 
@@ -78,8 +79,10 @@ def configuration_of(git_folder: str | None, common: str | None) -> Configuratio
     if git_folder:
         usual += [f"{common}/config", f"{git_folder}/config.worktree"]
     files = {path: signature(path) for path in usual}
-    entries = _list(variables, git_folder)
-    if git_folder and not any(entry.is_local for entry in entries):
+    # Git would wait for ever on a named pipe.
+    read_first = (f"{git_folder}/HEAD", f"{git_folder}/commondir", *usual)
+    entries = _list(variables, None if any(_is_pipe(path) for path in read_first) else git_folder)
+    if common and os.path.isfile(f"{common}/config") and not any(entry.is_local for entry in entries):
         # Git passes over a repository with a damaged HEAD, but its settings count again once that is mended.
         entries += _list(variables, None, f"--file={common}/config")
     for entry in entries:
@@ -93,11 +96,15 @@ def configuration_of(git_folder: str | None, common: str | None) -> Configuratio
     return found
 
 
+def _is_pipe(path: str) -> bool:
+    return os.path.exists(path) and Path(path).is_fifo()
+
+
 def _list(variables: dict[str, str], git_folder: str | None, *arguments: str) -> list[ConfigEntry]:
     """Listing settings runs no program, so it needs no sandbox."""
     command = [program(), f"--git-dir={git_folder or os.devnull}", "config", *arguments, "--list", "-z"]
     command += ["--includes", "--show-scope", "--show-origin"]
-    done = execute(command, TIMEOUT, cwd="/", env=variables, git_folders=filter(None, [git_folder]))
+    done = execute(command, TIMEOUT, cwd="/", env=variables)
     fields = done.stdout.split(b"\0")[:-1]
     return [
         ConfigEntry(

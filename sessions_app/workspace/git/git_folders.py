@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
-from posixpath import basename, dirname
+from posixpath import basename, dirname, join
 from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from sessions_app.workspace.files.trees import walk
 # a history that linked worktrees can still use although it has no HEAD.
 SHAPES = (("HEAD", "objects", "refs"), ("HEAD", "commondir"), ("worktrees", "objects", "refs"))
 SHAPE_NAMES = {name.lower() for shape in SHAPES for name in shape}
+MOST_LINKS = 40
 
 
 class EntryKind(Enum):
@@ -58,6 +59,22 @@ def has_shape(path: str, adding: frozenset[str] = frozenset()) -> bool:
 
 def exists(path: str) -> bool:
     return os.access(path, os.F_OK, follow_symlinks=False)
+
+
+def links_and_target(path: str) -> list[str]:
+    """Each symlink that is followed on the way to `path`, and where it ends."""
+    links: list[str] = []
+    here, names = "/", path.split("/")
+    while names and len(links) < MOST_LINKS:
+        step = os.path.normpath(join(here, names.pop(0)))
+        try:
+            target = os.readlink(step)
+        except (OSError, ValueError):
+            here = step
+            continue
+        links.append(step)
+        here, names = "/" if target.startswith("/") else here, target.split("/") + names
+    return [*links, here]
 
 
 def git_folder_above(path: str, top: str) -> str | None:

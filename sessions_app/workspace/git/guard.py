@@ -9,7 +9,7 @@ import os
 import re
 import threading
 from pathlib import Path
-from posixpath import basename, dirname
+from posixpath import basename, dirname, join
 from typing import Literal
 
 from sessions_app.workspace.files.folder import Folder, shown, within
@@ -33,6 +33,15 @@ from .write_rules import ProtectedPaths
 CallKind = Literal["write", "mkdir", "remove", "rename", "link", "special"]
 MOST_REPAIRS = 10  # a command that goes on planting may write no more of the files that need a check
 MOST_NAMED = 8
+LONGEST_PATH = 4000
+_NAMES_IN_REPOSITORIES = SHAPE_NAMES | {
+    ".git",
+    "config",
+    "config.worktree",
+    "hooks",
+    "rebase-merge",
+    "sequencer",
+}
 _STORED_OBJECT = re.compile(r"(lfs/)?objects/([0-9a-f]{2}/[0-9a-f/]+|pack/pack-\w+\.(pack|idx))")
 _OBJECT_FOLDER = re.compile(r"lfs|(lfs/)?objects(/[0-9a-f]{2}|/pack)*")
 _SYMLINK_TRIAL = re.compile(r"t[a-zA-Z0-9]{6}")
@@ -88,6 +97,12 @@ class GitGuard:
             return self._may_remove(path, area)
         if call == "mkdir" and exists(path):
             return True  # it changes nothing, and `mkdir -p` must be told that the folder exists
+        if call in ("rename", "link") and not self.repairs.area_of(source):
+            # Between mounts the kernel refuses both, with the error that makes a program copy instead.
+            # But a path such as /proc/self/fd/3 can stand for any file.
+            return source.startswith("/") and not source.startswith(("/proc/", "/dev/"))
+        if not _can_be_checked(path):
+            return False
         if call == "rename" and not self._may_remove(source, self.repairs.area_of(source) or area):
             return False
         if call == "link" and not self._is_data(source):
@@ -97,7 +112,7 @@ class GitGuard:
         if call in ("write", "rename") and exists(path) and self._is_outside_history(path, area):
             return call == "rename" and not os.path.isdir(path) and "/objects/" in path
         git_folder = git_folder_above(path, area)
-        if is_dot_git(path) and not exists(path):
+        if is_dot_git(path) and not exists(path) and dirname(path) != self.root:
             self.protected.exempt(dirname(path))
             self.repairs.add_checkout(dirname(path))
         if call in ("rename", "special", "link"):
@@ -118,12 +133,17 @@ class GitGuard:
         inner = path[len(area) + 1 :]
         if _STORED_OBJECT.fullmatch(inner) or _OBJECT_FOLDER.fullmatch(inner):
             return exists(f"{self.common}/{inner}") and not _is_empty_folder(f"{self.common}/{inner}")
-        is_of_a_worktree = inner in ("HEAD", "index") or inner.startswith("worktrees")
-        return is_of_a_worktree and self.protected.top == self.root and not within(dirname(path), self.own)
+        if self.protected.top != self.root:  # a subfolder's sandbox has a HEAD and an index of its own
+            return False
+        if worktree := re.match(r"worktrees/[^/]+", inner):
+            its_folder = os.fsdecode(read_file(f"{area}/{worktree[0]}/gitdir")).strip()
+            return bool(its_folder) and not within(
+                os.path.normpath(join(area, worktree[0], its_folder)), self.root
+            )
+        return inner in ("HEAD", "index", "worktrees") and self.own != self.common
 
     def _is_data(self, path: str) -> bool:
-        if not (area := self.repairs.area_of(path)):
-            return False  # such as /proc/self/fd/3, which can stand for any file
+        area = self.repairs.area_of(path) or self.root
         return kind_of(path, git_folder_above(path, area)) is EntryKind.DATA and not self.protected.covers(
             path
         )
@@ -179,6 +199,17 @@ class GitGuard:
         if name == "commondir":
             self.repairs.watch(path)
         return name != "commondir" or kind_of(path, folder) is EntryKind.COMMONDIR
+
+
+def _can_be_checked(path: str) -> bool:
+    """Whether we can reach the path. A command can, even if it is too long or under a locked folder."""
+    if len(os.fsencode(path)) > LONGEST_PATH:
+        return _NAMES_IN_REPOSITORIES.isdisjoint(path.lower().split("/"))
+    try:
+        os.lstat(dirname(path))
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return True
 
 
 def _is_empty_folder(path: str) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from posixpath import basename, dirname
 
-from sessions_app.workspace.files.folder import Folder, within
+from sessions_app.workspace.files.folder import Folder, parents, within
 from sessions_app.workspace.files.trees import walk
 from sessions_app.workspace.types import WorkspaceError
 
@@ -30,6 +30,7 @@ class RepairJournal:
     inodes: dict[str, int] = field(default_factory=dict)  # of the settings files that the command wrote
     folders: list[str] = field(default_factory=list)  # which may have become git folders
     checkouts: list[str] = field(default_factory=list)  # working folders that got their .git from the command
+    remote_lists: list[str] = field(default_factory=list)  # settings files that agents wrote earlier
     mounted: list[str] = field(default_factory=list)  # with no witness: what only the user can change
     untouched: dict[str, str] | None = None  # with no witness: paths by signature, from before the command
 
@@ -95,7 +96,11 @@ class Repairs:
             listing = os.fsdecode(read_file(os.path.realpath(self._pointers_file)))
             self._pointers = set(filter(exists, listing.split("\0")))
             for path in self._pointers:
-                self.watch(path, b"")
+                if basename(path).startswith("config"):
+                    self.journal.remote_lists.append(path)
+                    self._save()
+                else:
+                    self.watch(path, b"")
 
     def remember_everything(self) -> None:
         """Take the state that `finish` compares the whole workspace with."""
@@ -122,6 +127,8 @@ class Repairs:
                         self._check(entry.path, entry.kind, b"")
                 self.journal.folders.remove(folder)
         for path, old in list(self.journal.files.items()):
+            if not exists(dirname(path) + "/."):
+                self._unlock_folders_above(path, stat.S_IRUSR | stat.S_IXUSR)
             if not exists(path) or os.path.isdir(path):
                 continue
             kind = kind_of(path, git_folder_above(path, self.area_of(path) or self.folder.root))
@@ -148,6 +155,9 @@ class Repairs:
                 if _signature_of(entry.status) not in self.journal.untouched:
                     self._check(entry.path, entry.kind, os.fsencode(self.journal.files.get(entry.path, "")))
         self.run(last=True)
+        for path in {*self.journal.remote_lists, *(self._pointers or ())}:
+            if basename(path).startswith("config") and (content := read_file(path)):
+                self._repair(path, content, self.rules.without_unguarded_remotes(path, content))
         if exists(stray := f"{self.folder.root}/.git/commondir"):  # git never writes one there
             self._check(stray, EntryKind.FORBIDDEN, b"")
         for top in set(self.journal.checkouts):
@@ -163,19 +173,32 @@ class Repairs:
     def _check(self, path: str, kind: EntryKind, old: bytes) -> None:
         with suppress(OSError):
             content = read_file(path)
-            if kind in POINTERS and content != old:
+            if content != old and (kind in POINTERS or basename(path).startswith("config")):
                 self._remember_pointer(path)
             if not content and kind is not EntryKind.FORBIDDEN and os.access(path, os.R_OK):
                 return  # it has been opened, and not yet written
             safe = self.rules.safe_version(kind, path, content, old) if content else None
-            if safe == content:
-                return
+            self._repair(path, content, safe)
+
+    def _repair(self, path: str, content: bytes, safe: bytes | None) -> None:
+        if safe == content:
+            return
+        with suppress(OSError):
+            self._unlock_folders_above(path, stat.S_IRWXU)
             self.count += 1
             self._repaired[path] = None
             if safe is None:
                 self._switch_off(path)
             else:
                 self.replace(path, safe)
+
+    def _unlock_folders_above(self, path: str, rights: int) -> None:
+        """A command can lock a folder to keep a file from being checked, and unlock it later."""
+        for folder in filter(self.area_of, parents(path)):
+            with suppress(OSError):
+                mode = os.lstat(folder).st_mode
+                if stat.S_ISDIR(mode) and rights & ~mode:
+                    os.chmod(folder, mode | rights)
 
     def _switch_off(self, path: str) -> None:
         git_folder = git_folder_above(path, self.area_of(path) or self.folder.root)
@@ -184,7 +207,6 @@ class Repairs:
             # This may be one of the project's own folders, so only take away its shape.
             paths = list(filter(exists, (f"{git_folder}/HEAD", f"{git_folder}/worktrees")))
         with _MACHINE.inside(dirname(path)[1:]) as parent:
-            os.fchmod(parent, os.fstat(parent).st_mode | stat.S_IRWXU)
             for name in map(basename, paths):
                 taken = exists(f"{dirname(path)}/{name}.disabled")
                 new_name = f"{name}.{os.urandom(4).hex()}.disabled" if taken else f"{name}.disabled"
@@ -193,9 +215,10 @@ class Repairs:
     def _check_checkout(self, top: str) -> None:
         """In a new working folder, hooks that are the project's own files must equal the workspace's."""
         if git_folders_at(top)[0]:
-            for path in _protected_files(top, top):
+            guarded = _protected_files(self.top, top)  # such as the user's global settings
+            for path in set(_protected_files(top, top)).difference(guarded):
                 original = self.top + path[len(top) :]
-                if original == path or not exists(original) or read_file(original) != read_file(path):
+                if not exists(original) or read_file(original) != read_file(path):
                     self._check(path, EntryKind.FORBIDDEN, b"")
 
     def _everything(self) -> list[GitEntry]:

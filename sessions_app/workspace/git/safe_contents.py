@@ -3,12 +3,13 @@
 import os
 import re
 from posixpath import dirname, join
+from urllib.parse import unquote
 
 from sessions_app.workspace.files.folder import Folder, within
 
 from . import plumbing
 from .config_text import HARMLESS, LFS_COMMAND, Setting, format_settings
-from .git_folders import EntryKind, git_folder_above
+from .git_folders import EntryKind, git_folder_above, links_and_target
 
 LARGEST = 1 << 20
 _STRATEGY = rb"ort|recursive|resolve|octopus|ours|subtree"
@@ -86,10 +87,36 @@ class ContentRules:
             return is_plain and self._is_safe_target(dirname(path), value)
         if name.endswith((b".url", b".remote")) and b"::" in value.partition(b"/")[0].partition(b"[")[0]:
             return False  # it names a helper program
+        if self._names_an_unguarded_remote(path, setting):
+            return False
         return bool(HARMLESS.fullmatch(name)) or any(
             re.fullmatch(names, name) and re.fullmatch(values, value)
             for names, values in _HARMLESS_WITH.items()
         )
+
+    def without_unguarded_remotes(self, path: str, content: bytes) -> bytes:
+        """A settings file, less the remotes that have come to lead where an agent can write hooks."""
+        settings = plumbing.parse_settings(content)
+        kept = [item for item in settings if not self._names_an_unguarded_remote(path, item)]
+        return content if kept == settings else format_settings(kept)
+
+    def _names_an_unguarded_remote(self, path: str, setting: Setting) -> bool:
+        """A push to a folder runs its hooks, and a sandbox's own /tmp and home are in the data folder."""
+        name, value = setting
+        if not name.endswith((b".url", b".remote")):
+            return False
+        target = os.fsdecode(value)
+        if target.startswith("file://"):
+            target = "/" + unquote(target.removeprefix("file://")).partition("/")[2]
+        return any(
+            self._is_unguarded(step)
+            for start in (dirname(path), dirname(dirname(path)))
+            for ending in ("", ".git")  # git tries both
+            for step in links_and_target(join(start, os.path.expanduser(target.rstrip("/")) + ending))
+        )
+
+    def _is_unguarded(self, path: str) -> bool:
+        return not self._is_inside(path) and any(within(path, p) for p in (*self.hidden, "/proc", "/dev"))
 
     def _is_safe_target(self, start: str, target: bytes) -> bool:
         """Whether a path leads to where these rules hold, or to where nothing is and no agent can write."""
@@ -102,7 +129,7 @@ class ContentRules:
                 return False
         if self._is_inside(path):
             return True
-        return not os.path.lexists(path) and not any(within(path, p) for p in (*self.hidden, "/proc", "/dev"))
+        return not os.path.lexists(path) and not self._is_unguarded(path)
 
     def _is_inside(self, path: str) -> bool:
         return any(

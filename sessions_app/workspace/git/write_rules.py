@@ -11,10 +11,9 @@ from sessions_app.workspace.files.folder import Folder, parents, shown, within
 from sessions_app.workspace.types import WorkspaceError
 
 from .configuration import configuration_of, expanded
-from .git_folders import SHAPE_NAMES, exists, git_folder_above, has_shape, is_dot_git
+from .git_folders import SHAPE_NAMES, exists, git_folder_above, has_shape, is_dot_git, links_and_target
 from .repositories import git_folders_at, repository_of
 
-MOST_LINKS = 40
 _NAMES_A_PROGRAM = re.compile(
     rb"""core\.(fsmonitor|editor|pager|sshcommand|askpass|gitproxy|alternaterefscommand) | sequence\.editor
     |filter\..*\.(clean|smudge|process) | diff\.(external|.*\.(textconv|command)) | merge\..*\.driver
@@ -49,23 +48,7 @@ def protected_paths(top: str) -> list[str]:
         with suppress(OSError):
             named += filter(os.path.islink, [folder, *(join(folder, name) for name in os.listdir(folder))])
     # Hooks that lie in the working folder itself cannot be told from the project's files.
-    return sorted({step for path in named for step in _links_and_target(path) if not within(top, step)})
-
-
-def _links_and_target(path: str) -> list[str]:
-    """Each symlink that is followed on the way to `path`, and where it ends."""
-    links: list[str] = []
-    here, names = "/", path.split("/")
-    while names and len(links) < MOST_LINKS:
-        step = os.path.normpath(join(here, names.pop(0)))
-        try:
-            target = os.readlink(step)
-        except OSError:
-            here = step
-            continue
-        links.append(step)
-        here, names = "/" if target.startswith("/") else here, target.split("/") + names
-    return [*links, here]
+    return sorted({step for path in named for step in links_and_target(path) if not within(top, step)})
 
 
 class ProtectedPaths:
