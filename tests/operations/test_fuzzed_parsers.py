@@ -1,0 +1,12 @@
+"""The fuzzers' checks hold for their seeds, among which are the inputs that once failed."""
+
+from importlib import import_module
+
+import pytest
+
+
+@pytest.mark.parametrize("name", ["archives", "streams", "runner_protocol", "front_matter", "proxy"])
+def test_a_parser_copes_with_its_fuzzers_seeds(name):
+    target = import_module(f"tests.fuzzing.{name}")
+    for seed in target.SEEDS:
+        target.check(seed)
