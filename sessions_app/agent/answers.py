@@ -1,14 +1,17 @@
 """Decides whether a session's answer counts, by the rules that it was given, and then lands its work."""
 
-from sessions_app.actions import rounds
+from sessions_app.actions import copy_reports, rounds
 from sessions_app.actions.messages import last_output
 from sessions_app.common import json_schemas
 from sessions_app.common.helper_processes import TooCostly, run_in_helper
 from sessions_app.llm.types import Refused
+from sessions_app.workspace.tools import run_check, shell
+from sessions_app.workspace.tools.run_check import RunCheck
+from sessions_app.workspace.types.outcomes import Outcome
 
 from .call_runner import CallRunner
 from .private_copy import PrivateCopy
-from .tool_use import ToolContext
+from .tool_use import ToolContext, ToolUse
 
 MOST_ATTEMPTS = 3
 SCHEMA_SECONDS = 5
@@ -37,14 +40,44 @@ class AnswerReview:
         objection = ""
         if schema := self._rules.get("result_schema"):
             answer, objection = await self._fit(schema, answer)
-        if not objection and self._copy:
-            await self._copy.merge(round_number)
+        needs_new_copy = False
+        if not objection and not was_merging and (command := self._rules.get("check")):
+            objection = await self._check(command, round_number)
+            needs_new_copy = bool(objection)
         if objection:
-            self._failures += 1
-            if self._failures >= MOST_ATTEMPTS:
-                raise Refused(f"Its answer was sent back {MOST_ATTEMPTS} times. The last time: {objection}")
-            journal.defer(rounds.send_answer_back, objection)
+            self._send_back(objection)
+        if self._copy and needs_new_copy:  # so that it has the files on which the check failed
+            journal.defer(copy_reports.plan_step, "refresh")
+            await self._copy.open(round_number, refresh=True)
+        elif self._copy and not objection:
+            await self._copy.merge(round_number)
         return answer
+
+    def _send_back(self, objection: str) -> None:
+        self._failures += 1
+        if self._failures >= MOST_ATTEMPTS:
+            raise Refused(f"Its answer was sent back {MOST_ATTEMPTS} times. The last time: {objection}")
+        self._context.journal.defer(rounds.send_answer_back, objection)
+
+    async def _check(self, command: str, round_number: int) -> str:
+        """Run the check, which merges a private copy's work if it passes. If not, give an objection."""
+        context, copy = self._context, self._copy
+        merge_key = copy.merge_key(round_number) if copy else ""
+        wanted = RunCheck(command=command, merge_key=merge_key, hold=self._rules.get("hold", False))
+
+        async def run(use: ToolUse) -> Outcome:
+            # After a crash too: the workspace knows whether the check ran, and whether the work landed.
+            await self._calls.guard.begin(context.journal, use)
+            return await context.workspace.call(use.key, run_check.TOOL.name, wanted, {}, use.progress)
+
+        result = await self._calls.run_own(f"check-{round_number}", shell.TOOL, wanted.as_shell(), run)
+        if result.get("exit_code") == 0:
+            return ""
+        where = " as merged with the workspace" if copy else ""
+        return (
+            f"Your work{where} does not pass its check, `{command}`:\n{result['text']}\n"
+            "Mend the cause, and then answer again."
+        )
 
     async def _fit(self, schema: str, answer: str | None) -> tuple[str, str]:
         """The JSON in the answer, or else an objection."""

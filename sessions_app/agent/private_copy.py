@@ -7,7 +7,7 @@ from sessions_app.models.formats import OwedShelving
 from sessions_app.store.tx import Tx
 from sessions_app.workspace.operations import private_copies
 from sessions_app.workspace.types import WorkspaceError
-from sessions_app.workspace.types.merges import CopyReport, merge_of
+from sessions_app.workspace.types.merges import CopyReport, report_of
 
 from .journal import Journal
 from .workspace_client import WorkspaceClient
@@ -60,7 +60,7 @@ class PrivateCopy:
             )
         except WorkspaceError as error:
             notes = [f"Its copy is kept, but could not be read: {error}"]
-            report = CopyReport(merge=merge_of("SHELVED"), notes=notes, hunks="", changes=[])
+            report = report_of("SHELVED", notes=notes)
         await self._journal.write(_finish_shelving, owed, report)
 
 

@@ -1,8 +1,10 @@
 """A private copy behaves like the user's checkout, and nothing done in it reaches theirs."""
 
 import asyncio
+import json
 import os
 import subprocess
+import sys
 import threading
 
 import pytest
@@ -99,6 +101,28 @@ async def test_a_command_with_no_limits_finds_the_copy_at_the_workspaces_path(pr
     assert not (project.root / "new").exists()
     await merged(project)
     assert (project.root / "new").exists()
+
+
+async def test_an_editable_install_imports_the_copys_code(project, kind):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
+    [packages] = project.root.glob(".venv/lib/*/site-packages")
+    (packages / "project.pth").write_text(f"{project.root}/src\n")
+    project.write(
+        {
+            ".venv/.gitignore": "*",
+            ".venv/bin/show": f"#!{project.root}/.venv/bin/python\nimport a; print(a.a)",
+        }
+    )
+    (project.root / ".venv/bin/show").chmod(0o755)
+    assert await run(project.agent("c", copy="c", **kind), "echo a = 2 > src/a.py; .venv/bin/show") == "2\n"
+    assert await merged(project) == ""
+
+
+async def test_a_background_process_sees_later_edits(child):
+    watch = "until grep -q edited f; do sleep 0.02; done; echo saw it"
+    process = json.loads(await child.shell(watch, background=True))
+    await child.edit("f", "1", "edited")
+    assert "saw it" in await child.does("process_output", wait_seconds=30, **process)
 
 
 async def test_a_further_copy_takes_little_disk(team):

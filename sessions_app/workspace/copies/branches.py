@@ -11,11 +11,11 @@ from sessions_app.workspace.tracking.plans import NEW_FILE, NEW_FOLDER
 from sessions_app.workspace.types import WorkspaceError
 
 from . import commits
+from .copy_work import CopyWork
 from .git_view import GitView, nul_separated, split_nul
 from .handles import Copy
 from .start_repository import refs_of
 from .starts import repository_for
-from .work import Work
 
 MESSAGE = "Work of a subagent that was not merged"
 MOST_BRANCHES = 20
@@ -32,7 +32,7 @@ git pack-objects -q --stdout <"$out/wanted" >"$out/pack"
 """
 
 
-def keep_work(work: Work) -> tuple[str, list[str]]:
+def keep_work(work: CopyWork) -> tuple[str, list[str]]:
     """Commit the work, through the user's filters, on the commit that it began from.
 
     Gives the branch, and the paths that it cannot hold.
@@ -69,7 +69,7 @@ def delete_work_branch(copy: Copy) -> str:
     return record["branch_commit"]
 
 
-def keep_commits(work: Work) -> list[str]:
+def keep_commits(work: CopyWork) -> list[str]:
     """Give each line of the agent's own commits a branch, in submodules too. Returns what to call them."""
     kept = []
     if work.commits.tips:
@@ -86,7 +86,7 @@ def keep_commits(work: Work) -> list[str]:
     return kept
 
 
-def _keep_tips(work: Work, view: GitView, inside: str, top: Folder, tips: dict[str, str]) -> list[str]:
+def _keep_tips(work: CopyWork, view: GitView, inside: str, top: Folder, tips: dict[str, str]) -> list[str]:
     refs, kept = refs_of(top), []
     if len(tips) > MOST_BRANCHES:
         raise WorkspaceError(f"it made over {MOST_BRANCHES} branches")
@@ -109,7 +109,7 @@ def _point(top: Folder, branch: str, commit: str) -> bool:
     return True
 
 
-def _unfilterable(view: GitView, work: Work) -> set[str]:
+def _unfilterable(view: GitView, work: CopyWork) -> set[str]:
     """With no sandbox no filter runs, and a file that it would encrypt must not be stored as it is."""
     if view.runs_filters:
         return set()
@@ -128,7 +128,7 @@ def _send(view: GitView, source: str, top: Folder, tips: list[str], known: set[s
         plumbing.run(top, "unpack-objects", "-q", stdin=pack, writes=True)
 
 
-def _send_large_files(work: Work, source: Folder, inside: str = "") -> None:
+def _send_large_files(work: CopyWork, source: Folder, inside: str = "") -> None:
     """Copy the files of git-lfs that the new commits point to."""
     common = repository_for(work.copy.workspace).common
     for folder, path in (

@@ -8,15 +8,25 @@ from sessions_app.workspace.files.folder import shown
 from sessions_app.workspace.files.trees import remove_tree
 from sessions_app.workspace.tracking.plans import Blocked
 from sessions_app.workspace.types import WorkspaceError
-from sessions_app.workspace.types.merges import AWAITING_DECISION, CopyReport, Decision, MergeState, merge_of
+from sessions_app.workspace.types.merges import AWAITING_DECISION, CopyReport, Decision, report_of
 
-from . import branches, conflicts, landing, leftovers, making, old_copies, start_repository, starts, three_way
-from . import work as works
+from . import (
+    branches,
+    conflicts,
+    copy_work,
+    landing,
+    leftovers,
+    making,
+    old_copies,
+    start_repository,
+    starts,
+    three_way,
+)
+from .copy_work import CopyWork
 from .handles import Copy
 from .landing import Landing, Overtaken
-from .listings import Listing
-from .locks import locked
-from .work import Work
+from .listings import WorkspaceListing
+from .lock_files import locked
 
 MOST_ATTEMPTS = 5
 MOST_CONFLICTS_LISTED = 1000
@@ -34,7 +44,7 @@ def close(copy: Copy, key: str, author: str, decision: Decision, *, by_its_agent
         if report := record["reports"].get(key):
             reports.append(report)
         elif by_its_agent and not is_open:  # its task has been closed already, by a cancel or a merge
-            reports.append(last or _report("UNCHANGED"))
+            reports.append(last or report_of("UNCHANGED"))
         elif not by_its_agent and is_open and not last:
             raise WorkspaceError("It is still at work.")
         elif not copy.exists():
@@ -61,8 +71,17 @@ def recover(copy: Copy, author: str) -> None:
     """Report a merge that reached the workspace just before a crash, and finish tidying up."""
     key = copy.record()["landing"]
     if key and copy.with_store(lambda store: landing.has_landed(store, author, key)):
-        conclude(copy, key, _report("MERGED"))
+        conclude(copy, key, report_of("MERGED"))
     tidy(copy)
+
+
+def was_merged(copy: Copy, key: str, author: str) -> bool:
+    """Whether the merge with this key has happened. If so, a copy made since then is not needed."""
+    with copy.lock():
+        recover(copy, author)
+        if has_report := key in copy.record()["reports"]:
+            copy.update_record(latest=key)
+        return has_report
 
 
 def conclude(copy: Copy, key: str, report: CopyReport) -> CopyReport:
@@ -85,15 +104,15 @@ def _decide(copy: Copy, key: str, author: str, decision: Decision) -> CopyReport
     if decision == "drop":
         commit = copy.record()["branch_commit"]
         notes = [f"Until git prunes it, the work is still the commit {commit}."] * bool(commit)
-        return conclude(copy, key, _report("DROPPED", notes=notes))
+        return conclude(copy, key, report_of("DROPPED", notes=notes))
     with copy.scratch() as scratch:
-        work, was_open = works.find(copy, scratch), copy.open_marker.exists()
+        work, was_open = copy_work.find(copy, scratch), copy.open_marker.exists()
         if was_open:
             leftovers.set_aside(work)
         if not work:
-            report = _report("UNCHANGED")
+            report = report_of("UNCHANGED")
         elif decision in ("hold", "shelve"):
-            report = _report("HELD" if decision == "hold" else "SHELVED")
+            report = report_of("HELD" if decision == "hold" else "SHELVED")
         else:
             report = _merge(work, key, author, with_markers=decision == "merge_with_markers")
         if report["merge"]["state"] in AWAITING_DECISION:
@@ -101,24 +120,24 @@ def _decide(copy: Copy, key: str, author: str, decision: Decision) -> CopyReport
     return conclude(copy, key, report)
 
 
-def _merge(work: Work, key: str, author: str, *, with_markers: bool) -> CopyReport:
+def _merge(work: CopyWork, key: str, author: str, *, with_markers: bool) -> CopyReport:
     copy, marked = work.copy, conflicts.unresolved(work)
     if marked and not with_markers:
-        return _report("CONFLICT", marked, ["It left conflicts unresolved."])
+        return _conflict(marked, ["It left conflicts unresolved."])
     copy.update_record(landing=key)
     for attempts_left in reversed(range(MOST_ATTEMPTS)):
-        merged = three_way.merge(work, copy.workspace, partial(_workspace_files, work))
+        merged = three_way.merge(work, copy.workspace, lambda: list_workspace(work).source_files())
         if merged.conflicts and not with_markers:
-            return _report("CONFLICT", merged.conflicts) | {"hunks": merged.hunks}
+            return _conflict(merged.conflicts, []) | {"hunks": merged.hunks}
         left = [*marked, *conflicts.mark(work, merged, copy.workspace)] if with_markers else []
         try:
             land(copy, [Landing(author, key, merged)])
             break
         except Blocked as error:
             if not (attempts_left and isinstance(error, Overtaken)):
-                return _report("CONFLICT", [error.path], [str(error)])
+                return _conflict([error.path], [str(error)])
     notes = [f"Conflicts are left to resolve in: {leftovers.listed(left)}."] * bool(left)
-    return _report("MERGED", notes=notes)
+    return report_of("MERGED", notes=notes)
 
 
 def land(copy: Copy, landings: list[Landing]) -> None:
@@ -126,13 +145,12 @@ def land(copy: Copy, landings: list[Landing]) -> None:
         copy.with_store(lambda store: landing.land(store, copy.workspace, landings))
 
 
-def _workspace_files(work: Work) -> set[str]:
+def list_workspace(work: CopyWork) -> WorkspaceListing:
     view = work.copy.git(work.scratch, work.copy.workspace)
-    found = Listing(view.folder, partial(start_repository.ignored_in, view), sources_only=True)
-    return found.source_files()
+    return WorkspaceListing(view.folder, partial(start_repository.ignored_in, view), sources_only=True)
 
 
-def _keep(work: Work, report: CopyReport, *, is_new: bool) -> None:
+def _keep(work: CopyWork, report: CopyReport, *, is_new: bool) -> None:
     """Put the work on its branch. If that fails the copy still has it, and it can be merged from there."""
     report["merge"]["branch"] = work.copy.record()["branch"] or None
     if is_new or not report["merge"]["branch"]:
@@ -147,19 +165,19 @@ def _keep(work: Work, report: CopyReport, *, is_new: bool) -> None:
             )
 
 
-def _report(state: MergeState, paths: list[str] | None = None, notes: list[str] | None = None) -> CopyReport:
-    merge = merge_of(state, None, [shown(path) for path in (paths or [])[:MOST_CONFLICTS_LISTED]])
-    return CopyReport(merge=merge, notes=notes or [], hunks="", changes=[])
+def _conflict(paths: list[str], notes: list[str]) -> CopyReport:
+    return report_of("CONFLICT", [shown(path) for path in paths[:MOST_CONFLICTS_LISTED]], notes)
 
 
 def forget(copy: Copy, author: str) -> None:
     """Remove all that is left of a copy in the data folder. Its branches are the user's, and stay."""
     with copy.lock():
         making.remove(copy)
+        making.remove(copy.for_checks())
         old_copies.remove(copy, author)
         copy.with_store(lambda store: landing.forget(store, author))
         for path in (
             copy.output,
-            *(copy.record_file.with_suffix(end) for end in (".json", ".scratch", ".lock")),
+            *(copy.record_file.with_suffix(end) for end in (".json", ".scratch", ".checks", ".lock")),
         ):
             remove_tree(path)

@@ -6,16 +6,16 @@ import tempfile
 from sessions_app.workspace.files.folder import Folder
 from sessions_app.workspace.tracking.plans import NEW_FILE
 
+from .copy_work import CopyWork
 from .file_versions import FileVersion, are_same, version_at
 from .three_way import OURS, THEIRS, Merged
-from .work import Work
 
 MARKER = re.compile(rf"^(<{{7,}} {OURS}|>{{7,}} {THEIRS})\b".encode(), re.MULTILINE)
 SIDE_SUFFIXES = (f"~{OURS}", f"~{THEIRS}")
 DELETED = b"The subagent deleted or moved this file. Delete this note when that is settled.\n"
 
 
-def mark(work: Work, merged: Merged, ours: Folder) -> list[str]:
+def mark(work: CopyWork, merged: Merged, ours: Folder) -> list[str]:
     """Make every conflict visible in `merged`, and give the paths that show them.
 
     Where git writes no markers, as for a binary or a deleted file, the work's version goes beside the file.
@@ -36,7 +36,7 @@ def mark(work: Work, merged: Merged, ours: Folder) -> list[str]:
     return shown
 
 
-def unresolved(work: Work) -> list[str]:
+def unresolved(work: CopyWork) -> list[str]:
     """Of the conflicts that the agent was given, those that its files still show."""
     folder = work.copy.folder()
     versions = {path: version_at(folder, path) for path in work.copy.inheritance()["unresolved"]}

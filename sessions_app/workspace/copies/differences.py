@@ -14,13 +14,13 @@ from sessions_app.workspace.types import WorkspaceError
 from .file_versions import Difference, are_same, version_of
 from .filling import filled_stamp
 from .listings import DEEPEST
-from .starts import Start
+from .starts import CopyStart
 
 
 class Differences:
     """Ignored paths are included."""
 
-    def __init__(self, folder: CopyFolder, start: Start) -> None:
+    def __init__(self, folder: CopyFolder, start: CopyStart) -> None:
         self.files: dict[str, Difference] = {}
         self.made_folders: set[str] = set()
         self.removed_folders: set[str] = set()

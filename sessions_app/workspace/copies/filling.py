@@ -17,8 +17,8 @@ from sessions_app.workspace.files.layers import OPAQUE, LayerStack, is_opaque, i
 from sessions_app.workspace.files.trees import remove_tree, walk
 
 from .copying import copy_entry, make_folder
-from .locks import locked, save_json
-from .starts import Start
+from .lock_files import locked, save_json
+from .starts import CopyStart
 
 CLOCK_TICK = 0.02  # seconds, within which two writes to a file can get the same time
 
@@ -34,7 +34,7 @@ def fill(folder: Folder, *, shares: bool = True) -> None:
     home = folder.home
     with locked(home / "fill.lock"):
         if "" in folder.current_overlays():
-            _fill(folder, Start(home / "start").facts["large"] if shares else [])
+            _fill(folder, CopyStart(home / "start").facts["large"] if shares else [])
         overlays = folder.current_overlays()
     folder.overlays.clear()
     folder.overlays.update(overlays)

@@ -18,8 +18,8 @@ from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.merges import CopyReport
 
 from .git_view import GitView
-from .locks import locked, save_json
-from .starts import Start, repository_for
+from .lock_files import locked, save_json
+from .starts import CopyStart, repository_for
 
 T = TypeVar("T")
 
@@ -78,6 +78,10 @@ class Copy:
         """The copy that is being made to take this one's place."""
         return self.named(f"{self.name}.next")
 
+    def for_checks(self) -> "Copy":
+        """The scratch copy in which this one's agent runs checks."""
+        return self.named(f"{self.name}.check")
+
     def lock(self) -> AbstractContextManager[None]:
         return locked(self.record_file.with_suffix(".lock"))
 
@@ -86,8 +90,8 @@ class Copy:
             return folder
         raise WorkspaceError("The private copy is gone from Retinue's data folder.")
 
-    def start(self) -> Start:
-        return Start(self.home / "start")
+    def start(self) -> CopyStart:
+        return CopyStart(self.home / "start")
 
     def own_branch(self) -> str:
         return self.start().branch_for(self.name)

@@ -10,8 +10,8 @@ from sessions_app.workspace.files.trees import remove_tree
 from sessions_app.workspace.types import WorkspaceError
 
 from . import branches, making
+from .copy_work import CopyWork
 from .handles import Copy
-from .work import Work
 
 MOST_NAMED = 20
 DEPENDENCIES = {"node_modules", ".venv", "venv", ".tox", ".nox", "site-packages"}
@@ -24,7 +24,7 @@ def listed(paths: set[str] | list[str]) -> str:
     return ", ".join(map(shown, sorted(paths)[:MOST_NAMED])) + more
 
 
-def set_aside(work: Work) -> None:
+def set_aside(work: CopyWork) -> None:
     """Put its commits on branches and its ignored output in the data folder, and add notes to the record."""
     copy, folder, notes = work.copy, work.copy.folder(), []
     if work.commits.base != work.start.facts["commit"]:
@@ -73,7 +73,7 @@ def restore(copy: Copy) -> None:
         copy.update_record(output=[])
 
 
-def _sorted_out(work: Work, folder: CopyFolder) -> tuple[set[str], set[str]]:
+def _sorted_out(work: CopyWork, folder: CopyFolder) -> tuple[set[str], set[str]]:
     """The folders of dependencies that it changed, and its other ignored files. Caches are in neither."""
     installed, output = set(), set()
     above = {parent for path in work.ignored for parent in parents(path)}

@@ -21,7 +21,7 @@ NOT_IN_NESTED_REPOSITORY = ("modules", "worktrees")  # those are found beside th
 Stamps = dict[str, int]  # by path. A folder's is its mode, negated.
 
 
-class TooMany(Exception):
+class TooManyFiles(Exception):
     """An ignored folder holds too many files to be shared with copies."""
 
 
@@ -51,7 +51,7 @@ class IgnoredFolder:
     size: int = 0
 
 
-class Listing:
+class WorkspaceListing:
     """`ignored_in` gives what git ignores in the repository at a path, where "" is the workspace's own."""
 
     def __init__(
@@ -119,7 +119,7 @@ class Listing:
                 found.stamps[path] = -os.fstat(descriptor).st_mode
                 self._list_ignored(descriptor, f"{path}/", found, without)
             self.ignored_folders[path] = found
-        except (TooMany, WorkspaceError, PermissionError):
+        except (TooManyFiles, WorkspaceError, PermissionError):
             self.left_out.append(path)
         except OSError as error:
             if error.errno not in GONE:
@@ -138,7 +138,7 @@ class Listing:
                 if path not in self._hidden:
                     _within(descriptor, name, self._list_ignored, f"{path}/", found)
         if len(found.stamps) > MOST_IN_IGNORED_FOLDER:
-            raise TooMany
+            raise TooManyFiles
 
 
 def _entries(descriptor: int, path: str) -> dict[str, os.stat_result]:

@@ -8,19 +8,20 @@ from contextlib import suppress
 from sessions_app.workspace.files.copy_folder import CopyFolder, Layout
 from sessions_app.workspace.files.folder import parents
 from sessions_app.workspace.files.trees import remove_tree
+from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.tracking.plans import NEW_FOLDER
 
-from . import filling, starts
+from . import filling, relocating, starts
 from .file_versions import FileVersion, is_folder_at
 from .handles import Copy, Inheritance
-from .locks import locked, save_json
+from .lock_files import locked, save_json
 from .three_way import Merged
 
 
-def make(copy: Copy, newer_than: str, branch_of: str = "") -> CopyFolder:
+def make(copy: Copy, newer_than: str, in_place_of: str = "") -> CopyFolder:
     """Make it afresh, from a start that began after the one named. It exists once `complete` has been called.
 
-    Its branch is named for `branch_of`, if it is to take that copy's place.
+    `in_place_of` names the copy that it is to replace, if any.
     """
     home, repository = copy.home, starts.repository_for(copy.workspace)
     remove_tree(home)
@@ -30,7 +31,7 @@ def make(copy: Copy, newer_than: str, branch_of: str = "") -> CopyFolder:
     own, git = os.path.normpath(f"tree/{repository.prefix}"), home / "tree/.git"
     (home / own).mkdir(parents=True)
     shutil.copytree(start.path / "git", git, symlinks=True)
-    ref = f"refs/heads/{start.branch_for(branch_of or copy.name)}"
+    ref = f"refs/heads/{start.branch_for(in_place_of or copy.name)}"
     (git / "HEAD").write_text(f"ref: {ref}\n")
     (git / ref).parent.mkdir(exist_ok=True)
     (git / ref).write_text(f"{start.facts['commit']}\n")
@@ -39,6 +40,8 @@ def make(copy: Copy, newer_than: str, branch_of: str = "") -> CopyFolder:
     folder = copy.folder()
     if not starts.has_overlays(copy.state):
         filling.fill(folder, shares=False)
+    if not bubblewrap.is_available():
+        relocating.relocate(folder, start, str(copy.named(in_place_of or copy.name).home / own))
     return folder
 
 

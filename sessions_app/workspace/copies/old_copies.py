@@ -15,7 +15,7 @@ from sessions_app.workspace.files.versions import digest, digest_of, is_folder, 
 from sessions_app.workspace.git import plumbing
 from sessions_app.workspace.tracking.plans import NEW_FOLDER
 from sessions_app.workspace.tracking.store import Store
-from sessions_app.workspace.types.merges import CopyReport, merge_of
+from sessions_app.workspace.types.merges import report_of
 
 from . import making, starts
 from .file_versions import FileVersion, version_at, version_of
@@ -34,7 +34,7 @@ def convert(copy: Copy, newer_than: str, key: str = "", author: str = "") -> Non
     if head is not None and _folder_of(copy).is_dir():
         _convert_folder(copy, newer_than)
     elif merged and not json.loads(merged)["conflicts"]:
-        report = CopyReport(merge=merge_of("MERGED"), notes=[], hunks="", changes=[])
+        report = report_of("MERGED")
         copy.update_record(reports={key: report}, latest=key)
     elif branch:
         _convert_branch(copy, newer_than, branch, is_open=bool(merged))

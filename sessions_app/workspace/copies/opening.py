@@ -1,6 +1,6 @@
 """Getting a copy ready for its agent's next task."""
 
-from . import conflicts, leftovers, making, old_copies, three_way, work
+from . import conflicts, copy_work, leftovers, making, old_copies, three_way
 from .handles import Copy
 from .leftovers import listed
 
@@ -52,10 +52,10 @@ def _carry_over(copy: Copy, newer_than: str) -> list[str]:
     """Replace the copy with a new one that has its work merged in, conflicts and all."""
     successor = copy.successor()
     with copy.scratch() as scratch:
-        found = work.find(copy, scratch)
+        found = copy_work.find(copy, scratch)
         if copy.open_marker.exists():
             leftovers.set_aside(found)
-        folder = making.make(successor, newer_than, branch_of=copy.name)
+        folder = making.make(successor, newer_than, in_place_of=copy.name)
         merged = three_way.merge(found, folder, successor.start().source_files)
         unresolved = sorted({*conflicts.unresolved(found), *conflicts.mark(found, merged, folder)})
         making.write(folder, merged)

@@ -11,7 +11,7 @@ from sessions_app.workspace.files.layers import LayerStack, make_whiteout
 from sessions_app.workspace.git import plumbing
 
 from .copying import copy_entry, link_entry, make_folder
-from .listings import IgnoredFolder, Listing, Stamps
+from .listings import IgnoredFolder, Stamps, WorkspaceListing
 from .start_repository import settings_for_copy
 
 REMOVED = -1  # in place of a stamp
@@ -23,7 +23,9 @@ LARGE_FOLDER_FILES, LARGE_FOLDER_BYTES, MOST_LARGE_FOLDERS = 500, 20 << 20, 32
 class LayerBuilder:
     """`earlier` is the latest start's stamps and files. What is unchanged since is linked, not copied."""
 
-    def __init__(self, target: Path, listing: Listing, earlier: tuple[Stamps, LayerStack] | None) -> None:
+    def __init__(
+        self, target: Path, listing: WorkspaceListing, earlier: tuple[Stamps, LayerStack] | None
+    ) -> None:
         self._target, self._listing, self._earlier = target, listing, earlier
 
     def build(self, base: Stamps | None, *, shares: bool) -> tuple[Stamps, bool]:

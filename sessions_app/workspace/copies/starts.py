@@ -24,8 +24,8 @@ from sessions_app.workspace.sandbox import bubblewrap, overlays
 from sessions_app.workspace.types import WorkspaceError
 
 from . import start_layers, start_repository
-from .listings import Listing, Stamps
-from .locks import locked, save_json
+from .listings import Stamps, WorkspaceListing
+from .lock_files import locked, save_json
 
 
 class StartFacts(TypedDict):
@@ -41,7 +41,7 @@ class StartFacts(TypedDict):
     left_out: list[str]  # ignored folders that were too large
 
 
-class Start:
+class CopyStart:
     def __init__(self, path: Path) -> None:
         self.path = Path(os.path.realpath(path))
         self.facts: StartFacts = json.loads((self.path / "facts.json").read_bytes())
@@ -99,7 +99,7 @@ def last_begun(home: Path) -> str:
     return _target_of(home / "starts/begun")
 
 
-def take(folder: Folder, home: Path, link: Path, newer_than: str) -> Start:
+def take(folder: Folder, home: Path, link: Path, newer_than: str) -> CopyStart:
     """Give a start that is as recent as a look after the one named. Those who wait together share one look.
 
     It is kept while `link` leads to it.
@@ -107,7 +107,7 @@ def take(folder: Folder, home: Path, link: Path, newer_than: str) -> Start:
     starts, repository, unused = home / "starts", repository_for(folder), []
     with locked(lock_of(home)):
         starts.mkdir(exist_ok=True)
-        start = Start(starts / "latest") if (starts / "latest").exists() else None
+        start = CopyStart(starts / "latest") if (starts / "latest").exists() else None
         if not start or _target_of(starts / "finished") == newer_than or _was_interrupted(starts):
             name = secrets.token_hex(8)
             point(starts / "begun", name)
@@ -133,10 +133,10 @@ def _was_interrupted(starts: Path) -> bool:
     return _target_of(starts / "begun") != _target_of(starts / "finished")
 
 
-def _is_current(start: Start, folder: Folder, signature: str) -> bool:
+def _is_current(start: CopyStart, folder: Folder, signature: str) -> bool:
     if start.facts["signature"] != signature:
         return False
-    listing = Listing(folder, lambda path: set() if path else set(start.ignored))
+    listing = WorkspaceListing(folder, lambda path: set() if path else set(start.ignored))
     for path in start.facts["left_out"]:
         listing.ignored_folders.pop(path, None)
     return listing.all_stamps() == start.stamps
@@ -165,18 +165,18 @@ def _unused(starts: Path) -> Iterator[Path]:
     used, links = {"latest", "begun", "finished"}, [starts / "latest", *starts.parent.glob("private/*/start")]
     for name in {os.path.basename(os.path.realpath(link)) for link in links}:
         with suppress(FileNotFoundError):
-            used |= {name, Start(starts / name).facts["base"]}
+            used |= {name, CopyStart(starts / name).facts["base"]}
     return (starts / name for name in os.listdir(starts) if name not in used)
 
 
 def _freeze(
-    path: Path, folder: Folder, repository: Repository, latest: Start | None, signature: str
-) -> Start:
+    path: Path, folder: Folder, repository: Repository, latest: CopyStart | None, signature: str
+) -> CopyStart:
     refs = start_repository.refs_of(repository.top)
     view = start_repository.build(path, folder, repository, refs)
-    listing = Listing(folder, partial(start_repository.ignored_in, view))
+    listing = WorkspaceListing(folder, partial(start_repository.ignored_in, view))
     can_stack = has_overlays(path.parents[1])
-    base = latest and Start(path.parent / (latest.facts["base"] or latest.path.name))
+    base = latest and CopyStart(path.parent / (latest.facts["base"] or latest.path.name))
     layer = start_layers.LayerBuilder(
         path / "files", listing, (latest.stamps, latest.files) if latest else None
     )
@@ -196,4 +196,4 @@ def _freeze(
     )
     save_json(path / "stamps.json", stamps)
     save_json(path / "facts.json", facts)
-    return Start(path)
+    return CopyStart(path)

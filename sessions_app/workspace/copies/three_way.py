@@ -11,10 +11,10 @@ from sessions_app.workspace.files.folder import Folder, parents
 from sessions_app.workspace.tracking.plans import NEW_FILE
 
 from . import raw_trees
+from .copy_work import CopyWork
 from .file_versions import Difference, FileVersion, are_same, is_folder_at, version_at
 from .git_view import GitView, split_nul
 from .raw_trees import SCRATCH_REFS, Tree
-from .work import Work
 
 OURS, THEIRS = "workspace", "subagent"  # as conflict markers name them
 MOST_HUNK_CHARACTERS = 12_000
@@ -37,7 +37,7 @@ class Merged:
     hunks: str = ""
 
 
-def merge(work: Work, ours: Folder, our_files: Callable[[], set[str]]) -> Merged:
+def merge(work: CopyWork, ours: Folder, our_files: Callable[[], set[str]]) -> Merged:
     """`our_files` lists all that git does not ignore in `ours`. It is called only if a rename is possible."""
     current = {path: version_at(ours, path) for path in work.files}
     merged = Merged({}, work.made_folders, work.removed_folders)
@@ -70,7 +70,7 @@ def merge(work: Work, ours: Folder, our_files: Callable[[], set[str]]) -> Merged
     return merged
 
 
-def _may_involve_renames(work: Work, ours: Folder, current: Tree) -> bool:
+def _may_involve_renames(work: CopyWork, ours: Folder, current: Tree) -> bool:
     """Whether either side may have moved a file or folder that the other has worked on."""
     new_in = set()
     for path, (before, after) in work.files.items():
@@ -83,7 +83,7 @@ def _may_involve_renames(work: Work, ours: Folder, current: Tree) -> bool:
     return not all(_is_still_there(work, ours, folder) for folder in new_in - {""})
 
 
-def _is_still_there(work: Work, ours: Folder, folder: str) -> bool:
+def _is_still_there(work: CopyWork, ours: Folder, folder: str) -> bool:
     """A folder that still has one of its files has not been renamed."""
     paths = (join(folder, name) for name in work.start.files.entries(folder))
     return any(not work.start.ignores(path) and version_at(ours, path) for path in paths)
@@ -101,7 +101,7 @@ def _conflicts(named: list[str], fields: list[str]) -> tuple[list[str], list[str
     return paths, messages
 
 
-def _changes(view: GitView, work: Work, tree: str, ours: Tree, theirs: Tree) -> dict[str, Difference]:
+def _changes(view: GitView, work: CopyWork, tree: str, ours: Tree, theirs: Tree) -> dict[str, Difference]:
     fields = split_nul(view.run(f'git diff-tree -r -z --no-renames {OURS} "$1"', tree))
     entries = {
         name.removeprefix(view.repository.prefix): details.split()

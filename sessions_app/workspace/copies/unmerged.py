@@ -2,7 +2,7 @@
 
 from sessions_app.workspace.tracking.patches import quoted
 
-from . import making, old_copies, raw_trees, starts, work
+from . import copy_work, making, old_copies, raw_trees, starts
 from .handles import Copy
 from .raw_trees import SCRATCH_REFS
 
@@ -17,7 +17,7 @@ def patch(copy: Copy) -> bytes:
         if not copy.exists():
             return b""
         with copy.scratch() as scratch:
-            files = work.find(copy, scratch).files
+            files = copy_work.find(copy, scratch).files
             large = {path for path, sides in files.items() if any(side and side.is_large for side in sides)}
             before, after = ({path: files[path][side] for path in files.keys() - large} for side in (0, 1))
             view = copy.git(scratch)

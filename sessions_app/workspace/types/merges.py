@@ -28,3 +28,9 @@ class CopyReport(TypedDict):
 
 def merge_of(state: MergeState, branch: str | None = None, conflicts: list[str] | None = None) -> Merge:
     return {"state": state, "branch": branch, "conflicts": conflicts or []}
+
+
+def report_of(
+    state: MergeState, conflicts: list[str] | None = None, notes: list[str] | None = None
+) -> CopyReport:
+    return {"merge": merge_of(state, None, conflicts), "notes": notes or [], "hunks": "", "changes": []}

@@ -12,7 +12,7 @@ from .differences import Differences
 from .file_versions import Difference, FileVersion, are_same, version_at
 from .git_view import nul_separated, split_nul
 from .handles import Copy
-from .starts import Start
+from .starts import CopyStart
 
 CHECK_IGNORE = 'cd "./$1"; git check-ignore --no-index -z --stdin || [ $? = 1 ]'
 ADDED_ANYWAY = """
@@ -31,9 +31,9 @@ git update-index --add -z --stdin; git diff-index --cached -z --name-only "$1"
 
 
 @dataclass
-class Work:
+class CopyWork:
     copy: Copy
-    start: Start
+    start: CopyStart
     scratch: Path  # holds some of the versions, so it must outlast this
     commits: Commits
     files: dict[str, Difference] = field(default_factory=dict)
@@ -51,10 +51,10 @@ class Work:
         )
 
 
-def find(copy: Copy, scratch: Path) -> Work:
+def find(copy: Copy, scratch: Path) -> CopyWork:
     start, folder = copy.start(), copy.folder()
     facts, found = start.facts, Differences(folder, start)
-    work = Work(copy, start, scratch, Commits(facts["commit"]))
+    work = CopyWork(copy, start, scratch, Commits(facts["commit"]))
     if commits.has_used_git(copy, facts):
         known = {facts["head"], *facts["refs"].values()}
         work.commits = commits.find(copy.git(scratch), "", known, facts["commit"], copy.own_branch())
@@ -79,7 +79,7 @@ def find(copy: Copy, scratch: Path) -> Work:
     return work
 
 
-def _ignored_among(work: Work, new: set[str]) -> set[str]:
+def _ignored_among(work: CopyWork, new: set[str]) -> set[str]:
     ignored = {path for path in new if work.start.ignores(path) or ".git" in path.lower().split("/")}
     if not (asked := [f"./{path}" for path in new - ignored]):
         return ignored
@@ -93,7 +93,7 @@ def _ignored_among(work: Work, new: set[str]) -> set[str]:
     return ignored | by_rule
 
 
-def _other_bases(work: Work) -> dict[str, FileVersion | None]:
+def _other_bases(work: CopyWork) -> dict[str, FileVersion | None]:
     """The versions that the agent began from, where these are not the start's.
 
     If it checked out another commit, the files that this changed are not its work.
@@ -111,7 +111,7 @@ def _other_bases(work: Work) -> dict[str, FileVersion | None]:
     return bases
 
 
-def _drop_changes_of_line_ends(work: Work) -> None:
+def _drop_changes_of_line_ends(work: CopyWork) -> None:
     """Leave out files that git has only written again with the line ends that its settings ask for."""
     suspects = [
         path
