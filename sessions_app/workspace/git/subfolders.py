@@ -112,8 +112,8 @@ class SubfolderView:
                 for path, stages in entries.items()
                 if not path.startswith(self.prefix) and stages[0].endswith(b" 0")
             ]
-            marking = ("update-index", "--no-split-index", "--skip-worktree", "-z", "--stdin")
-            self._git(draft, *marking, input=b"".join(path + b"\0" for path in beside))
+            paths = b"".join(path + b"\0" for path in beside)
+            self._update_index(draft, "--no-split-index", "--skip-worktree", "--stdin", input=paths)
             if not any(path.startswith(self.prefix) for path in entries):
                 draft.write_bytes(b"")
             draft.replace(prepared)
@@ -131,7 +131,7 @@ class SubfolderView:
             no_object = b"0" * len((before.get(path) or after[path])[0].split()[1])
             lines += [b"%s\t%s\0" % (entry, path) for entry in (b"0 %s 0" % no_object, *after.get(path, []))]
         if lines:
-            self._git(None, "update-index", "-z", "--index-info", input=b"".join(lines))
+            self._update_index(Path(self.own, "index"), "--index-info", input=b"".join(lines))
         beside = sum(not path.startswith(self.prefix) for path in changed)
         return f"git could not update {beside} of the user's files beside it: tell them" * bool(beside)
 
@@ -142,6 +142,16 @@ class SubfolderView:
             self._git(None, "symbolic-ref", "HEAD", os.fsdecode(found["branch"]))
         else:
             self._git(None, "update-ref", "--no-deref", "HEAD", found["commit"].decode())
+
+    def _update_index(self, index: Path, *options: str, input: bytes) -> None:
+        """Change an index, and keep its time.
+
+        Git reads a file that is no older than the index, as it may have changed within the same second. It
+        cannot do that for us, with an empty working folder, so a later time would hide such a change.
+        """
+        before = index.stat()
+        self._git(index, "update-index", "-z", *options, input=input)
+        os.utime(index, ns=(before.st_atime_ns, before.st_mtime_ns))
 
     def _entries(self, index: Path) -> IndexEntries:
         entries: IndexEntries = {}
