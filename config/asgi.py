@@ -1,3 +1,5 @@
+"""The web process's application: HTTP and the two WebSockets."""
+
 import os
 
 import django

@@ -1,3 +1,5 @@
+"""Every address that the server answers."""
+
 from django.http import Http404
 from django.urls import include, path
 from django.views.decorators.csrf import csrf_exempt

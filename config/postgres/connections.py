@@ -41,7 +41,7 @@ class TimedConnection(psycopg.Connection[Any]):
     give_up_seconds = ASK_AFTER_SECONDS
 
     def wait(self, gen: Any, *args: Any, **options: Any) -> Any:
-        """psycopg calls this for each exchange, and resumes `gen` ten times a second even with no data."""
+        """Run one exchange with the server. psycopg resumes `gen` ten times a second, even with no data."""
         return super().wait(self._timed(gen), *args, **options)
 
     def is_statement_running(self) -> bool:
@@ -70,7 +70,7 @@ class TimedConnection(psycopg.Connection[Any]):
 
 
 class WatchedConnection(TimedConnection):
-    """The connections of the pool."""
+    """A connection of the pool, which waits for as long as the server says that its statement runs."""
 
     give_up_seconds = GIVE_UP_SECONDS
     failing_since: ClassVar[float | None] = None  # when this process's present outage began, if there is one
@@ -79,7 +79,7 @@ class WatchedConnection(TimedConnection):
 
     @classmethod
     def connect(cls, conninfo: str = "", **options: Any) -> Self:
-        """`options` must include `autocommit`."""
+        """Connect, and apply SERVER_SETTINGS. `options` must include `autocommit`."""
         began = time.monotonic()
         try:
             connection = super().connect(conninfo, **options)

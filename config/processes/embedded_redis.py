@@ -21,7 +21,7 @@ def redis_command(*options: str) -> list[str]:
 
 
 class EmbeddedRedis(Child):
-    """Of the commands that share a data folder, one runs it, and another takes over when that one ends."""
+    """Runs Redis. Of the commands that share a data folder one does, and another takes over when it ends."""
 
     def __init__(self, home: Path) -> None:
         super().__init__("embedded Redis")

@@ -12,7 +12,7 @@ USUAL_ADDRESS = "http://127.0.0.1:8000"
 
 
 def try_lock(file: IO[str]) -> bool:
-    """The lock lasts until the file is closed or the process ends, however that happens."""
+    """Lock the file unless another process has. It lasts until the file is closed or the process ends."""
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

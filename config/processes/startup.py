@@ -29,7 +29,7 @@ def load_django() -> None:
 
 @contextlib.contextmanager
 def loading() -> Iterator[None]:
-    """What is imported lives for good, so the garbage collector need never look at it."""
+    """Exempt what the block imports from garbage collection, as it lives for good."""
     gc.disable()
     try:
         yield
@@ -59,7 +59,7 @@ def database_problem(error: Exception) -> SetupError:
 
 
 def pending_migrations() -> set[tuple[str, str]]:
-    """Found by name alone, as Django's loader would import them all."""
+    """List the migrations not yet applied. It goes by file name, as Django's loader would import them all."""
     written = {
         (app.label, module.name)
         for app in apps.get_app_configs()
@@ -74,7 +74,7 @@ def pending_migrations() -> set[tuple[str, str]]:
 
 @contextlib.contextmanager
 def direct_connection() -> Iterator[Any]:
-    """To PostgreSQL. The pool would keep trying, and hide why it fails."""
+    """Connect to PostgreSQL without the pool, which would keep trying and hide why it fails."""
     import psycopg
 
     with (

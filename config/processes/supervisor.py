@@ -18,7 +18,7 @@ TICK = 1.0
 
 
 class Supervisor:
-    """Use it from the main thread: children die with the thread that started them."""
+    """Runs the children. Use it from the main thread, as they die with the thread that started them."""
 
     def __init__(self, commands: Sequence[Command]) -> None:
         self.commands = commands
@@ -49,7 +49,7 @@ class Supervisor:
             child.tend(elapsed)
 
     def pause(self, seconds: float = TICK) -> None:
-        """Until a signal arrives, at the latest."""
+        """Sleep for `seconds`, or until a signal arrives."""
         if not all(child.process for child in self.children):
             seconds = min(seconds, 0.1)
         if select.select([self._alarm], [], [], seconds)[0]:
@@ -65,7 +65,7 @@ def stop_signals() -> list[signal.Signals]:
 
 
 def raise_open_file_limit() -> None:
-    """Each running agent and each client holds a socket, and the usual limit is 1,024."""
+    """Raise the limit on open files, usually 1,024, as each running agent and each client holds a socket."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):  # macOS has a ceiling that it does not report
         for wanted in (10_240, 65_536):

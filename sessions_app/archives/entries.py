@@ -71,7 +71,7 @@ class LimitedTar(tarfile.TarFile):
 
 
 def entries(archive: IO[bytes]) -> Iterator[ArchiveEntry]:
-    """Raises Rejected or one of DAMAGE_ERRORS for an archive that cannot be read."""
+    """Give each entry in turn. Raises Rejected or one of DAMAGE_ERRORS if the archive cannot be read."""
     is_zip = archive.read(4) in (b"PK\3\4", b"PK\5\6")
     archive.seek(0)
     return _zip_entries(archive) if is_zip else tar_entries(archive)

@@ -17,7 +17,7 @@ _RELEASE_NAME = re.compile(r".+-(main|master|v?\d[\w.]*|[0-9a-f]{7,})")  # as Gi
 
 
 def is_wrapper(name: str, contents: Collection[str], from_git_archive: bool) -> bool:
-    """`contents` are the names directly inside the folder."""
+    """Whether the folder should be removed. `contents` are the names directly inside it."""
     if ".git" in contents:
         return True
     if name.lower() in SOURCE_FOLDERS:

@@ -28,7 +28,7 @@ class Writer:
         pause: Callable[[], float],
         finish: Callable[[Tx], Callable[[], None]],
     ) -> None:
-        """`pause` gives the seconds for which a group may gather.
+        """Set up the writer. `pause` gives the seconds for which a group may gather.
 
         `finish` ends each transaction, and returns what to do on the event loop once that has committed.
         """

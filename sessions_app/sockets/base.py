@@ -39,7 +39,7 @@ class SocketsOfUser:
 
 
 class UserSocket(AsyncWebsocketConsumer):
-    """A message to a group that it has joined goes to the method that the message's `type` names."""
+    """One user's WebSocket. A message to a group that it has joined goes to the method that `type` names."""
 
     open: ClassVar[set["UserSocket"]] = set()
     # Types of message that a client which is behind can do without, as it will catch up in another way.
@@ -125,7 +125,7 @@ class UserSocket(AsyncWebsocketConsumer):
         return self._of_user.replays.hold(span, lambda: reader.run(frames_between, *span))
 
     async def rejoined(self, message: Json) -> None:
-        """Redis was away, so messages to the group may have been lost."""
+        """Handle the return of Redis, during whose absence messages may have been lost."""
 
     def _hear(self, group: str, message: Json, size: int) -> None:
         owed, of_user = self._owed.bytes, self._owed.shared.total

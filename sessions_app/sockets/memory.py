@@ -22,7 +22,7 @@ class SharedBytes:
             self.total += size
 
     def release(self, held: object, size: int) -> bool:
-        """Returns whether that was its last holder."""
+        """Count one holder fewer, and return whether it was the last."""
         if holders := self._holders.pop(id(held)) - 1:
             self._holders[id(held)] = holders
         else:

@@ -29,7 +29,7 @@ def is_outage(error: BaseException) -> bool:
 
 
 class Database:
-    """One thread, with one connection."""
+    """Runs database functions for an event loop, on one thread with one connection."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -75,7 +75,7 @@ def _is_full_disk(error: BaseException) -> bool:
 
 
 def explain_outage(error: BaseException) -> str:
-    """For users, who should not see the database's address."""
+    """Describe an outage for users, who should not see the database's address."""
     if _is_full_disk(error):
         return "The server's disk is full, so nothing was saved. Try again once there is room."
     return "The database is not available just now. Try again shortly."

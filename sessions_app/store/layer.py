@@ -27,7 +27,7 @@ def runner_group(user_id: int) -> str:
 
 
 class Layer(RedisPubSubChannelLayer):
-    """Also names a group's Redis channel, so that threads can publish to many groups in one pipeline."""
+    """The channel layer, with its channels' prefix exposed, so that one pipeline can publish to many."""
 
     def __init__(self, *args: Any, prefix: str, **options: Any) -> None:
         super().__init__(*args, prefix=prefix, **options)

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import stat
+import sys
 from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
@@ -88,9 +89,9 @@ def _unpack(archive: IO[bytes], staging: Path, home: Path) -> Relocation:
                 cursor.go_to([*cursor.names, name], make=True)
                 folders.append(entry)
                 if OPAQUE_FIELD in entry.fields:
-                    os.setxattr(cursor.descriptor, OPAQUE_ATTRIBUTE, b"y")
-            elif entry.kind == stat.S_IFCHR:  # an overlay's whiteout, which anyone may make
-                os.mknod(name, stat.S_IFCHR, 0, dir_fd=cursor.descriptor)
+                    _restore_overlay_mark(cursor, name, entry)
+            elif entry.kind == stat.S_IFCHR:
+                _restore_overlay_mark(cursor, name, entry)
             elif entry.kind == stat.S_IFLNK:
                 os.symlink(move.absolute(entry.target), name, dir_fd=cursor.descriptor)
             elif entry.kind == HARD_LINK:
@@ -116,6 +117,17 @@ def _go_to_parent(cursor: FolderCursor, path: str) -> str:
         raise ValueError(f"{path} does not belong in it")
     cursor.go_to(names[:-1], make=True)
     return names[-1]
+
+
+def _restore_overlay_mark(cursor: FolderCursor, name: str, entry: ArchiveEntry) -> None:
+    """Make a whiteout, or mark the open folder as opaque. A system that has neither only gets a warning."""
+    try:
+        if entry.kind == stat.S_IFCHR:
+            os.mknod(name, stat.S_IFCHR, 0, dir_fd=cursor.descriptor)
+        else:
+            os.setxattr(cursor.descriptor, OPAQUE_ATTRIBUTE, b"y")
+    except (OSError, AttributeError) as error:
+        print(f"A private copy's deletion of {entry.name[:200]!r} is lost: {error}", file=sys.stderr)
 
 
 def _write_content(file: IO[bytes], entry: ArchiveEntry, content: IO[bytes], move: Relocation) -> None:

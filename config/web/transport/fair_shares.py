@@ -24,7 +24,7 @@ _NUMBER = re.compile(r"\d+")
 
 
 class FairShares:
-    """`in_thread` runs a function that uses the database."""
+    """Hands out places to requests. `in_thread` runs a function that uses the database."""
 
     def __init__(self, in_thread: Callable[..., Awaitable[int | None]]) -> None:
         self._in_thread = in_thread

@@ -123,4 +123,4 @@ class BoundedRequestFactory(HTTPFactory):
         return protocol
 
     def log(self, request: Any) -> None:
-        """Twisted would format a line for each request, only for daphne to throw it away."""
+        """Log nothing. Twisted would format a line for each request, only for daphne to throw it away."""
