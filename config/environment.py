@@ -48,6 +48,7 @@ def check_library_variables() -> None:
     """Check the variables that are read outside the settings, or a slip would show only during a run."""
     count("RETINUE_SANDBOX_PROCESSES")
     count("RETINUE_SANDBOX_MEMORY_MB")
+    count("RETINUE_PROCESS_IDLE_SECONDS")
     if not number("RETINUE_STALL_SECONDS", 1):
         raise SetupError("RETINUE_STALL_SECONDS must be above 0.")
     for name, choices in (("RETINUE_SANDBOX", ("on", "off")), ("RETINUE_FETCH_PROGRAMS", ("1", "0"))):
