@@ -19,7 +19,7 @@ def check_servers(configs: list[McpConfig]) -> None:
         try:
             servers[config.name] = server_of(config)
         except ValueError as error:
-            found[config.name] = _result(False, [], [f"It cannot be used: {error}."])
+            found[config.name] = _result(False, [], [f"MCP server {config.name} cannot be used: {error}."])
     found |= asyncio.run(_try_all(servers))
     for config in configs:
         config.last_check = found[config.name]

@@ -75,18 +75,24 @@ class McpForm(forms.ModelForm):
                 )
 
 
+def _lines(lines: list[str]) -> str:
+    return format_html_join("", "<div>{}</div>", ([line] for line in lines)) or cells.NOTHING
+
+
 @admin.register(McpConfig)
 class McpAdmin(Page):
     form = McpForm
     list_display = ("name", "connection", "state")
-    readonly_fields = ("name", "connection", "state", "tools")
+    readonly_fields = ("name", "connection", "state", "problems", "tools")
     actions = ("test",)
     change_form_outer_before_template = "admin/buttons.html"
     ordering = ("name",)
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         return (
-            ["name", "connection", "state", "tools", "enabled", "servers"] if obj else ["servers", "replace"]
+            ["name", "connection", "state", "problems", "tools", "enabled", "servers"]
+            if obj
+            else ["servers", "replace"]
         )
 
     def render_change_form(self, request: HttpRequest, context: Json, *args: Any, **kwargs: Any) -> Any:
@@ -114,12 +120,15 @@ class McpAdmin(Page):
         if not (check := config.last_check):
             return cells.badge("UNTESTED")
         tested = f"tested {cells.ago(datetime.fromisoformat(check['at']))}"
-        found = [counted(len(check["tools"]), "tool")] * check["works"] + check["problems"][:1]
-        return cells.stacked(cells.badge("LIVE" if check["works"] else "FAILED"), ", ".join([*found, tested]))
+        if check["works"]:
+            return cells.stacked(cells.badge("LIVE"), f"{counted(len(check['tools']), 'tool')}, {tested}")
+        return cells.stacked(cells.badge("FAILED"), tested)
 
     def tools(self, config: McpConfig) -> str:
-        lines = [*check["tools"], *check["problems"][1:]] if (check := config.last_check) else []
-        return format_html_join("", "<div>{}</div>", ([line] for line in lines)) or cells.NOTHING
+        return _lines(config.last_check["tools"] if config.last_check else [])
+
+    def problems(self, config: McpConfig) -> str:
+        return _lines(config.last_check["problems"] if config.last_check else [])
 
     @admin.action(description="Test the connection", permissions=["change"])
     def test(self, request: HttpRequest, chosen: QuerySet[McpConfig]) -> None:
@@ -131,7 +140,7 @@ class McpAdmin(Page):
                     request, f"{config.name} answers, with {counted(len(check['tools']), 'tool')}."
                 )
             elif check:
-                messages.error(request, f"{config.name}: {' '.join(check['problems'])}")
+                messages.error(request, " ".join(check["problems"]))
 
     def save_model(self, request: HttpRequest, config: McpConfig, form: McpForm, change: bool) -> None:
         if change:

@@ -135,7 +135,7 @@ def test_a_rule_that_cannot_be_enforced_withholds_the_tool_and_says_so(header, l
 
 
 def test_a_list_of_only_foreign_tools_is_reported():
-    role, (problem,) = load("tools: WebFetch")
+    role, (problem,) = load("tools: WebSearch")
     assert role["tools"] == [] and "loaded with no tools" in problem
 
 

@@ -107,7 +107,7 @@ def nested_instructions(folder: Folder, paths: list[str], personal: bool) -> Nes
     """Find the instructions for these paths that a survey leaves out."""
     problems, reader = Problems(), InstructionReader()
     outer = places_for(folder, problems, personal)
-    files = outer[0].files
+    files, known_to_survey = outer[0].files, problems.listed()
     paths = [resolved for path in paths if (resolved := _resolved(folder, path))]
     subfolders = {parent for path in paths for parent in parents(f"{path}/")}
     for subfolder in sorted(subfolders, key=lambda path: (-path.count("/"), path)):
@@ -122,7 +122,7 @@ def nested_instructions(folder: Folder, paths: list[str], personal: bool) -> Nes
         reader.add_matching(place, from_root, base)
     return {
         "instructions": reader.found(),
-        "problems": problems.listed(),
+        "problems": [problem for problem in problems.listed() if problem not in known_to_survey],
         "has_path_rules": reader.has_path_rules,
     }
 
