@@ -1,10 +1,11 @@
-"""Undoing what a session and its subagents did to files, and handing it out as a patch."""
+"""Undoing and redoing what a session and its subagents did to files, and handing it out as a patch."""
 
 import base64
 import secrets
 import time
+from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 from asgiref.sync import async_to_sync
 from django.db.models import Q, QuerySet
@@ -12,111 +13,142 @@ from django.db.models import Q, QuerySet
 from sessions_app.common.errors import Conflict, NotFound
 from sessions_app.common.strings import Json
 from sessions_app.models import FileChange, Mode, Session
-from sessions_app.models.formats import (
-    OwedUndo,
-)
+from sessions_app.models.changes import Undo
+from sessions_app.models.formats import OwedUndo
 from sessions_app.resources.server_folders import new_workspace
 from sessions_app.store.tx import Tx, changing
 from sessions_app.workspace.operations.table import operations
 from sessions_app.workspace.types import WorkspaceError
-from sessions_app.workspace.types.changes import Change
+from sessions_app.workspace.types.changes import Change, Reversal, Touched
 
 from . import runner
 from .file_changes import record_changes
 from .messages import receive
 
+T = TypeVar("T")
+
 SETTLING_SECONDS = 5
+LOCK_SECONDS = 15  # that a request waits for a busy workspace
 TAKEN_OVER_AFTER = timedelta(seconds=10)
 LISTED_IN_NOTICE = 50
 
 
-def undo(session: Session, path: str | None = None) -> list[str]:
-    """Returns the paths. It is saved as a loose end first, so a worker finishes it after a crash."""
-    rows = FileChange.objects.of_family(session).filter(unmerged=False)
-    if path is not None and not rows.filter(path=path).exists():
+def undo(
+    session: Session,
+    path: str | None = None,
+    *,
+    since: int = 0,
+    include_uncertain: bool = False,
+    dry_run: bool = False,
+) -> Touched:
+    """Take back the changes of a session and its subagents: to one path, or `since` a checkpoint, or all."""
+    rows = FileChange.objects.of_family(session)
+    if path is not None and not rows.filter(path=path, unmerged=False).exists():
         raise NotFound(f"The session has no change to {path[:200]} to undo.")
+    if session.copy and set(rows.values_list("unmerged", flat=True).distinct().order_by()) == {True}:
+        raise Conflict("Its work is not in the workspace. Drop it instead.")
     if _never_had_files(session):
-        return []
-    owed = _owe_undo(session, path)
-    paths = sorted(set((rows if path is None else rows.filter(path=path)).values_list("path", flat=True)))
-    try:
-        changes = _ask_workspace(session, "undo", owed["arguments"])
-    except runner.Unanswered:
-        raise Conflict("The runner has not answered. The undo is finished when it does.") from None
-    except Conflict:
-        with changing(session) as (tx, session):
-            finish_undo(tx, session, owed, None)
-        raise
-    with changing(session) as (tx, session):
-        finish_undo(tx, session, owed, changes)
-    return paths
+        return {"paths": [], "kept": [], "ignored": [], "refs": []}
+    scope = {"path": path, "since": since, "include_uncertain": include_uncertain}
+    if dry_run:
+        authors = _when_stopped(session, lambda tx, session: _uids(session))
+        return ask_workspace(session, "undo", {"authors": authors, "dry_run": True, **scope})["touched"]
+
+    def owe(tx: Tx, session: Session) -> OwedUndo:
+        key = secrets.token_hex(12)
+        return _owe(tx, session, "undo", key, {"key": key, "authors": _uids(session), **scope})
+
+    return _carry_out(session, _when_stopped(session, owe))
 
 
-def finish_undo(tx: Tx, session: Session, owed: OwedUndo, changes: list[Change] | None) -> None:
-    """`changes` is None if the undo was refused. Of a request and a worker that both get here, one acts."""
+def redo(session: Session) -> Touched:
+    """Take back the latest undo of a session or of one of its subagents."""
+    if not (latest := Undo.objects.of_family(session).select_related("session").last()):
+        raise Conflict("There is no undo to take back.")
+
+    def owe(tx: Tx, undone: Session) -> OwedUndo:
+        if not Undo.objects.filter(pk=latest.pk).exists():
+            raise Conflict("That undo has just been taken back.")
+        return _owe(tx, undone, "redo", secrets.token_hex(12), {"undo_key": latest.key})
+
+    return _carry_out(latest.session, _when_stopped(latest.session, owe))
+
+
+def finish_undo(tx: Tx, session: Session, owed: OwedUndo, reversal: Reversal | None) -> None:
+    """Save the result of an undo or a redo, which is None if it was refused.
+
+    A request and a worker may both get here for the same one. Only the first acts.
+    """
     if owed not in session.loose_ends:
         return
     session.loose_ends.remove(owed)
     if not session.is_active and not session.loose_ends:
         session.ready_at = None
-    if changes is None:
+    if reversal is None:
         return
-    members = _members(session).filter(uid__in=owed["arguments"]["authors"])
-    tx.lock(ids := list(members.values_list("id", flat=True)))
-    rows = FileChange.objects.filter(session_id__in=ids, unmerged=False)
-    if (path := owed["arguments"]["path"]) is not None:
-        rows = rows.filter(path=path)
-    # An undo that is repeated after a crash finds nothing left to report, so the rows say what it was.
-    nets: dict[str, dict[str, Change]] = {tx.session(pk).uid: {} for pk in ids}
-    for pk, name in rows.values_list("session_id", "path"):
-        author = tx.session(pk).uid
-        nets[author][name] = Change(
-            author=author, path=name, type="NONE", lines_added=0, lines_deleted=0, diff="", uncertain=False
-        )
-    for change in changes:
-        if change["path"] in nets.get(change["author"], ()):
-            nets[change["author"]][change["path"]] = change
-    root = tx.root(session)
-    for member in map(tx.session, ids):
-        record_changes(tx, member, list(nets[member.uid].values()))
+    is_undo = owed["operation"] == "undo"
+    if reversal["redoable"]:
+        Undo.objects.create(session_id=session.pk, root_id=session.root_id, key=owed["key"])
+    elif not is_undo:
+        Undo.objects.filter(session_id=session.pk, key=owed["arguments"]["undo_key"]).delete()
+    reported = _update_rows(tx, session, owed, reversal["changes"])
+    root, paths = tx.root(session), reversal["touched"]["paths"]
+    touched = [*paths, *(f"git's {ref}" for ref in reversal["touched"]["refs"])]
+    for member, own in reported.items():
         if member is not root:
-            _tell(tx, member, "your changes", set(nets[member.uid]))
-    whose = "this session's changes" if session is root else f"the changes of child_session_id {session.pk}"
-    _tell(tx, root, whose, {name for net in nets.values() for name in net})
+            _tell(tx, member, is_undo, "your changes", [path for path in paths if path in own])
+    whose = "this session's changes" if session is root else f"the changes of {_child_name(session)}"
+    _tell(tx, root, is_undo, whose, touched)
 
 
 def patch(session: Session) -> bytes:
     if _never_had_files(session):
         return b""
-    authors = list(_members(session).values_list("uid", flat=True))
     try:
-        return base64.b64decode(_ask_workspace(session, "patch", {"authors": authors}))
+        unmerged = session.copy and ask_workspace(session, "unmerged_patch", {"copy": session.copy})
+        return base64.b64decode(unmerged or ask_workspace(session, "patch", {"authors": _uids(session)}))
     except ValueError:
         raise Conflict("The runner sent a patch that cannot be read.") from None
 
 
-def _members(session: Session) -> QuerySet[Session]:
+def members(session: Session) -> QuerySet[Session]:
+    """Return the session and its subagents."""
     return Session.objects.filter(Q(pk=session.pk) | Q(parent_id=session.pk, type="SUBAGENT"))
+
+
+def ask_workspace(session: Session, operation: str, arguments: Json) -> Any:
+    """Carry out a workspace operation for a request, on the server or through the session's runner."""
+    try:
+        if session.execution_mode == Mode.LOCAL:
+            return runner.ask_and_wait(session, operation, arguments)
+        workspace = new_workspace(session.workspace)
+        workspace.patience = LOCK_SECONDS
+        return async_to_sync(operations()[operation])(workspace, **arguments)
+    except WorkspaceError as error:
+        raise Conflict(str(error)) from None
+
+
+def _uids(session: Session) -> list[str]:
+    return list(members(session).values_list("uid", flat=True))
 
 
 def _never_had_files(session: Session) -> bool:
     return session.execution_mode == Mode.LOCAL and not session.computer
 
 
-def _owe_undo(session: Session, path: str | None) -> OwedUndo:
-    """A running agent's next result would bring back the rows, so all concerned must have stopped."""
+def _when_stopped(session: Session, action: Callable[[Tx, Session], T]) -> T:
+    """Run `action` under the session's lock, once all changes of the session and its subagents are saved.
+
+    They must all have stopped, as a running agent's next result would bring back rows that an undo removed.
+    """
     deadline = time.monotonic() + SETTLING_SECONDS
     while True:
         with changing(session) as (tx, session):
-            members = list(_members(session).only("uid", "phase", "loose_ends"))
-            if any(member.is_active for member in members):
-                raise Conflict("It is still at work. Stop it, or let it finish, and then undo.")
-            if not any(member.loose_ends for member in members):
-                arguments = {"authors": [member.uid for member in members], "path": path}
-                owed: OwedUndo = {"operation": "undo", "key": secrets.token_hex(12), "arguments": arguments}
-                session.loose_ends.append(owed)
-                session.ready_at = session.ready_at or tx.now + TAKEN_OVER_AFTER
-                return owed
+            family = list(members(session).only("phase", "loose_ends"))
+            if any(member.is_active for member in family):
+                raise Conflict("It is still at work. Stop it, or let it finish, and then try again.")
+            if not any(member.loose_ends for member in family):
+                return action(tx, session)
         if time.monotonic() > deadline:
             local = session.execution_mode == Mode.LOCAL
             advice = "Check that its runner is connected" if local else "Wait a moment"
@@ -124,18 +156,76 @@ def _owe_undo(session: Session, path: str | None) -> OwedUndo:
         time.sleep(0.05)
 
 
-def _ask_workspace(session: Session, operation: str, arguments: Json) -> Any:
+def _owe(tx: Tx, session: Session, operation: Literal["undo", "redo"], key: str, arguments: Json) -> OwedUndo:
+    """Save the operation as a loose end, so that a worker finishes it if this request dies."""
+    owed: OwedUndo = {"operation": operation, "key": key, "arguments": arguments}
+    session.loose_ends.append(owed)
+    session.ready_at = session.ready_at or tx.now + TAKEN_OVER_AFTER
+    return owed
+
+
+def _carry_out(session: Session, owed: OwedUndo) -> Touched:
     try:
-        if session.execution_mode == Mode.LOCAL:
-            return runner.ask_and_wait(session, operation, arguments)
-        return async_to_sync(operations()[operation])(new_workspace(session.workspace), **arguments)
-    except WorkspaceError as error:
-        raise Conflict(str(error)) from None
+        reversal = ask_workspace(session, owed["operation"], owed["arguments"])
+    except runner.Unanswered:
+        raise Conflict(
+            f"The runner has not answered. The {owed['operation']} is finished when it does."
+        ) from None
+    except Conflict:
+        with changing(session) as (tx, session):
+            finish_undo(tx, session, owed, None)
+        raise
+    with changing(session) as (tx, session):
+        finish_undo(tx, session, owed, reversal)
+    return reversal["touched"]
 
 
-def _tell(tx: Tx, session: Session, whose: str, paths: set[str]) -> None:
+def _update_rows(tx: Tx, session: Session, owed: OwedUndo, changes: list[Change]) -> dict[Session, set[str]]:
+    """Save the family's changes. Return the paths of each session that the undo or redo covered."""
+    covered = set(members(session).values_list("id", flat=True))
+    authors = {change["author"] for change in changes}
+    ids = {
+        uid: pk
+        for uid, pk in members(tx.root(session)).values_list("uid", "id")
+        if uid in authors or pk in covered
+    }
+    tx.lock(ids.values())
+    by_session: dict[int, dict[str, Change]] = {pk: {} for pk in ids.values()}
+    if owed["operation"] == "undo":  # the workspace reports all that is left of what the undo covered
+        rows = FileChange.objects.of_family(session).filter(unmerged=False)
+        if (only := owed["arguments"]["path"]) is not None:
+            rows = rows.filter(path=only)
+        for pk, path in rows.values_list("session_id", "path"):
+            if pk in by_session:
+                by_session[pk][path] = Change(
+                    author="",
+                    path=path,
+                    type="NONE",
+                    lines_added=0,
+                    lines_deleted=0,
+                    diff="",
+                    uncertain=False,
+                )
+    unmerged = set(
+        FileChange.objects.filter(root_id=session.root_id, unmerged=True).values_list("session", "path")
+    )
+    for change in changes:
+        if (pk := ids.get(change["author"], 0)) and (pk, change["path"]) not in unmerged:
+            by_session[pk][change["path"]] = change
+    for pk, own in by_session.items():
+        record_changes(tx, tx.session(pk), list(own.values()))
+    return {tx.session(pk): set(own) for pk, own in by_session.items() if pk in covered}
+
+
+def _tell(tx: Tx, session: Session, is_undo: bool, whose: str, paths: list[str]) -> None:
     if paths:
-        listed = ", ".join(sorted(paths)[:LISTED_IN_NOTICE])
-        more = f" and {len(paths) - LISTED_IN_NOTICE} more" if len(paths) > LISTED_IN_NOTICE else ""
-        notice = f"[Retinue] The user undid {whose} to: {listed}{more}. Do not redo them unless asked."
+        listed = ", ".join(paths[:LISTED_IN_NOTICE])
+        listed += f" and {len(paths) - LISTED_IN_NOTICE} more" if len(paths) > LISTED_IN_NOTICE else ""
+        notice = f"[Retinue] The user undid {whose} to: {listed}. Do not redo them unless asked."
+        if not is_undo:
+            notice = f"[Retinue] The user took back an undo of {whose} to: {listed}. They are there again."
         receive(tx, session, notice, shown=False)
+
+
+def _child_name(child: Session) -> str:
+    return f"child_session_id {child.pk} (task #{child.task_number}, {child.title})"

@@ -14,7 +14,7 @@ from .workspace_client import WorkspaceClient
 
 async def finish_loose_ends(session: Session, journal: Journal, workspace: WorkspaceClient) -> None:
     for owed in session.loose_ends:
-        if owed["operation"] == "undo":
+        if owed["operation"] == "undo" or owed["operation"] == "redo":
             await _undo(owed, journal, workspace)
         elif owed["operation"] == "shelve":
             await PrivateCopy(session, journal, workspace).shelve(owed)
@@ -23,8 +23,12 @@ async def finish_loose_ends(session: Session, journal: Journal, workspace: Works
 
 
 async def _undo(owed: OwedUndo, journal: Journal, workspace: WorkspaceClient) -> None:
+    key, arguments = owed["key"], owed["arguments"]
     try:
-        undone = await workspace.perform(owed["key"], changes.undo, **owed["arguments"])
+        if owed["operation"] == "undo":
+            reversal = await workspace.perform(key, changes.undo, **arguments)
+        else:
+            reversal = await workspace.perform(key, changes.redo, **arguments)
     except WorkspaceError:
-        undone = None
-    await journal.write(finish_undo, owed, undone)
+        reversal = None
+    await journal.write(finish_undo, owed, reversal)

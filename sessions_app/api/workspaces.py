@@ -20,10 +20,31 @@ class UndoIn(BaseModel):
     model_config = ConfigDict(extra="forbid")  # a misspelt `path` must not undo everything
 
     path: str | None = Field(default=None, description="One file, as file-changes names it. Without it, all.")
+    include_uncertain: bool = Field(default=False, description="Also undo what may be someone else's change.")
+    dry_run: bool = Field(default=False, description="Only say what would be done.")
 
 
-class UndoOut(Out):
+class RedoIn(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class KeptOut(Out):
+    path: str
+    reason: str
+
+
+class ReversalOut(Out):
+    kept: list[KeptOut]
+    ignored: list[str] = Field(description="Other ignored files and folders in which something is changed.")
+    refs: list[str] = Field(description="Git's HEAD, and the branches, tags and stash that are moved.")
+
+
+class UndoOut(ReversalOut):
     undone: list[str]
+
+
+class RedoOut(ReversalOut):
+    redone: list[str]
 
 
 class SessionForm(SessionIn):
@@ -56,7 +77,15 @@ def create_from_archive(
 @router.post(f"{SESSION}/undo", response={200: UndoOut, **ERRORS})
 def undo(request: HttpRequest, session_id: int, body: Body[UndoIn] = UndoIn()) -> HttpResponse:  # noqa: B008
     """Takes back its changes and its subagents'. It is 409 where that would destroy a later edit."""
-    return answer(UndoOut, {"undone": changes.undo(own_session(request, session_id), body.path)})
+    touched = changes.undo(own_session(request, session_id), **body.model_dump())
+    return answer(UndoOut, {"undone": touched["paths"], **touched})
+
+
+@router.post(f"{SESSION}/redo", response={200: RedoOut, **ERRORS})
+def redo(request: HttpRequest, session_id: int, body: Body[RedoIn] = RedoIn()) -> HttpResponse:  # noqa: B008
+    """Takes back the latest undo. It is 409 if there is none, or where that would destroy a later edit."""
+    touched = changes.redo(own_session(request, session_id))
+    return answer(RedoOut, {"redone": touched["paths"], **touched})
 
 
 @router.get(f"{SESSION}/patch", response={200: None, **ERRORS}, openapi_extra=_file("text/x-diff"))

@@ -46,7 +46,7 @@ def decide(child: Session, decision: Decision) -> Json:
         if time.monotonic() > deadline:
             raise Conflict("Its work is still being put aside. Try again in a moment.")
         time.sleep(0.05)
-    report: CopyReport = changes._ask_workspace(child, "decide_on_work", arguments)
+    report: CopyReport = changes.ask_workspace(child, "decide_on_work", arguments)
     merge = report["merge"]
     with changing(child) as (tx, child):
         before = (task := latest_task(tx, child)).merge

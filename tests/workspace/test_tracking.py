@@ -3,14 +3,8 @@ import os
 
 import pytest
 
-from sessions_app.workspace.tracking import snapshot, store, watching
+from sessions_app.workspace.tracking import snapshot, store
 from tests.workspace.support import Team
-
-
-@pytest.fixture(params=["scanned", "watched"], autouse=True)
-def size(request, monkeypatch):
-    if request.param == "watched":
-        monkeypatch.setattr(watching, "FEWEST_PATHS", 0)
 
 
 @pytest.mark.parametrize("in_git", [True, False])

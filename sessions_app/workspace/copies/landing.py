@@ -7,8 +7,9 @@ from posixpath import join
 from sessions_app.workspace.files.folder import Folder, parents
 from sessions_app.workspace.files.versions import ABSENT, is_folder, mode_of, version
 from sessions_app.workspace.git import write_rules
-from sessions_app.workspace.tracking import edit_log, plans
+from sessions_app.workspace.tracking import collecting, edit_log, plans
 from sessions_app.workspace.tracking.edit_log import Edit, Step
+from sessions_app.workspace.tracking.net_changes import net_changes
 from sessions_app.workspace.tracking.plans import NEW_FOLDER, Blocked, Plan
 from sessions_app.workspace.tracking.store import Store
 from sessions_app.workspace.types.changes import Change
@@ -42,13 +43,14 @@ def _fact(author: str, key: str) -> str:
 
 def changes_of(store: Store, author: str, copy: str) -> list[Change]:
     """Drop the record of what was done inside the copy, and give the author's changes to the workspace."""
-    store.sql("DELETE FROM edits WHERE copy = ?", [copy])
-    return edit_log.net_changes(store, edit_log.select(store, "author = ?", author))
+    edit_log.drop_copy(store, copy)
+    return net_changes(store, edit_log.select(store, "author = ?", author))
 
 
 def land(store: Store, folder: Folder, landings: list[Landing]) -> None:
     """Write them all, or raise Blocked. Each was merged with the workspace as those before it leave it."""
-    plan = Plan("")
+    collecting.catch_up(store, folder)
+    plan = Plan("", exact=True)
     for landing in landings:
         steps = _Steps(store, folder, plan.steps)
         steps.add(landing.merged)
@@ -115,7 +117,7 @@ class _Steps:
         # Git merges only whether a file is executable, so the user's other permissions stay.
         mode = mode_of(now) if before and before.git_mode == after.git_mode else after.mode & ~0o7000
         if after.is_large:
-            kept = self._store.capture(after.folder, after.path)
+            kept = self._store.keep_file(after.folder, after.path)
         else:
             kept = self._store.keep(mode, after.content)
         self._set(path, kept)

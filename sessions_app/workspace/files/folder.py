@@ -1,18 +1,23 @@
 """Access to the files under one folder that never follows a symlink out of it, even one swapped in late."""
 
 import errno
+import fcntl
 import os
+import shutil
 import stat
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from typing import IO
 
 from sessions_app.workspace.types import WorkspaceError
 
 OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 OPEN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY  # a named pipe must not block
 GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
-STAGING_NAME = ".retinue-writing"  # one name will do, as writers hold the workspace's lock
+STAGING_NAME = ".retinue-writing"  # one name will do, as a writer holds `Folder.locking_parent`
+LOCK_SECONDS = 5
 
 
 def within(path: str, folder: str) -> bool:
@@ -25,7 +30,7 @@ def parents(path: str) -> list[str]:
 
 
 def shown(path: str) -> str:
-    """A path as JSON can carry it, whatever bytes its name has."""
+    """Return a path as JSON can carry it, whatever bytes its name has."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
@@ -125,16 +130,39 @@ class Folder:
                 with self.inside(path) as made:
                     os.fchmod(made, stat.S_IMODE(mode))
                 return
-            _unlink(STAGING_NAME, folder)
-            try:
+            with _staging(folder, name):
                 if stat.S_ISLNK(mode):
                     os.symlink(content, STAGING_NAME, dir_fd=folder)
                 else:
                     _stage(folder, mode, content, self.stat(path) or os.fstat(folder))
-                os.rename(STAGING_NAME, name, src_dir_fd=folder, dst_dir_fd=folder)
-            except OSError:
-                _unlink(STAGING_NAME, folder)
-                raise
+
+    def adopt(self, path: str, mode: int, source: str) -> None:
+        """Atomically make or replace a file with the one at the absolute path `source`, which stays."""
+        parent, _, name = path.rpartition("/")
+        with self.inside(parent) as folder, _staging(folder, name):
+            os.chmod(source, stat.S_IMODE(mode))
+            try:
+                os.link(source, STAGING_NAME, dst_dir_fd=folder)
+            except OSError:  # it is on another file system, or on one with no hard links
+                with open(source, "rb") as file:
+                    copy_file(file, STAGING_NAME, folder)
+
+    @contextmanager
+    def locking_parent(self, path: str) -> Iterator[None]:
+        """Lock the folder that holds `path`, if there is one, against Retinue's other writers.
+
+        Sessions on a folder and on one inside it have separate records and locks. Without this, each could
+        read a file, and then write it over the other's change.
+        """
+        with ExitStack() as stack:
+            deadline = time.monotonic() + LOCK_SECONDS
+            with suppress(OSError):  # the folder is not there yet, or its file system cannot lock one
+                parent = stack.enter_context(self.inside(path.rpartition("/")[0]))
+                while not try_lock(parent):
+                    if time.monotonic() > deadline:
+                        raise WorkspaceError(f"Another program has locked the folder of {shown(path)}.")
+                    time.sleep(0.002)
+            yield
 
     def before_rename(self, view: str, source: str) -> None:
         """Prepare for a command to rename `source`. `view` leads to the folder as that command sees it."""
@@ -143,6 +171,37 @@ class Folder:
         parent, _, name = path.rpartition("/")
         with self.inside(parent) as folder:
             (os.rmdir if stat.S_ISDIR(mode) else os.unlink)(name, dir_fd=folder)
+
+
+def try_lock(file: IO | int, kind: int = fcntl.LOCK_EX) -> bool:
+    """Take a lock on an open file if it is free. Closing the file gives it up."""
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def copy_file(source: IO[bytes], name: str, folder: int | None = None) -> None:
+    """Make a new file with the content, mode and times of an open one."""
+    status = os.fstat(source.fileno())
+    descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+    with open(descriptor, "wb") as target:
+        shutil.copyfileobj(source, target)
+        target.flush()
+        os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
+        os.utime(descriptor, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@contextmanager
+def _staging(folder: int, name: str) -> Iterator[None]:
+    """Rename the file that the block makes at STAGING_NAME to `name`."""
+    _unlink(STAGING_NAME, folder)
+    try:
+        yield
+        os.rename(STAGING_NAME, name, src_dir_fd=folder, dst_dir_fd=folder)
+    finally:  # a rename between two links to one file leaves both
+        _unlink(STAGING_NAME, folder)
 
 
 def _unlink(name: str, folder: int) -> None:

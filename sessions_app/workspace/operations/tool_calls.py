@@ -78,7 +78,7 @@ async def preview(
     handler, wanted = _look_up(tool, arguments)
     if not handler.preview:
         return ""
-    return await handler.preview(workspace, await working_folder(workspace, copy), wanted)
+    return await handler.preview(workspace, await working_folder(workspace, copy), wanted, key)
 
 
 def _look_up(name: str, arguments: GivenArguments) -> tuple[WorkspaceHandler, BaseModel]:

@@ -53,4 +53,5 @@ class WorkspaceHandler(Generic[A]):
     """Either function may raise WorkspaceError or OSError, which the model then reads."""
 
     run: Callable[[WorkspaceCall, A], Awaitable[Outcome]]
-    preview: Callable[[Workspace, Folder, A], Awaitable[str]] | None = None  # the diff that an approval shows
+    # Gives the diff that an approval shows. Its last argument is the call's key.
+    preview: Callable[[Workspace, Folder, A, str], Awaitable[str]] | None = None

@@ -11,29 +11,39 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from sessions_app.workspace.git.settings_guard import Settings
+from sessions_app.workspace.files.folder import try_lock
 from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.outcomes import Outcome
 
-from .edit_log import changes_of
+from .net_changes import changes_of
 from .store import Store
 
 LEASE_NS = 1_500_000_000
 RESULTS_KEPT = 100  # for each author
 
 
+class Watch(StrEnum):
+    """How a command's changes are found."""
+
+    NONE = "none"
+    WITNESS = "witness"
+    SCAN = "scan"
+
+
 class Command(NamedTuple):
+    """One that has begun, and whose changes are not all recorded yet."""
+
     key: str
-    until: int
+    until: int  # the latest time at which it can have run
     alive: bool
     author: str
     copy: str | None  # None if it cannot write
-    text: str
     started: int
-    git_settings: Settings | None  # as they were before it, if it may not change them
+    watch: Watch
 
 
 class CallRecord(NamedTuple):
@@ -49,8 +59,16 @@ class CallRecord(NamedTuple):
     def result_file(self) -> Path:
         return self.home / "results" / self.author / self.key
 
+    @property
+    def journal(self) -> Path:
+        return self.home / "journals" / self.key
+
+    @property
+    def guard_journal(self) -> Path:
+        return self.home / "git" / f"{self.author} {self.key}"
+
     def recall(self, store: Store) -> Outcome | None:
-        """How it ended, if it has."""
+        """Return how it ended, if it has."""
         try:
             saved = json.loads(self.result_file.read_bytes())
         except (FileNotFoundError, ValueError):  # a crash may cut the file short
@@ -58,44 +76,38 @@ class CallRecord(NamedTuple):
         return saved | {"changes": changes_of(store, self.key)}
 
     def conclude(self, store: Store, ending: Outcome) -> Outcome:
-        """The first ending stands."""
-        if earlier := self.recall(store):
-            return earlier
+        """Save how it ended, and return that with its changes. The first ending stands."""
+        self.save_ending(ending)
+        return self.recall(store) or ending | {"changes": changes_of(store, self.key)}
+
+    def save_ending(self, ending: Outcome) -> None:
         folder = self.result_file.parent
         folder.mkdir(parents=True, exist_ok=True)
-        self.result_file.write_text(json.dumps(ending))
+        with suppress(FileExistsError), open(self.result_file, "x") as file:
+            file.write(json.dumps(ending))
         if len(os.listdir(folder)) > 2 * RESULTS_KEPT:
             for old in sorted(folder.iterdir(), key=os.path.getmtime)[:-RESULTS_KEPT]:
                 old.unlink()
-        ending["changes"] = changes_of(store, self.key)
-        return ending
 
     @contextmanager
     def alive(self) -> Iterator[None]:
-        for folder in (self.home, self.marker.parent):
+        """Hold the call's marker, which tells others that its worker lives."""
+        for folder in (self.home, self.marker.parent, self.journal.parent, self.guard_journal.parent):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(self.marker, "a") as marker:
-            try:
-                fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise WorkspaceError("This very call is running already.") from None
+            if not try_lock(marker):
+                raise WorkspaceError("This very call is running already.")
             yield
 
     def is_alive(self) -> bool:
         try:
             with open(self.marker) as marker:
-                fcntl.flock(marker, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
+                return not try_lock(marker, fcntl.LOCK_SH)
         except FileNotFoundError:
-            pass
-        return False
+            return False
 
-    def begin(self, copy: str | None, command: str, git_settings: Settings | None) -> None:
-        """From here on, changes to that copy may be this command's."""
-        self.marker.write_text(
-            json.dumps([self.author, copy, command[:20_000], time.time_ns(), git_settings])
-        )
+    def begin(self, copy: str | None, watch: Watch) -> None:
+        self.marker.write_text(json.dumps([self.author, copy, time.time_ns(), watch]))
         self.extend()
 
     def has_begun(self) -> bool:
@@ -107,7 +119,7 @@ class CallRecord(NamedTuple):
             os.utime(self.marker, ns=(until, until))
 
     def beat(self) -> str | None:
-        """The reason to stop the command, if there is one."""
+        """Note that the command still runs. Return the reason to stop it, if there is one."""
         self.extend()
         return "its work was taken over" if self.result_file.exists() else None
 
@@ -130,16 +142,17 @@ class CallRecord(NamedTuple):
         return self.home / f"process {self.key}"
 
     def close(self) -> None:
-        self.marker.unlink(missing_ok=True)
-        self._process_file.unlink(missing_ok=True)
+        for file in (self.journal, self.marker, self._process_file):
+            file.unlink(missing_ok=True)
 
 
-def commands(home: Path, copy: str) -> list[Command]:
-    """Those that have begun in this copy, and whose last changes no scan has seen."""
+def commands(home: Path) -> list[Command]:
     found = []
     for marker in home.glob("running/*"):
-        with suppress(FileNotFoundError, ValueError):
-            details = json.loads(marker.read_bytes())
-            alive = CallRecord(home, details[0], marker.name).is_alive()
-            found.append(Command(marker.name, marker.stat().st_mtime_ns, alive, *details))
-    return [command for command in found if command.copy == copy]
+        with suppress(FileNotFoundError, ValueError):  # it is empty until its command begins
+            author, copy, *details = json.loads(marker.read_bytes())
+            # Release 0.1.0 scanned for every command, and had three details, with the time in the middle.
+            started, watch = details if len(details) == 2 else (details[1], Watch.SCAN)
+            alive, until = CallRecord(home, author, marker.name).is_alive(), marker.stat().st_mtime_ns
+            found.append(Command(marker.name, until, alive, author, copy, started, Watch(watch)))
+    return found

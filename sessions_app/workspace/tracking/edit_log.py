@@ -1,18 +1,16 @@
-"""Who changed what: every edit in order, and an author's net change to a path."""
+"""Who changed what: every edit, in the order in which they ended."""
 
+import json
 import os
+import time
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from sessions_app.workspace.files import diffs
-from sessions_app.workspace.files.editing import encoding_of, printable
-from sessions_app.workspace.files.folder import shown
-from sessions_app.workspace.files.versions import LARGEST_DIFFED, as_file
-from sessions_app.workspace.types.changes import Change
+from sessions_app.workspace.files.versions import as_file
 
 from .store import Store
 
-MOST_DIFF_CHARACTERS = 8 << 20  # in one call's changes
+ABSORBED_IF_SAME = ("author", "checkpoint", "uncertain", "ignored")
 
 Step = tuple[str, str]  # the versions before and after
 
@@ -21,45 +19,99 @@ class Edit(NamedTuple):
     id: int | None  # None until it is recorded
     copy: str
     author: str
-    key: str
+    key: str  # of the call that made it
     path: str
     before: str
     after: str
     uncertain: bool = False
+    # The outermost ignored path or git folder that holds what a command changed. That is for undo alone.
+    ignored: str = ""
+    moved: bool = False  # it is one half of an ignored file's move
+    checkpoint: int = 0  # of the author's family at the time
+    began: int = 0  # in nanoseconds
+    ended: int = 0
+
+    @property
+    def is_overflow(self) -> bool:
+        """Whether it stands for a folder's unrecorded changes. Its `after` is NOT_KEPT or TOO_MANY_NEW."""
+        return self.path.endswith("/")
+
+
+class Standing(NamedTuple):
+    """Where in its conversation an author is."""
+
+    family: str  # the author whose undo covers this one: its parent, or itself
+    checkpoint: int  # stands for the user's latest message that the family has read, and only ever grows
+
+
+def standing_of(store: Store, author: str) -> Standing:
+    row = store.sql("SELECT family, checkpoint FROM authors WHERE author = ?", [author]).fetchone()
+    return Standing(*row) if row else Standing("", 0)
+
+
+def set_standing(store: Store, author: str, standing: Standing) -> None:
+    store.sql("REPLACE INTO authors VALUES (?, ?, ?)", [author, *standing])
 
 
 def record(store: Store, edits: Iterable[Edit]) -> None:
+    """Add new edits under their authors' checkpoints. One that has an id replaces the edit with that id."""
+    checkpoints: dict[str, int] = {}
     for edit in edits:
         if edit.id is None:
+            if edit.author not in checkpoints:
+                checkpoints[edit.author] = standing_of(store, edit.author).checkpoint
+            ended = edit.ended or time.time_ns()
+            edit = edit._replace(checkpoint=checkpoints[edit.author], began=edit.began or ended, ended=ended)
             edit = _absorbing_last(store, edit)
-        store.sql(
-            "REPLACE INTO edits VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (*edit[:4], os.fsencode(edit.path), *edit[5:]),
-        )
+        insert(store, edit)
+
+
+def insert(store: Store, edit: Edit) -> None:
+    row = edit._replace(path=os.fsencode(edit.path), ignored=os.fsencode(edit.ignored))  # type: ignore[arg-type]
+    store.sql(f"REPLACE INTO edits VALUES ({','.join('?' * len(row))})", row)
 
 
 def _absorbing_last(store: Store, edit: Edit) -> Edit:
-    """Join it to the author's edit that it follows on from, so that the content between need not be kept."""
-    earlier = select(
-        store, "author = ? AND path = ? AND copy = ?", edit.author, os.fsencode(edit.path), edit.copy
-    )
-    if (
-        not earlier
-        or (last := earlier[-1]).after != edit.before
-        or not (as_file(last.before) or as_file(edit.after))
-    ):
-        return edit
-    store.sql("DELETE FROM edits WHERE id = ?", [last.id])
-    return edit._replace(before=last.before, uncertain=edit.uncertain or last.uncertain)
+    """Join an edit to the like one that it follows on from, so that the content between need not be kept."""
+    latest = "id = (SELECT id FROM edits WHERE path = ? AND copy = ? ORDER BY ended DESC, id DESC LIMIT 1)"
+    for last in select(store, latest, os.fsencode(edit.path), edit.copy):
+        follows = last.after == edit.before and last.ended <= edit.began
+        alike = all(getattr(last, name) == getattr(edit, name) for name in ABSORBED_IF_SAME)
+        # An edit with a file on neither side is never reported, so it could not say that one is gone again.
+        if (
+            follows
+            and alike
+            and not (last.moved or edit.moved)
+            and (as_file(last.before) or as_file(edit.after))
+        ):
+            return edit._replace(id=last.id, before=last.before, began=last.began)
+    return edit
 
 
 def forget(store: Store, author: str) -> None:
-    store.sql("DELETE FROM edits WHERE author = ?", [author])
+    for table in ("edits", "authors"):
+        store.sql(f"DELETE FROM {table} WHERE author = ?", [author])
 
 
-def select(store: Store, condition: str, *values: str | bytes) -> list[Edit]:
-    rows = store.sql(f"SELECT * FROM edits WHERE {condition} ORDER BY id", values)
-    return [Edit._make((*row[:4], os.fsdecode(row[4]), *row[5:])) for row in rows]
+def drop_copy(store: Store, copy: str) -> None:
+    store.sql("DELETE FROM edits WHERE copy = ?", [copy])
+
+
+def select(store: Store, condition: str, *values: str | bytes | int) -> list[Edit]:
+    rows = store.sql(f"SELECT * FROM edits WHERE {condition} ORDER BY ended, id", values)
+    return [
+        Edit._make((*row[:4], os.fsdecode(row[4]), *row[5:8], os.fsdecode(row[8]), *row[9:])) for row in rows
+    ]
+
+
+def of_authors(store: Store, authors: Sequence[str]) -> list[Edit]:
+    """Return these authors' edits to the workspace itself."""
+    return select(store, "copy = '' AND author IN (SELECT value FROM json_each(?))", json.dumps(authors))
+
+
+def of_path(store: Store, path: str) -> list[Edit]:
+    """Return everyone's edits to a path in the workspace itself."""
+    return select(store, "path = ? AND copy = ''", os.fsencode(path))
 
 
 def by_path(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
@@ -70,74 +122,12 @@ def by_path(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
 
 
 def runs(edits: Sequence[Edit]) -> list[Step]:
-    """One path's edits, joined wherever nobody else came between."""
-    steps: list[Step] = []
+    """Return one path's edits as steps, joined where nobody else came between, or they overlapped."""
+    joined: list[Edit] = []
     for edit in edits:
-        follows = steps and steps[-1][1] == edit.before
-        steps.append((steps.pop()[0] if follows else edit.before, edit.after))
-    return [(before, after) for before, after in steps if before != after]
-
-
-def net_steps(store: Store, edits: Sequence[Edit]) -> list[Step]:
-    """One path's edits with others' left out: a single step, unless they build on what others wrote."""
-    steps: list[Step] = []
-    for before, after in runs(edits):
-        merged = store.merge(before, steps[-1][1], after) if steps else None
-        steps.append((before, after) if merged is None else (steps.pop()[0], merged))
-    return [(as_file(before), as_file(after)) for before, after in steps if as_file(before) != as_file(after)]
-
-
-def changes_of(store: Store, key: str) -> list[Change]:
-    """The net change to each file that this call touched."""
-    return net_changes(store, select(store, "key = ?", key))
-
-
-def net_changes(store: Store, edits: Iterable[Edit]) -> list[Change]:
-    files = {(edit.author, edit.path) for edit in edits if as_file(edit.before) or as_file(edit.after)}
-    changes, room = [], MOST_DIFF_CHARACTERS
-    for author, path in sorted(files):
-        changes.append(change := _net_change(store, author, path))
-        if len(change["diff"]) > room:
-            change["diff"] = ""
-        room -= len(change["diff"])
-    return changes
-
-
-def _net_change(store: Store, author: str, path: str) -> Change:
-    edits = select(store, "author = ? AND path = ?", author, os.fsencode(path))
-    steps = net_steps(store, edits)
-    kind: Literal["CREATED", "MODIFIED", "DELETED", "NONE"] = "NONE"
-    if steps and (steps[0][0] or steps[-1][1]):
-        kind = "CREATED" if not steps[0][0] else "MODIFIED" if steps[-1][1] else "DELETED"
-    else:
-        steps = []
-    lines: list[str] = []
-    for step in steps:
-        before, after = (store.content(version, LARGEST_DIFFED) for version in step)
-        if before is not None and after is not None:
-            lines += diff_lines(before, after)
-    return {
-        "author": author,
-        "path": shown(path),
-        "type": kind,
-        "lines_added": sum(line[0] == "+" for line in lines),
-        "lines_deleted": sum(line[0] == "-" for line in lines),
-        "diff": with_header(path, lines, created=kind == "CREATED", deleted=kind == "DELETED"),
-        "uncertain": bool(steps) and any(edit.uncertain for edit in edits),
-    }
-
-
-def diff_lines(before: bytes, after: bytes) -> list[str]:
-    """A diff for people to read; nothing for a binary file."""
-    texts = []
-    for content in (before, after):
-        if not (encoding := encoding_of(content)):
-            return []
-        texts.append(printable(content.decode(encoding.codec, "replace")).encode())
-    return [line.decode() for line in diffs.unified(*texts)]
-
-
-def with_header(path: str, lines: list[str], *, created: bool, deleted: bool = False) -> str:
-    name = shown(path).replace("\n", "\\n")
-    old, new = "/dev/null" if created else f"a/{name}", "/dev/null" if deleted else f"b/{name}"
-    return "".join([f"--- {old}\n+++ {new}\n", *lines]) if lines else ""
+        while joined and (joined[-1].after == edit.before or joined[-1].ended > edit.began):
+            if (earlier := joined.pop()).began <= edit.began:
+                edit = edit._replace(before=earlier.before, began=earlier.began)
+                break
+        joined.append(edit)
+    return [(edit.before, edit.after) for edit in joined if edit.before != edit.after]

@@ -7,11 +7,13 @@ import re
 import stat
 import zlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from sessions_app.workspace.files import diffs
 from sessions_app.workspace.files.versions import ABSENT, LARGEST_MERGED, mode_of
 
 from . import edit_log
+from .net_changes import net_step
 from .store import Store
 
 
@@ -30,18 +32,31 @@ def quoted(path: str) -> bytes:
     return name if escaped == name else b'"%s"' % escaped
 
 
+class NetFile(NamedTuple):
+    path: str
+    before: str
+    after: str
+    uncertain: bool
+
+
+def net_files(store: Store, authors: list[str]) -> list[NetFile]:
+    """Return the net of these authors' work on each file, less what commands did to ignored ones."""
+    return [
+        NetFile(path, *step, any(edit.uncertain for edit in edits))
+        for path, edits in sorted(edit_log.by_path(edit_log.of_authors(store, authors)).items())
+        if (step := net_step(store, edits))
+    ]
+
+
 def patch(store: Store, authors: list[str], prefix: str) -> bytes:
-    """Paths start at the repository's top, as in a subfolder `git apply` silently skips any others."""
-    owners = set(authors)
-    edits = [edit for edit in edit_log.select(store, "copy = ''") if edit.author in owners]
+    """Make a patch of these authors' work. Paths begin with `prefix`, the way from the repository's top.
+
+    In a subfolder, `git apply` silently skips any other paths.
+    """
     notes: list[bytes] = []
     removals: list[bytes] = []  # first, so that a folder can take a file's name
     others: list[bytes] = []
-    for path, own in sorted(edit_log.by_path(edits).items()):
-        if not (steps := edit_log.net_steps(store, own)):
-            continue
-        # Work that builds on someone else's lines cannot apply without them, so it takes them along.
-        before, after = steps[0][0], steps[-1][1] if len(steps) == 1 else edit_log.runs(own)[-1][1]
+    for path, before, after, _ in net_files(store, authors):
         old, new = store.content(before), store.content(after)
         if old is None or new is None:
             notes.append(b"Left out, as it is too large: %s\n" % quoted(path))

@@ -4,19 +4,20 @@ import errno
 import json
 import os
 import stat
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
 
 from sessions_app.workspace.files.folder import Folder, parents, shown
-from sessions_app.workspace.files.versions import ABSENT, is_folder, mode_of, version
+from sessions_app.workspace.files.versions import ABSENT, is_folder, is_unread, mode_of, version
 from sessions_app.workspace.types import WorkspaceError
 
-from . import edit_log
+from . import edit_log, snapshot
 from .edit_log import Edit, Step
 from .store import Store
 
 os.umask(UMASK := os.umask(0o077))  # it can be read only by setting it
 NEW_FILE, NEW_FOLDER = 0o100666 & ~UMASK, 0o40777 & ~UMASK
+NOT_RESTORABLE = "cannot be restored, as it was too large to keep a copy of"
 
 
 class Blocked(WorkspaceError):
@@ -32,6 +33,8 @@ class Plan:
     record: list[Edit] = field(default_factory=list)
     erase: list[int | None] = field(default_factory=list)  # ids of edits
     facts: dict[str, str | None] = field(default_factory=dict)
+    insert: list[Edit] = field(default_factory=list)  # earlier edits, which keep their times and checkpoints
+    exact: bool = False  # a file that is not as planned blocks it, even if the changes could be merged
 
     def add_missing_folders(self, folder: Folder) -> None:
         needed = {parent for path, (_, after) in self.steps.items() if after for parent in parents(path)}
@@ -44,9 +47,14 @@ class Plan:
 
 
 def carry_out(store: Store, folder: Folder, plan: Plan) -> None:
+    """Take all of a plan's steps and update the records, or raise and leave everything as it was."""
+    for path, (before, _) in plan.steps.items():
+        if is_unread(before) and not folder.copy and not store.large.add(folder, path, before):
+            raise Blocked(path, "could not be kept in Retinue's data folder, so it was not replaced")
     for path, (_, after) in plan.steps.items():
-        _content(store, path, after)  # before any removal: a moved file may be the only copy of itself
-    store.set_fact("plan", json.dumps(asdict(plan)))
+        if not store.has(after):
+            raise Blocked(path, NOT_RESTORABLE)
+    store.set_fact("plan", json.dumps(vars(plan)))
     store.commit()
     resume(store, folder, plan, strict=True)
 
@@ -55,14 +63,14 @@ def interrupted(store: Store) -> Plan | None:
     if not (saved := store.fact("plan")):
         return None
     plan = Plan(**json.loads(saved))
-    plan.record = [Edit(*edit) for edit in plan.record]
+    plan.record, plan.insert = ([Edit(*edit) for edit in edits] for edits in (plan.record, plan.insert))
     return plan
 
 
 def resume(store: Store, folder: Folder, plan: Plan, *, strict: bool = False) -> None:
     """Take the steps that are left. After a crash, what was edited meanwhile is merged, or else left."""
     try:
-        left = _take(store, folder, plan.steps, strict)
+        left = _take(store, folder, plan.steps, strict, plan.exact)
     except (OSError, WorkspaceError):
         with suppress(OSError, WorkspaceError):
             _take(store, folder, {path: step[::-1] for path, step in plan.steps.items()}, False)
@@ -71,16 +79,19 @@ def resume(store: Store, folder: Folder, plan: Plan, *, strict: bool = False) ->
         raise
     store.sql_many("DELETE FROM edits WHERE id = ?", [[number] for number in plan.erase])
     edit_log.record(store, plan.record)
-    # The next scan must not take these for the work of a running command.
-    written = [(plan.copy, os.fsencode(path), after) for path, after in left.items()]
-    store.sql_many("REPLACE INTO written VALUES (?, ?, ?)", written)
+    for edit in plan.insert:
+        edit_log.insert(store, edit._replace(id=None))
+    if not plan.copy:
+        snapshot.note_versions(store, left)
     for name, value in (plan.facts | {"plan": None}).items():
         store.set_fact(name, value)
     store.commit()
 
 
-def _take(store: Store, folder: Folder, steps: dict[str, Step], strict: bool) -> dict[str, str]:
-    """Returns the versions that it left. Read-only folders are open to us meanwhile."""
+def _take(
+    store: Store, folder: Folder, steps: dict[str, Step], strict: bool, exact: bool = False
+) -> dict[str, str]:
+    """Take the steps, and return the versions that they left. Read-only folders are opened meanwhile."""
     left = {}
     for path, (before, _) in sorted(steps.items()):
         if _is_closed(before) and is_folder(store.capture(folder, path)):
@@ -88,13 +99,14 @@ def _take(store: Store, folder: Folder, steps: dict[str, Step], strict: bool) ->
     removals = sorted((path for path in steps if not steps[path][1]), reverse=True)
     for path in removals + sorted(path for path in steps if steps[path][1]):
         before, after = steps[path]
-        now = store.capture(folder, path)
-        as_planned = (is_folder(now) and is_folder(before)) or (not now and _changes_kind(before, after))
-        target = after if as_planned else store.merge(before, now, after)
-        if target is None and strict and not is_folder(now):
-            raise Blocked(path, "was changed by someone else just now. Try again")
-        if target is not None and (target == now or _replace(store, folder, path, now, target)):
-            left[path] = target
+        with nullcontext() if folder.copy else folder.locking_parent(path):
+            now = store.capture(folder, path, before, after)
+            as_planned = (is_folder(now) and is_folder(before)) or (not now and _changes_kind(before, after))
+            target = after if as_planned else store.merge(before, now, after)
+            if strict and not is_folder(now) and (target is None or (exact and target != after)):
+                raise Blocked(path, "was changed by someone else just now. Try again")
+            if target is not None and (target == now or _replace(store, folder, path, now, target)):
+                left[path] = target
     for path, target in reversed(left.items()):
         if _is_closed(target):
             folder.put(path, mode_of(target), b"")
@@ -109,19 +121,17 @@ def _changes_kind(before: str, after: str) -> bool:
     return bool(before and after) and is_folder(before) != is_folder(after)
 
 
-def _content(store: Store, path: str, version: str) -> bytes:
-    if (content := store.content(version)) is None:
-        raise Blocked(path, "cannot be restored, as it was too large to keep a copy of")
-    return content
-
-
 def _replace(store: Store, folder: Folder, path: str, now: str, target: str) -> bool:
-    content = _content(store, path, target)
+    source = store.large.find(target) if is_unread(target) else store.content(target)
+    if source is None:
+        raise Blocked(path, NOT_RESTORABLE)
     try:
         if not target or _changes_kind(now, target):
             folder.remove(path, mode_of(now))
-        if target:
-            folder.put(path, mode_of(target) | stat.S_IRWXU * is_folder(target), content)
+        if isinstance(source, str):
+            folder.adopt(path, mode_of(target), source)
+        elif target:
+            folder.put(path, mode_of(target) | stat.S_IRWXU * is_folder(target), source)
     except OSError as error:
         if error.errno == errno.ENOTEMPTY and not target:
             return False  # a folder stays while it holds anyone's files

@@ -1,77 +1,48 @@
-"""Putting each change that a scan finds down to the command that made it, or to nobody."""
+"""Listing what a scan finds as uncertain edits of the commands that run without a witness."""
 
-import re
-import time
 from contextlib import suppress
-from posixpath import basename
 
 from sessions_app.workspace.files.folder import Folder, parents
-from sessions_app.workspace.files.versions import digest_of
-from sessions_app.workspace.git import settings_guard
+from sessions_app.workspace.files.versions import ABSENT, NOT_KEPT, digest, digest_of
+from sessions_app.workspace.git.inner_paths import git_folder_of
 
-from . import call_records, edit_log
-from .call_records import CallRecord, Command
-from .edit_log import Edit, Step
-from .snapshot import Snapshot, is_older
-from .store import Store
+from .call_records import Command
+from .edit_log import Edit
+from .snapshot import UNSEEN, Difference, is_older
 
 
-def scan(store: Store, snapshot: Snapshot) -> None:
-    folder = snapshot.folder
-    commands = call_records.commands(store.home, folder.copy)
-    steps = snapshot.refresh(store)
-    if commands and snapshot.lost_ignored:
-        steps = _without_revealed(folder, steps, min(command.started for command in commands))
-    words = {command.key: _words(command.text) for command in commands} if steps else {}
-    now = time.time_ns()
+def edits_among(folder: Folder, differences: list[Difference], commands: list[Command]) -> list[Edit]:
+    """List each difference under the first of these commands that may have been running at the time."""
     edits = []
-    for path, step in sorted(steps.items()) if commands else []:
-        when = _changed_at(folder, path)
-        suspects = [command for command in commands if command.alive or when <= command.until]
-        if suspects:
-            chosen = max(
-                suspects, key=lambda command: _likelihood(command, words[command.key], path, when, now)
-            )
-            uncertain = any(command.author != chosen.author for command in suspects)
-            edits.append(Edit(None, folder.copy, chosen.author, chosen.key, path, *step, uncertain))
-    edit_log.record(store, edits)
-    store.commit()
-    for command in commands:
-        if not command.alive:
-            if command.git_settings is not None:
-                settings_guard.disarm(folder, snapshot.repositories(), command.git_settings)
-            CallRecord(store.home, command.author, command.key).close()
+    moved = {digest_of(each.before) for each in differences if each.ignored} - {"", digest(b"")}
+    revealed = _revealed(folder, differences, min(command.started for command in commands))
+    for path, before, after, ignored in differences:
+        when = changed_at(folder, path)
+        command = next((each for each in commands if each.alive or when <= each.until), None)
+        if not command or path in revealed:
+            continue
+        edit = Edit(None, "", command.author, command.key, path, before, after, True, ignored)
+        if before == UNSEEN:
+            if git_folder_of(path) and not path.endswith("/objects"):
+                continue
+            edit = edit._replace(path=f"{path}/", before=ABSENT, after=NOT_KEPT, ignored=ignored or path)
+        elif not before and digest_of(after) in moved:
+            edit = edit._replace(ignored=ignored or path, moved=True)
+        edits.append(edit)
+    return edits
 
 
-def scan_if_busy(store: Store, snapshot: Snapshot) -> None:
-    """Before Retinue writes, running commands are credited with what they have done so far."""
-    if call_records.commands(store.home, snapshot.folder.copy):
-        scan(store, snapshot)
+def _revealed(folder: Folder, differences: list[Difference], started: int) -> set[str]:
+    """Return the old files that turn up as an unseen folder goes. An undo must not remove them."""
+    if all(each.before != UNSEEN for each in differences):
+        return set()
+    known = {digest_of(each.before) for each in differences} | {""}
+    new = [each.path for each in differences if not each.before and digest_of(each.after) not in known]
+    return {path for path in new if (status := folder.stat(path)) and is_older(status.st_mtime_ns, started)}
 
 
-def _without_revealed(folder: Folder, steps: dict[str, Step], started: int) -> dict[str, Step]:
-    """Old contents that turn up as an ignored path goes were moved from it. An undo must not delete them."""
-    known = {digest_of(before) for before, _ in steps.values()} | {""}
-
-    def is_revealed(path: str, before: str, after: str) -> bool:
-        status = None if before or digest_of(after) in known else folder.stat(path)
-        return status is not None and is_older(status.st_mtime_ns, started)
-
-    return {path: step for path, step in steps.items() if not is_revealed(path, *step)}
-
-
-def _words(command: str) -> set[str]:
-    return set(re.findall(r"[^\s/'\"<>|&;()=,]+", command))
-
-
-def _likelihood(command: Command, words: set[str], path: str, when: int, now: int) -> tuple[int, ...]:
-    names_file = words.issuperset(_words(basename(path)))
-    folders_named = len(words.intersection(path.split("/")[:-1]))
-    return when <= command.until, names_file, folders_named, command.until <= now, command.started
-
-
-def _changed_at(folder: Folder, path: str) -> int:
-    """For a deleted path, that is when the nearest folder above it changed."""
+def changed_at(folder: Folder, path: str) -> int:
+    """Return when a path last changed. For one that is gone, that is when the nearest folder above it did."""
     for nearest in (path, *reversed(parents(path)), ""):
         with suppress(PermissionError):
             if status := folder.stat(nearest):

@@ -1,9 +1,11 @@
-"""A workspace as one process has it open: its folders, its lock and its cached snapshots."""
+"""A workspace as one process has it open: its folders, and access to its store."""
 
 import asyncio
+import math
 import os
 import re
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,21 +19,16 @@ from sessions_app.workspace.files.folder import Folder, shown
 from sessions_app.workspace.files.versions import digest
 from sessions_app.workspace.sandbox.programs import MissingProgram
 from sessions_app.workspace.types import WorkspaceError
-from sessions_app.workspace.types.changes import Turn
 
-from . import plans, scans
-from .snapshot import Snapshot
+from . import collecting, edit_log, plans
+from .edit_log import Standing
 from .store import Store, open_store
 
 T = TypeVar("T")
 
 SAFE_NAME = re.compile(r"(?!\.\.?$)[^/\0\s]{1,200}")
 FAULTS = (OSError, ValueError, sqlite3.Error, MissingProgram)
-SNAPSHOTS_CACHED = 8
 LEAST_FREE_BYTES = 1 << 20
-
-# Waiting for a workspace's lock must not use up the loop's own threads.
-threads = ThreadPoolExecutor(16, "workspace")
 
 
 def checked(name: str) -> str:
@@ -47,67 +44,67 @@ class Workspace:
         real_root, real_state = os.path.realpath(root), os.path.realpath(state)
         self.folder = Folder(real_root, real_root, (*map(os.path.realpath, hidden), real_state))
         self.home = Path(real_state, digest(os.fsencode(real_root)))
-        self._turn = asyncio.Lock()  # so that one thread, not one an agent, waits for the lock
-        self._snapshots: dict[str, Snapshot] = {}
-        self._turns: dict[str, Turn] = {}
+        self.patience = math.inf  # how many seconds `locked` waits for another process
+        self._turn = asyncio.Lock()  # so that one thread, not one for each agent, waits for the lock
+        self._standings: dict[str, Standing] = {}  # that are not in the store yet
 
     def note_checkpoint(self, author: str, family: str, checkpoint: int) -> None:
         """File the author's next edits under this checkpoint of its family."""
-        self.note_turn(author, {"family": family, "checkpoint": checkpoint})
-
-    def note_turn(self, author: str, turn: Turn | None) -> None:
-        """File the author's next edits under this turn."""
-        if turn:
-            self._turns[author] = turn
-
-    @property
-    def premises(self) -> "Workspace":
-        """Only for actions/archives.py, until it reads `folder` directly."""
-        return self
+        if family:
+            self._standings[author] = Standing(family, checkpoint)
 
     def folder_of(self, copy: str) -> Folder:
-        if not copy:
-            return self.folder
-        return copy_folder(self.folder, self.home, checked(copy))
+        return copy_folder(self.folder, self.home, checked(copy)) if copy else self.folder
 
     async def locked(self, action: Callable[[Store], T]) -> T:
-        """Run it on a thread, once any change that a crash cut short has been finished."""
+        """Run an action with the store, once any change that a crash cut short has been finished.
+
+        It gets a thread of its own, so a workspace that hangs holds up no other. A cancel ends the wait for
+        the lock, but an action that has begun runs to its end.
+        """
+        cancelled, deadline = threading.Event(), time.monotonic() + self.patience
 
         def run() -> T:
-            with open_store(self.home) as store:
-                if plan := plans.interrupted(store):
-                    with suppress(WorkspaceError, OSError):  # then it has been rolled back
-                        plans.resume(store, self.folder_of(plan.copy), plan)
+            with open_store(self.home, lambda: cancelled.is_set() or time.monotonic() > deadline) as store:
+                self._finish_interrupted_plan(store)
+                self._save_standings(store)
                 return action(store)
 
+        thread = ThreadPoolExecutor(1, "workspace")
         try:
             async with self._turn:
-                return await asyncio.get_running_loop().run_in_executor(threads, run)
+                return await asyncio.get_running_loop().run_in_executor(thread, run)
         except FAULTS as error:
-            self._snapshots = {}
             raise WorkspaceError(self.explain(error)) from error
+        finally:
+            cancelled.set()
+            thread.shutdown(wait=False)
 
-    def snapshot(self, copy: str = "") -> Snapshot:
-        """Needs the lock."""
-        snapshot = self._snapshots.pop(copy, None) or Snapshot(self.folder_of(copy))
-        self._snapshots[copy] = snapshot
-        if len(self._snapshots) > SNAPSHOTS_CACHED:
-            del self._snapshots[next(iter(self._snapshots))]
-        return snapshot
+    def _finish_interrupted_plan(self, store: Store) -> None:
+        if (plan := plans.interrupted(store)) and os.path.isdir(self.folder.path):
+            with suppress(WorkspaceError, OSError):  # then it has been rolled back
+                plans.resume(store, self.folder_of(plan.copy), plan)
 
-    def scan(self, store: Store, copy: str, since: float) -> None:
-        """Commands that have queued for the lock together share one scan."""
-        snapshot, began = self.snapshot(copy), time.monotonic()
-        if snapshot.scanned_at <= since:
-            scans.scan(store, snapshot)
-            snapshot.scanned_at = began
+    def _save_standings(self, store: Store) -> None:
+        for author in list(self._standings):
+            standing, saved = self._standings.pop(author), edit_log.standing_of(store, author)
+            if standing == saved or standing.checkpoint < saved.checkpoint:
+                continue
+            if (
+                saved.family
+            ):  # what its background commands have done so far belongs to the earlier checkpoint
+                with suppress(WorkspaceError, OSError):
+                    collecting.catch_up(store, self.folder)
+            edit_log.set_standing(store, author, standing)
+        store.commit()
 
     def is_out_of_room(self) -> bool:
-        """Of the disk that holds the records, which need not be the workspace's."""
+        """Say whether the disk that holds the records is full. It need not be the workspace's."""
         disk = os.statvfs(self.home.parent)
         return disk.f_bavail * disk.f_frsize < LEAST_FREE_BYTES or disk.f_favail == 0 < disk.f_files
 
     def explain(self, error: Exception, path: object = None) -> str:
+        """Put an error into words for a model or a user."""
         if not isinstance(error, OSError):
             return printable(str(error))
         if not os.path.isdir(self.folder.root):

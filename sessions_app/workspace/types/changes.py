@@ -1,11 +1,30 @@
 """Changes to files, as a workspace reports them."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 LineCount = Annotated[int, Field(ge=0, lt=2**31)]
+ChangeType = Literal["CREATED", "MODIFIED", "DELETED", "NONE"]  # NONE: it is back as it was
+ChangeDetail = Literal[
+    "",
+    "BINARY",
+    "MODE",  # only its permissions changed
+    "LARGE",  # its diff is too long to show
+    "NOT_IN_PATCH",  # it is too large for a patch, but can be undone
+    "NOT_KEPT",  # what it held was too large to keep, so it is in no patch and cannot be undone
+    "REPOSITORY",  # it is a `.git` folder
+]
+
+
+class Totals(TypedDict):
+    """The net of all that a family has done to one path in the workspace."""
+
+    type: ChangeType
+    lines_added: LineCount
+    lines_deleted: LineCount
+    as_of: Annotated[int, Field(ge=0, lt=2**63)]  # of two reports of a path, the later has the higher number
 
 
 class Change(TypedDict):
@@ -13,15 +32,32 @@ class Change(TypedDict):
 
     author: str
     path: str
-    type: Literal["CREATED", "MODIFIED", "DELETED", "NONE"]  # NONE: it is back as it was
+    type: ChangeType
     lines_added: LineCount
     lines_deleted: LineCount
-    diff: str  # empty for a binary or very large file
-    uncertain: bool  # overlapping commands mean that another author may have made it
+    diff: str
+    uncertain: bool  # the user or another agent may have made it
+    detail: NotRequired[ChangeDetail]  # why there is no diff
+    family: NotRequired[Totals]
 
 
-class Turn(TypedDict):
-    """Where in a conversation a call is made. Edits are filed under it."""
+class KeptPath(TypedDict):
+    path: str
+    reason: str
 
-    family: str  # the uid of the session whose undo covers the author: its parent's, or its own
-    checkpoint: int  # stands for the user's latest message that the family has read, and only ever grows
+
+class Touched(TypedDict):
+    """What an undo or a redo does to a workspace."""
+
+    paths: list[str]  # the files that it changes, makes or removes
+    kept: list[KeptPath]  # what it leaves as it is
+    ignored: list[str]  # the other ignored files and folders in which it changes something
+    refs: list[str]  # git's HEAD, and the branches, tags and stash that it moves
+
+
+class Reversal(TypedDict):
+    """The result of an undo or a redo."""
+
+    redoable: bool
+    touched: Touched
+    changes: list[Change]  # afterwards, of all who have changed a path that it covered

@@ -1,0 +1,1 @@
+"""Learns from the kernel which paths a sandboxed command changes, before they change."""
