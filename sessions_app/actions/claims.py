@@ -24,7 +24,7 @@ class Claim:
     compaction: Compaction | None
 
 
-def claim(tx: Tx, worker: str, session_ids: Iterable[int]) -> list[Claim]:
+def claim(tx: Tx, worker: str, session_ids: Iterable[int]) -> list[Session]:
     """Claim those that are due. `worker` must not be running any of them.
 
     A session that `worker` holds already is claimed again. That happens when the commit of an earlier claim
@@ -44,7 +44,13 @@ def claim(tx: Tx, worker: str, session_ids: Iterable[int]) -> list[Claim]:
             set_phase(tx, session, Phase.RUNNING)
         sessions.append(session)
     tx.flush(Message, Compaction)
-    return histories([_detached(session) for session in sessions])
+    return [_detached(session) for session in sessions]
+
+
+def history_from(session: Session, position: int) -> Claim:
+    """Load the end of a history whose beginning the caller has."""
+    rest = f"AND position >= {position:d} ORDER BY position"
+    return Claim(session, table(Message).select("session_id", [session.pk], rest), None)
 
 
 def histories(sessions: list[Session]) -> list[Claim]:

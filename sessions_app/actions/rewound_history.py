@@ -100,4 +100,5 @@ def require_none_underway(session: Session) -> None:
 def _announce(tx: Tx, session: Session) -> None:
     session.unread_messages = session.messages.filter(position=None, unread=True).count()
     session.active_at = tx.now
+    session.settings_version += 1
     emit_status(tx, session)

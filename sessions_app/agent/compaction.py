@@ -22,6 +22,7 @@ from sessions_app.store.database import Database
 from .history import BYTES_PER_TOKEN, History
 from .journal import Journal
 from .model_calls import ModelCaller
+from .start import Start
 from .summary import summarise
 from .turns import cut, is_input, size_of, summary_turn, turn_of
 
@@ -40,11 +41,13 @@ class Compactor:
     history: History
 
     def __init__(
-        self, claim: Claim, briefing: Briefing, model: ModelCaller, journal: Journal, reader: Database
+        self, start: Start, briefing: Briefing, model: ModelCaller, journal: Journal, reader: Database
     ) -> None:
-        self._session, self._briefing = claim.session, briefing
+        self._session, self._briefing = start.claim.session, briefing
         self._model, self._journal, self._reader = model, journal, reader
-        self._start_from(claim)
+        if start.parked:
+            start.parked.catch_up(start.claim.messages)
+        self._use(start.parked or History(model.endpoint, briefing, start.claim))
 
     async def keep_room(self) -> None:
         """Compact before the window fills, where it is known.
@@ -91,7 +94,9 @@ class Compactor:
         else:
             return False
         await self._model.require_budget()
-        self._start_from(await self._reader.run(_load, self._session.pk))
+        self._use(
+            History(self._model.endpoint, self._briefing, await self._reader.run(_load, self._session.pk))
+        )
         return True
 
     async def _summarise(
@@ -102,9 +107,8 @@ class Compactor:
         fields = fields | {"note": cut(note, room // 4), "requests": requests}
         await summarise(self._model, self._journal, first, messages, end=end, fields=fields, room=room)
 
-    def _start_from(self, claim: Claim) -> None:
-        self.history = History(self._model.endpoint, self._briefing, claim)
-        self._journal.on_saved = self.history.add
+    def _use(self, history: History) -> None:
+        self.history, self._journal.on_saved = history, history.add
 
 
 def _note(session: Session) -> str:

@@ -15,6 +15,7 @@ BYTES_PER_TOKEN = 4
 class History:
     def __init__(self, endpoint: Endpoint, briefing: Briefing, claim: Claim) -> None:
         self.conversation = Conversation(endpoint, briefing.system, briefing.tools)
+        self.briefing_digest = briefing.digest
         self.compaction = compaction = claim.compaction
         self.call_ids: set[str] = set()
         self.last_calls: dict[str, ToolCall] = {}
@@ -27,7 +28,7 @@ class History:
         # What the model knows of its instructions and lists. A compaction forgets it, so it is told again.
         self.told = dict(briefing.facts.get("told", {}))
         self.new_request = 0  # the position of a user's message that has no reply yet
-        self._next = 0
+        self.next_position = 0
         self._early: dict[int, Message] = {}
         messages = claim.messages
         if compaction:
@@ -39,7 +40,11 @@ class History:
                         compaction.summary, compaction.note, compaction.requests, compaction.other_limit
                     )
                 )
-            self._next, messages = compaction.start, messages[1:]
+            self.next_position, messages = compaction.start, messages[1:]
+        self.catch_up(messages)
+
+    def catch_up(self, messages: list[Message]) -> None:
+        """Append messages that were saved before this run began."""
         self.add(messages)
         self.repeats = 0  # whoever saved those has acted on them
 
@@ -48,9 +53,9 @@ class History:
         self._early.update(
             (message.position, message) for message in messages if message.position is not None
         )
-        while message := self._early.pop(self._next, None):
-            compacted = self.compaction and 0 < self._next < self.compaction.cut_before
-            self._next += 1
+        while message := self._early.pop(self.next_position, None):
+            compacted = self.compaction and 0 < self.next_position < self.compaction.cut_before
+            self.next_position += 1
             turn = turn_of(message, self._limit_for(message) if compacted else 0)
             if message.role == "ASSISTANT":
                 self.conversation.append(turn)

@@ -46,10 +46,12 @@ class Run:
         self.effects = EffectGuard()
         self._services, self._start = services, start
         self._model: ModelCaller | None = None
+        self._compactor: Compactor | None = None
         self._workspace = WorkspaceClient(self.session, self.journal)
 
     async def work(self) -> None:
         """Work until the claim is given up. Raises Superseded if it was taken, or must be taken afresh."""
+        self._services.parked.forget(self.session.pk)
         try:
             await finish_loose_ends(self.session, self.journal, self._workspace)
             if not self.session.is_active:
@@ -64,7 +66,9 @@ class Run:
                 self._model.charge_unsaved_reply()
             raise
         except Waiting as waiting:
-            if not await self._park(waiting.reason):
+            has_parked = await self._park(waiting.reason)
+            self._keep_history()
+            if not has_parked:
                 raise Superseded from None
         except Transient as fault:
             await self.journal.write(rounds.back_off, fault)
@@ -73,14 +77,16 @@ class Run:
 
     async def _loop(self) -> None:
         session, journal, services = self.session, self.journal, self._services
-        claim, endpoint, _ = self._start
+        claim, endpoint = self._start.claim, self._start.endpoint
         if isinstance(endpoint, str):
             raise Rejected(endpoint)
         context = await self._tool_context()
         if copy := PrivateCopy(session, journal, self._workspace) if session.copy else None:
             await copy.prepare()
         model = self._model = ModelCaller(services, session, journal, endpoint)
-        compactor = Compactor(claim, context.briefing, model, journal, services.reader)
+        compactor = self._compactor = Compactor(
+            self._start, context.briefing, model, journal, services.reader
+        )
         claim.messages = []  # the history has them, in its own form
         tools = CallRunner(context, self.effects, lambda: compactor.history.seen)
         answers, updates = AnswerReview(context, tools, copy), ContextUpdates(context)
@@ -95,6 +101,8 @@ class Run:
                 answer = await answers.review(answer, round_number)
             warning = "" if answered else _warning_of_repeats(compactor.history)
             if await journal.write(rounds.next_round, answer, warning) is None:
+                if journal.running_children:
+                    self._keep_history()
                 return
             continues = compactor.history.cut_off > 0
             await updates.tell(compactor.history, round_number)
@@ -112,6 +120,10 @@ class Run:
         services, session, journal, workspace = self._services, self.session, self.journal, self._workspace
         briefing = self._start.briefing or await brief_session(services, session, journal, workspace)
         return ToolContext(session, own_copy(briefing), journal, workspace, services)
+
+    def _keep_history(self) -> None:
+        if self._compactor:
+            self._services.parked.keep(self.session, self._compactor.history)
 
     async def _park(self, reason: Wait) -> bool:
         if reason == Wait.RUNNER:

@@ -14,6 +14,7 @@ from sessions_app.store.tx import Tx
 from .command_supervisor import CommandSupervisor
 from .drafts import Drafts
 from .pacing import Pacer
+from .parked_histories import ParkedHistories
 
 T = TypeVar("T")
 FRESH_SECONDS = 0.5
@@ -33,6 +34,7 @@ class Services:
         self.mcp = McpPool()
         self.drafts = Drafts(send)
         self.commands = CommandSupervisor(submit, send, self.drafts)
+        self.parked = ParkedHistories()
         self.pacer = Pacer()
         self._recent: dict[tuple[Any, ...], asyncio.Future[Any]] = {}
         self._recent_until = 0.0

@@ -5,31 +5,38 @@ from typing import NamedTuple
 
 from sessions_app.actions.attachments import load_attachments
 from sessions_app.actions.briefings import stored_briefing
-from sessions_app.actions.claims import Claim
+from sessions_app.actions.claims import Claim, histories, history_from
 from sessions_app.common.errors import Rejected
 from sessions_app.llm.types import Endpoint
-from sessions_app.models import Briefing
+from sessions_app.models import Briefing, Session
 from sessions_app.resources import catalog
+
+from .history import History
+from .parked_histories import ParkedHistories
 
 
 class Start(NamedTuple):
     claim: Claim
     endpoint: Endpoint | str  # or why its model cannot be used
     briefing: Briefing | None
+    parked: History | None  # if there is one, the claim has only the messages that follow it
 
 
-def starts(claims: list[Claim]) -> list[Start]:
-    endpoints = {model: _endpoint(model) for model in {claim.session.model for claim in claims}}
+def starts(sessions: list[Session], parked: ParkedHistories) -> dict[int, Start]:
+    by_model = {model: _endpoint(model) for model in {session.model for session in sessions}}
+    endpoints = {session.pk: _with_effort(by_model[session.model], session.effort) for session in sessions}
+    kept = {
+        session: history for session in sessions if (history := parked.find(session, endpoints[session.pk]))
+    }
+    claims = histories([session for session in sessions if session not in kept])
+    claims += [history_from(session, history.next_position) for session, history in kept.items()]
+    found = {}
     for claim in claims:
-        load_attachments(claim.session, claim.messages)
-    return [
-        Start(
-            claim,
-            _with_effort(endpoints[claim.session.model], claim.session.effort),
-            _briefing(claim.session.briefing),
-        )
-        for claim in claims
-    ]
+        session = claim.session
+        load_attachments(session, claim.messages)
+        briefing = stored_briefing(session.briefing) if session.briefing else None
+        found[session.pk] = Start(claim, endpoints[session.pk], briefing, kept.get(session))
+    return found
 
 
 def _endpoint(model: str) -> Endpoint | str:
@@ -41,7 +48,3 @@ def _endpoint(model: str) -> Endpoint | str:
 
 def _with_effort(endpoint: Endpoint | str, effort: str) -> Endpoint | str:
     return replace(endpoint, effort=effort) if effort and isinstance(endpoint, Endpoint) else endpoint
-
-
-def _briefing(digest: str) -> Briefing | None:
-    return stored_briefing(digest) if digest else None

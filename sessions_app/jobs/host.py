@@ -102,7 +102,7 @@ class Host:
         return await self.writer.submit([*wanted, *wanted.values()], lambda tx: self._start(tx, wanted), True)
 
     def _start(self, tx: Tx, session_ids: Iterable[int]) -> dict[int, Start]:
-        return {start.claim.session.pk: start for start in starts(claim(tx, self.name, session_ids))}
+        return starts(claim(tx, self.name, session_ids), self.services.parked)
 
     def _claim_woken_parents(self, tx: Tx) -> Callable[[], None]:
         """Claim the parents that this commit wakes, which spares their jobs the trip through Redis."""

@@ -6,6 +6,7 @@ from .disk import DiskQuota, WorkspaceSize
 from .history import Attachment, Briefing, Compaction, Event, Message, Role
 from .model_config import ModelConfig
 from .repositories import GitToken, Publication, SessionRepository
+from .rewinds import Rewind
 from .runner_calls import RunnerCall
 from .search_texts import SearchText
 from .services import McpConfig, Worker
@@ -37,6 +38,7 @@ __all__ = [
     "Permission",
     "Phase",
     "Publication",
+    "Rewind",
     "Role",
     "RunnerCall",
     "SearchText",

@@ -87,7 +87,8 @@ class Session(models.Model):
     model = Text()
     effort = models.CharField(max_length=40, default="")  # empty for the model's own
     briefing = models.CharField(max_length=32, default="")  # a Briefing's digest
-    settings_version = models.IntegerField(default=0)  # raised when its model, effort or level is changed
+    # Raised when a worker's copy of it is no longer good: by a new model, effort or level, or by a rewind.
+    settings_version = models.IntegerField(default=0)
     token_budget = models.BigIntegerField(null=True)
     answer_rules: JsonText[AnswerRules] = JsonText(default=dict)
     runs_script = models.BooleanField(default=False)  # a workflow's script drives it, and no model

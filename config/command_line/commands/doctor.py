@@ -2,6 +2,8 @@
 
 from config.processes import startup
 
+MOST_LINES = 30
+
 
 def doctor() -> int:
     startup.load_django()
@@ -11,6 +13,7 @@ def doctor() -> int:
 
     failed = False
     for part, verdict, detail in examine():
-        print(f"{verdict:<8}{part:<13}{one_line(without_secrets(detail), 1000)}", flush=True)
+        first, *steps = [one_line(line, 1000) for line in without_secrets(detail).split("\n")[:MOST_LINES]]
+        print(f"{verdict:<8}{part:<13}{first}", *steps, sep="\n    ", flush=True)
         failed |= verdict == FAILED
     return int(failed)
