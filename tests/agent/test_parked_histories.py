@@ -25,9 +25,7 @@ def test_it_serves_only_the_session_as_it_was():
     histories = ParkedHistories()
     session, history = parked(histories, 1)
     assert histories.find(session, ENDPOINT) is history
-    assert (
-        histories.find(session, Endpoint("chat", "model", "http://model.invalid", "new key")) is None
-    )
+    assert histories.find(session, Endpoint("chat", "model", "http://model.invalid", "new key")) is None
     session.settings_version += 1
     assert histories.find(session, ENDPOINT) is None
 
