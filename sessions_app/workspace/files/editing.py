@@ -7,8 +7,7 @@ from collections import Counter
 from sessions_app.workspace.types import WorkspaceError
 
 from . import diffs
-from .encodings import UNDECODED, UTF8, named_encoding
-from .encodings import encoding_of as encoding_of
+from .encodings import UNDECODED, UTF8, encoding_of, named_encoding
 
 NOT_ASCII = re.compile("[^\0-\x7f\ud800-\udfff]")
 LINE_END = re.compile(r"(\r\n|\r|\n)")
