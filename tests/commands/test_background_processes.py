@@ -3,7 +3,7 @@
 import asyncio
 import signal
 
-from sessions_app.workspace.sandbox import bubblewrap
+from sessions_app.workspace.sandbox.programs import find_program
 from tests.commands.support import SERVE, Puppet, Sleeper, fetch
 from tests.support.product import COMMAND, eventually
 from tests.support.scenarios import commit_all, shell
@@ -189,16 +189,8 @@ async def test_localhost_is_shared_by_several_workers_and_machines(alone, model)
     await agent.do(shell(SERVE, background=True))
     server.launch("worker", env=server.env | {"WORKER": "second"})
     # With process ids of its own, a worker counts as being on another machine.
-    apart = [
-        bubblewrap.program(),
-        "--unshare-pid",
-        "--die-with-parent",
-        "--dev-bind",
-        "/",
-        "/",
-        "--proc",
-        "/proc",
-    ]
+    unshare = find_program("unshare", package="util-linux")
+    apart = [unshare, "--map-current-user", "--pid", "--mount-proc", "--kill-child"]
     far = await asyncio.create_subprocess_exec(*apart, *COMMAND, "worker", env=server.env | {"WORKER": "far"})
     try:
         ran_in, served_in = set(), set()

@@ -65,7 +65,7 @@ async def test_a_runner_keeps_to_its_folder_whatever_it_is_asked(ask, workspace,
     claim = command(f"touch ../planted; cat {data}/computer; echo ran", unsandboxed=True)
     text = (await ask("call", **claim))["result"]["text"]
     assert "ran" in text and (workspace / data / "computer").read_text() not in text
-    assert not list(tmp_path.rglob("planted"))
+    assert all("sandboxes" in path.parts for path in tmp_path.rglob("planted"))  # in its own /tmp
 
 
 @contextlib.asynccontextmanager
