@@ -17,7 +17,7 @@ from .localhost import Localhost
 from .mount_points import mounts_on_the_way
 from .programs import MissingProgram, fetch_program, find_program
 from .setup_advice import advice_for
-from .system_files import NOT_SYSTEM, basic_mounts, command_mounts
+from .system_files import NOT_SYSTEM, SystemFiles, basic_files, command_files
 from .toolchains import home_folder, installation_of, toolchains
 
 PASSED = """PATH LANG LC_ALL TZ USER LOGNAME JAVA_HOME GOROOT GOPATH PYENV_ROOT PYENV_VERSION NVM_DIR
@@ -108,11 +108,12 @@ class Sandbox(ExitStack):
         super().__init__()
         self.options = [path or str(program()), "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
         self.descriptors: list[int] = []
-        self.mounts = [*basic_mounts(), ("/proc", ["--proc", "/proc"]), ("/dev", ["--dev", "/dev"])]
+        self.mounts = [("/proc", ["--proc", "/proc"]), ("/dev", ["--dev", "/dev"])]
         self.sources = {"/usr": "/usr"}
         self.hidden = [path for path in NOT_SYSTEM if os.path.isdir(path)]
         self._lasting: dict[str, list[Path]] = {}
         self._entry: list[str] = []
+        self._show_system(basic_files())
 
     def join(self, localhost: Localhost) -> None:
         """Use that network namespace, in place of a new one."""
@@ -177,7 +178,7 @@ class Sandbox(ExitStack):
         self.mounts.append((at, ["--file" if writable else "--ro-bind-data", str(descriptor), at]))
 
     def show_toolchains(self, folder: Folder, *, network: bool = False) -> None:
-        self.mounts += command_mounts()
+        self._show_system(command_files())
         self.show_installed(toolchains(home_folder(), os.environ.get("PATH", "")), folder)
 
     def show_program(self, program: str, folder: Folder) -> None:
@@ -214,6 +215,12 @@ class Sandbox(ExitStack):
             *FIRST_PROCESS,
             *arguments,
         ]
+
+    def _show_system(self, files: SystemFiles) -> None:
+        self.mounts += files.mounts
+        for path in files.copied:
+            with suppress(OSError):
+                self.mounts.append((path, ["--file", str(self._pass(os.open(path, os.O_RDONLY))), path]))
 
     def _pass(self, descriptor: int) -> int:
         self.callback(os.close, descriptor)

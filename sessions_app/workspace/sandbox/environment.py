@@ -29,8 +29,9 @@ NO_TERMINAL = {
     "PYTHONUNBUFFERED": "1",  # or its output would come only at the end
 }
 IN_SANDBOX = {
-    "UV_LINK_MODE": "copy"
-}  # the cache is another mount, so links from it would fail with a warning
+    "UV_LINK_MODE": "copy",  # the cache is another mount, so links from it would fail with a warning
+    "TAR_OPTIONS": "--no-same-owner",  # run as root, tar would fail at giving files to users who do not exist
+}
 PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 SETTINGS_FRESH_SECONDS = 30
 

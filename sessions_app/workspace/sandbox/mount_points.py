@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from sessions_app.workspace.files.folder import parents, within
+from sessions_app.workspace.files.folder import parents
 
 from .system_files import Mount
 
@@ -21,7 +21,8 @@ Hold = Callable[[int], int]  # keeps a descriptor open for the sandbox
 def mounts_on_the_way(paths: list[str], lasting: dict[str, list[Path]], hold: Hold) -> Iterator[Mount]:
     """The mounts to add for `paths`. `lasting` has the layers of each lasting folder, by its mount point."""
     done = set(paths)
-    for path in filter(lambda path: any(within(path, top) for top in lasting), paths):
+    inside_lasting = tuple(f"{top}/" for top in lasting)
+    for path in [path for path in paths if path.startswith(inside_lasting)]:
         outer = next((folder for folder in reversed(parents(path)) if folder in paths), "")
         if not (layers := lasting.get(outer)):
             continue

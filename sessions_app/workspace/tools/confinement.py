@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache
 from os import defpath
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from .handling import WorkspaceCall
 
 # The command comes on stdin, as an argument is limited to 128 KB. The echo shows that the shell has
 # started, and fails if the worker died before bubblewrap could tie itself to it.
-START = 'echo || exit; retinue_command=$(cat); exec </dev/null; eval "$retinue_command"'
+START = 'echo || exit; retinue_command=$({read}); exec </dev/null; eval "$retinue_command"'
 LIMITS = "{{ ulimit -c 0; ulimit -u {threads}; echo 1000 >/proc/self/oom_score_adj; }} 2>/dev/null; "
 CHANGE_FOLDER = 'cd "./$1" || exit; shift; '
 
@@ -33,6 +34,7 @@ class CommandLine(NamedTuple):
     machine_network: bool
 
 
+@cache
 def shell_program() -> str:
     return shutil.which("bash", path=defpath) or shutil.which("bash") or "/bin/sh"
 
@@ -49,7 +51,9 @@ class Confinement:
 
     def prepare(self) -> None:
         call, line = self._call, self._line
-        script = CHANGE_FOLDER * bool(line.workdir) + START
+        shell = shell_program()
+        read = "</dev/stdin" if shell.endswith("bash") else "cat"  # bash needs no process for it
+        script = CHANGE_FOLDER * bool(line.workdir) + START.format(read=read)
         if call.access == "FULL":
             self._variables = environment.full_variables()
         else:
@@ -61,7 +65,7 @@ class Confinement:
             self._fill(self._box)
             self._connect(self._box)
             script = LIMITS.format(threads=4 * most_processes()) + script
-        self._arguments = [shell_program(), "-c", script, *(["bash", line.workdir] if line.workdir else [])]
+        self._arguments = [shell, "-c", script, *(["bash", line.workdir] if line.workdir else [])]
         if not line.sandboxed:
             self._arguments[:0] = copy_mounts.unconfined_prefix(call.folder)
 

@@ -22,11 +22,13 @@ def find_process(call: WorkspaceCall, process_id: str) -> tuple[ProcessFiles, Pr
 
 
 def has_news(files: ProcessFiles, reader: str) -> bool:
-    """Whether it has ended, or has output or notes that this agent has not been given."""
+    """Whether it has ended, or has output that this agent has not been given."""
     if not files.is_alive() or not (state := files.state()):
         return True
-    read, notes_read = files.read_so_far(reader)
-    return len(state["notes"]) > notes_read or _size(files, state) > read
+    read = files.read_so_far(reader)[0]
+    unread = _size(files, state) - read
+    # The start of a character is held back until its end comes, so it is no news by itself.
+    return unread > 32 or (unread > 0 and bool(without_cut_ending(_logged(files, read, unread) or b".")))
 
 
 def read_news(call: WorkspaceCall, process_id: str) -> Outcome:
