@@ -19,7 +19,7 @@ SOURCE = "pip download -q --no-deps --no-binary {0} {0}=={1} && tar xf {0}-{1}.t
 APP = {
     "package.json": '{"type": "module", "devDependencies": {"vite": "^6", "playwright-core": "^1.50"}}',
     ".gitignore": "node_modules/\n",
-    "index.html": '<body><button>Add</button> <output>0</output><script type="module" src="/app.js"></script>',
+    "index.html": '<button>Add</button><output>0</output><script type="module" src="/app.js"></script>',
     "app.js": """const total = document.querySelector("output");
 document.querySelector("button").onclick = () => {
   total.value = total.value + 1;
