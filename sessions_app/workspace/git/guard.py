@@ -151,8 +151,10 @@ class GitGuard:
     def _may_make(self, call: CallKind, path: str, git_folder: str | None) -> bool:
         kind = kind_of(path, git_folder)
         if call == "special":  # through a symlink, git would write or read somewhere else
-            is_trial = dirname(path) == git_folder and bool(_SYMLINK_TRIAL.fullmatch(basename(path)))
-            return kind is EntryKind.DATA and (git_folder is None or is_trial)
+            if git_folder and _SYMLINK_TRIAL.fullmatch(basename(path)):
+                self.repairs.watch(path)  # `git init` removes it again at once
+                return kind is EntryKind.DATA
+            return kind is EntryKind.DATA and not git_folder
         if kind is EntryKind.DATA or call == "mkdir":
             return kind in (EntryKind.DATA, EntryKind.GITFILE)
         if os.path.isdir(path):

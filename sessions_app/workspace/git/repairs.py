@@ -129,9 +129,13 @@ class Repairs:
         for path, old in list(self.journal.files.items()):
             if not exists(dirname(path) + "/."):
                 self._unlock_folders_above(path, stat.S_IRUSR | stat.S_IXUSR)
-            if not exists(path) or os.path.isdir(path):
+            is_link = os.path.islink(path)
+            if not exists(path) or (os.path.isdir(path) and not is_link):
                 continue
-            kind = kind_of(path, git_folder_above(path, self.area_of(path) or self.folder.root))
+            git_folder = git_folder_above(path, self.area_of(path) or self.folder.root)
+            kind = kind_of(path, git_folder)
+            if is_link and git_folder and last:
+                self._check(path, EntryKind.FORBIDDEN, b"")
             # A rebase in the sandbox may run commands, as long as it leaves none for the user's git.
             if kind is EntryKind.DATA or (kind is EntryKind.REBASE_STEPS and not last):
                 continue
@@ -143,7 +147,7 @@ class Repairs:
                 # The command has not put this file there, or `watch` would have been called. The user has.
                 del self.journal.files[path], self.journal.inodes[path]
                 continue
-            self._check(path, EntryKind.FORBIDDEN if os.path.islink(path) else kind, os.fsencode(old))
+            self._check(path, EntryKind.FORBIDDEN if is_link else kind, os.fsencode(old))
             if kind is EntryKind.SETTINGS and self.journal.untouched is None and (now := signature(path)):
                 self.journal.inodes[path] = now[0]
                 self._save()
