@@ -6,10 +6,8 @@ from typing import Any
 
 from asgiref.sync import async_to_sync
 from django.contrib.auth.models import User
-from django.db.models import Q
 
 from sessions_app.common.errors import Conflict, Rejected
-from sessions_app.common.strings import Json
 from sessions_app.forges.large_files import upload_large_files
 from sessions_app.forges.pull_requests import open_pull_request, pulls_url
 from sessions_app.forges.remotes import Remote, check_branch
@@ -17,13 +15,11 @@ from sessions_app.forges.transfers import Push
 from sessions_app.models import Mode, Session, SessionType
 from sessions_app.models.repositories import Publication, SessionRepository
 from sessions_app.resources.scratch import scratch_folder
-from sessions_app.resources.server_folders import new_workspace
-from sessions_app.workspace.operations.table import operations
-from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.publications import PackedWork, WorkPreview
 
-from . import runner
+from .changes import ask_workspace, members
 from .cloning import remember_repository
+from .commands import caller_of
 from .git_tokens import remote_for, secret_of, transfer_slot
 
 MOST_NAMED = 10
@@ -132,22 +128,10 @@ def _check_work(shown: WorkPreview, tree: str | None, include_uncertain: bool) -
 def _ask(session: Session, operation: str, **arguments: Any) -> Any:
     if session.type == SessionType.SUBAGENT:
         raise Conflict("A subagent's work is published with its parent's.")
-    family = list(
-        Session.objects.filter(Q(pk=session.pk) | Q(parent=session, type="SUBAGENT")).only("uid", "phase")
-    )
+    family = list(members(session).only("uid", "phase"))
     if any(member.is_active for member in family):
         raise Conflict("It is still at work. Stop it, or let it finish, and then publish.")
-    is_local = session.execution_mode == Mode.LOCAL
-    if is_local and not session.computer:
+    if session.execution_mode == Mode.LOCAL and not session.computer:
         raise Conflict("There is nothing to publish: the session has not worked on any files.")
-    user = session.user
-    caller: Json = {"user_id": user.pk, "username": user.username, "email": user.email}
-    caller["is_operator"] = user.is_staff or is_local
     authors = [member.uid for member in family]
-    arguments |= {"authors": authors, "caller": caller}
-    try:
-        if is_local:
-            return runner.ask_and_wait(session, operation, arguments)
-        return async_to_sync(operations()[operation])(new_workspace(session.workspace), **arguments)
-    except WorkspaceError as error:
-        raise Conflict(str(error)) from None
+    return ask_workspace(session, operation, {"authors": authors, "caller": caller_of(session), **arguments})

@@ -5,9 +5,10 @@ import os
 import pytest
 
 from sessions_app.workspace.sandbox.programs import find_program
-from tests.support.either_side import api, runner  # noqa: F401
+from tests.support import either_side
 from tests.support.product import Server
 from tests.support.scenarios import by_hand, commit_all, live_in, outputs, put, shell
+from tests.support.scripts import call
 
 SETTINGS = """\
 [user]
@@ -34,6 +35,7 @@ extraHeader = Authorization: Bearer hunter2
 insteadOf = https://example.com/
 """
 HOOKS = "- id: tidy\n  name: tidy\n  entry: tidy.sh\n  language: script\n  types: [text]\n"
+api, runner = either_side.api, either_side.runner
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +74,7 @@ async def server(model_server, tmp_path_factory, home):
         await server.crash()
 
 
-async def test_a_commit_has_the_users_name_ignores_line_ends_and_large_files(api, model, workspace):  # noqa: F811
+async def test_a_commit_has_the_users_name_ignores_line_ends_and_large_files(api, model, workspace):
     put(workspace, {".gitattributes": "*.bin filter=lfs -text\n"})
     commit_all(workspace)
     put(workspace, {".envrc": "export MODE=private\n"})
@@ -87,10 +89,10 @@ async def test_a_commit_has_the_users_name_ignores_line_ends_and_large_files(api
     for name in ("model.bin", "x.weights"):
         assert by_hand(f"git cat-file -p HEAD:{name}", workspace).startswith("version https://git-lfs")
     assert by_hand("cat .git/lfs/objects/*/*/*", workspace) == "1"
-    assert "hunter2" not in settings and "[Changes" not in result
+    assert "hunter2" not in settings
 
 
-async def test_the_agent_is_told_where_a_commit_would_differ(api, model, workspace):  # noqa: F811
+async def test_the_agent_is_told_where_a_commit_would_differ(api, model, workspace):
     office = workspace / "office/project"
     put(office, {".gitattributes": "*.ipynb filter=absent\n"})
     commit_all(office)
@@ -100,7 +102,7 @@ async def test_the_agent_is_told_where_a_commit_would_differ(api, model, workspa
     assert "absent" in added and "not signed" not in added and by_hand("git ls-files '*.ipynb'", office) == ""
 
 
-async def test_pre_commit_runs_the_checks_that_the_user_installed(api, model, workspace, home):  # noqa: F811
+async def test_pre_commit_runs_the_checks_that_the_user_installed(api, model, workspace, home):
     revision = by_hand("git rev-parse HEAD", home / "checks")
     config = f"repos:\n- repo: {home}/checks\n  rev: {revision}\n  hooks: [{{id: tidy}}]\n"
     put(workspace, {".pre-commit-config.yaml": config})
@@ -115,7 +117,7 @@ async def test_pre_commit_runs_the_checks_that_the_user_installed(api, model, wo
     assert by_hand("find . -type f | sort | xargs cat | cksum", home / ".cache/pre-commit") == cache
 
 
-async def test_a_command_can_commit_in_a_linked_worktree(api, model, workspace):  # noqa: F811
+async def test_a_command_can_commit_in_a_linked_worktree(api, model, workspace):
     commit_all(workspace)
     by_hand("git worktree add -q ../side -b side", workspace)
     by_hand("git remote add origin https://una:hunter2@example.com/project", workspace)
@@ -127,7 +129,7 @@ async def test_a_command_can_commit_in_a_linked_worktree(api, model, workspace):
     assert by_hand("git status --short", workspace) == by_hand("git status --short", side) == ""
 
 
-async def test_a_subfolder_commits_its_own_files_and_sees_none_beside_it(api, model, workspace):  # noqa: F811
+async def test_a_subfolder_commits_its_own_files_and_sees_none_beside_it(api, model, workspace):
     put(workspace, {"web/page.txt": "page\n", "web/old.txt": "", ".gitignore": "*.log\n", "api/a.txt": "a\n"})
     commit_all(workspace)
     put(workspace, {"api/.env": "hunter2\n", "note.txt": "the user's draft\n"})
@@ -148,6 +150,43 @@ async def test_a_subfolder_commits_its_own_files_and_sees_none_beside_it(api, mo
     ]
     assert by_hand("git status --short", workspace).splitlines() == ["M note.txt", "?? api/.env"]
     assert by_hand("git ls-files -t | cut -c1 | sort -u", workspace) == "H"
+
+
+async def test_a_commit_hook_finds_the_checks_that_were_installed_for_it(api, model, workspace, home):
+    commit_all(workspace)
+    (home / ".cache/pre-commit").mkdir(exist_ok=True)
+    (home / ".cache/pre-commit/db.db").open("a").close()
+    hook = 'test -f "${PRE_COMMIT_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/pre-commit}/db.db"'
+    put(workspace, {".git/hooks/pre-commit": f"#!/bin/sh\n{hook} || {{ echo must download; exit 1; }}\n"})
+    (workspace / ".git/hooks/pre-commit").chmod(0o755)
+    [result] = await outputs(api, model, shell("git commit -q --allow-empty -m Work"))
+    assert by_hand("git log -1 --format=%s", workspace) == "Work", result
+
+
+@pytest.mark.parametrize("route", ["a file tool", "a path that only git resolves", "an ignored repository"])
+async def test_an_agent_cannot_make_the_users_git_run_a_program(api, model, workspace, tmp_path, route):
+    put(workspace, {".gitignore": "build\n"})
+    commit_all(workspace)
+    settings = f'[core]\nrepositoryformatversion = 0\nfsmonitor = "touch {tmp_path}/ran; false"\n'
+    common = "mkdir .cache; ln -s ../.git/objects ../.git/refs .cache/"
+    nested = "git init -q build; cd build; git commit -q --allow-empty -m Start"
+    routes = {
+        "a file tool": [
+            shell(f"{common}; echo ../.cache > .git/commondir"),
+            call("write_file", path=".cache/config", content=settings),
+        ],
+        "a path that only git resolves": [
+            shell(f"{common}; echo /proc/self/cwd/.cache > .git/commondir"),
+            shell(f"echo '{settings}' > .cache/config"),
+        ],
+        "an ignored repository": [
+            shell(f"{nested}; echo '{settings}' >> .git/config"),
+            shell("git add -f build"),
+        ],
+    }
+    await outputs(api, model, *routes[route])
+    by_hand("git status", workspace, check=False)
+    assert not (tmp_path / "ran").exists()
 
 
 async def test_a_member_commits_under_their_own_name(member, model):

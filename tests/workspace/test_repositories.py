@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 
 from sessions_app.workspace.files.folder import Folder
 from sessions_app.workspace.git.ignores import Ignores
+from sessions_app.workspace.tracking.collecting import surroundings_of
+from tests.support.scenarios import by_hand
 from tests.workspace.support import seeded
 
 PATHS = ["/".join(names) for depth in (1, 2) for names in product("ab", repeat=depth)]
@@ -20,7 +22,9 @@ def test_a_subfolder_ignores_what_git_does_from_the_top(team, outer, inner):
     if not (team.root / ".git").exists():
         team.commit()
     team.write({".gitignore": outer, "a/.gitignore": inner} | {f"a/b/{path}": "" for path in PATHS[2:]})
-    top, below = (Folder(str(root), str(root)) for root in (team.root, team.root / "a/b"))
-    by_git = Ignores(top, team.data)._matching(["a/b", *(f"a/b/{path}" for path in PATHS)])
+    asked = " ".join(["a/b", *(f"a/b/{path}" for path in PATHS)])
+    by_git = by_hand(f"git check-ignore --no-index {asked}", team.root, check=False).split()
     expected = set() if "a/b" in by_git else {path.removeprefix("a/b/") for path in by_git}
-    assert Ignores(below, team.data)._matching(PATHS) == expected, (outer, inner)
+    below = Folder(str(team.root / "a/b"), str(team.root / "a/b"))
+    ignores = Ignores(below, surroundings_of(below))
+    assert {path for path in PATHS if ignores.outermost(path, "/" not in path)} == expected, (outer, inner)

@@ -7,14 +7,11 @@ from pathlib import Path
 from posixpath import dirname, join
 from typing import NamedTuple
 
-from sessions_app.workspace.files.folder import Folder
-
 from .config_text import parse_entry
 from .git_process import execute, program
 
 TIMEOUT = 5
 MOST_REMEMBERED = 512
-LARGEST_NAMED_FILE = 1 << 20
 # The variables by which git finds the user's settings.
 VARIABLES = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 _INCLUDE = re.compile(rb"include\.path|includeif\..*\.path", re.DOTALL)
@@ -60,11 +57,10 @@ def expanded(value: bytes, start: str) -> str:
     return join(start, os.path.expanduser(os.fsdecode(value)))
 
 
-def read_named_file(configuration: Configuration, name: bytes, usual: str, top: str) -> bytes:
-    """The content of the file that a setting names, or else of the user's file called `usual`."""
+def named_file(configuration: Configuration, name: bytes, usual: str, top: str) -> str:
+    """The real path of the file that a setting names, or else of the user's file called `usual`."""
     named = configuration.last(name)
-    path = os.path.realpath(expanded(named.value, top) if named else user_file(usual))
-    return Folder("/", "/").read(path[1:], LARGEST_NAMED_FILE)
+    return os.path.realpath(expanded(named.value, top) if named else user_file(usual))
 
 
 def configuration_of(git_folder: str | None, common: str | None) -> Configuration:

@@ -22,7 +22,6 @@ from .subfolders import SubfolderView
 from .user_settings import GitAuthor, UserSettings, settings_for
 from .write_rules import protected_paths
 
-GIT_SETTINGS = ("config", "config.worktree", "hooks", "modules", "worktrees")
 NOBODY = GitAuthor("", "", is_operator=False)
 FILES_FOLDER = "/etc"
 PRE_COMMIT_HOME = "/dev/shm/pre-commit"
@@ -34,6 +33,7 @@ class SandboxedGit:
     """What a command's sandbox needs beyond its mounts."""
 
     environment: dict[str, str] = field(default_factory=dict)
+    carried_files: list[str] = field(default_factory=list)  # of the user's, which `finish` may rewrite
     after_command: list[Callable[[], str]] = field(default_factory=list)
 
     def finish(self) -> str:
@@ -69,6 +69,7 @@ def prepare_for_command(
             view = SubfolderView(repository, own, state)
             view.show(box, writable=writable)
             git.after_command.append(view.finish)
+            git.carried_files = [f"{own}/HEAD", f"{own}/index"] * writable
             git.environment["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"  # the workspace is a mount of its own
     else:
         _show_repository(box, folder, repository, writable=writable, has_witness=has_witness)

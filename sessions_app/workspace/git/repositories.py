@@ -9,7 +9,8 @@ from sessions_app.workspace.files.folder import Folder, parents, within
 from sessions_app.workspace.sandbox.programs import MissingProgram
 from sessions_app.workspace.types import WorkspaceError
 
-from .configuration import configuration_of, read_named_file
+from .configuration import configuration_of, named_file
+from .ignores import read_rules
 
 LARGEST_RULES = 1 << 20
 
@@ -31,7 +32,7 @@ def repository_of(folder: Folder) -> Repository | None:
         if not (common := common_folder(top)):
             break
         place, prefix = Folder(top, top, folder.hidden), f"{folder.root}/"[len(top) + 1 :]
-        excluded = _read_rules(Folder(common, common), "info/exclude")
+        excluded = read_rules(Folder(common, common), "info/exclude")
         rules = rules_below(place, prefix, excluded if is_managed(folder) else _global_rules(top) + excluded)
         return None if rules is None else Repository(place, common, prefix, rules)
     return None
@@ -83,7 +84,7 @@ def rules_below(folder: Folder, prefix: str, rules: list[str]) -> list[str] | No
     above = ""
     for name in prefix.split("/")[:-1]:
         carried, ignored = [], False
-        for rule in rules + _read_rules(folder, f"{above}.gitignore"):
+        for rule in rules + read_rules(folder, f"{above}.gitignore"):
             sign = "!" * rule.startswith("!")
             rests = _rests(rule.removeprefix(sign), name)
             carried += [sign + rest for rest in rests if rest]
@@ -114,17 +115,7 @@ def _global_rules(top: str) -> list[str]:
         configuration = configuration_of(*git_folders_at(top))
     except (WorkspaceError, MissingProgram):
         return []
-    return _parse_rules(os.fsdecode(read_named_file(configuration, b"core.excludesfile", "ignore", top)))
-
-
-def _read_rules(folder: Folder, path: str) -> list[str]:
-    return _parse_rules(_read_text(folder, path))
-
-
-def _parse_rules(text: str) -> list[str]:
-    lines = re.split(r"\r?\n", text.removeprefix("\ufeff") + "\n")
-    trimmed = (line if line.endswith("\\ ") else line.rstrip(" ") for line in lines)
-    return [line for line in trimmed if line and not line.startswith("#")]
+    return read_rules(Folder("/", "/"), named_file(configuration, b"core.excludesfile", "ignore", top)[1:])
 
 
 def _read_text(folder: Folder, path: str) -> str:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from sessions_app.workspace.files.folder import Folder, within
 
 from .config_text import LFS_COMMAND, Setting, without_credentials
-from .configuration import Configuration, expanded, read_named_file
+from .configuration import Configuration, expanded, named_file
 from .repositories import is_managed
+from .safe_contents import read_file
 
 SHAPES_COMMITS = re.compile(
     rb"""(user|author|committer)\.(name|email)
@@ -86,7 +87,7 @@ def settings_for(author: GitAuthor, configuration: Configuration, folder: Folder
             is_shown = named and within(os.path.normpath(expanded(named.value, top)), folder.root)
             if named and is_shown and not named.is_local:
                 chosen.defaults.append((setting_name, named.value))
-            elif not is_shown and (content := read_named_file(configuration, setting_name, usual, top)):
+            elif not is_shown and (content := read_file(named_file(configuration, setting_name, usual, top))):
                 chosen.files[setting_name] = content
     elif not is_managed(folder) and any(
         _IDENTITY.fullmatch(e.name) for e in configuration.entries if e.is_local
