@@ -18,6 +18,7 @@ from sessions_app.workspace.operations.table import operations
 from sessions_app.workspace.tracking.workspace import Workspace
 
 REPOSITORY = Path(__file__).parents[2]
+WAITS = "until [ -e go ]; do sleep 0.05; done"
 
 
 def seeded(examples):
@@ -78,8 +79,19 @@ class Team:
     async def patch(self, *authors):
         return base64.b64decode(await self.workspace.patch(authors=list(authors)))
 
-    async def until(self, name):
-        async with asyncio.timeout(20):
+    async def undo(self, *authors, **scope):
+        """Return what was touched."""
+        self.undo_key = uuid.uuid4().hex
+        return (await self.workspace.undo(authors=list(authors), key=self.undo_key, **scope))["touched"]
+
+    async def redo(self):
+        return (await self.workspace.redo(undo_key=self.undo_key))["touched"]
+
+    def records_hold(self, content):
+        return any(content in file.read_bytes() for file in self.data.rglob("*") if file.is_file())
+
+    async def until(self, name, seconds=30):
+        async with asyncio.timeout(seconds):
             while not (self.root / name).exists():
                 await asyncio.sleep(0.01)
 

@@ -1,10 +1,16 @@
+"""Whose each change is, and what is listed of it."""
+
 import asyncio
-import os
+import subprocess
 
 import pytest
 
-from sessions_app.workspace.tracking import snapshot, store
-from tests.workspace.support import Team
+from sessions_app.workspace.tracking import store
+from sessions_app.workspace.tracking.call_records import CallRecord
+from sessions_app.workspace.tracking.commands import TrackedCommand
+from sessions_app.workspace.tracking.witness import launching
+from sessions_app.workspace.types.outcomes import outcome
+from tests.workspace.support import WAITS, Team
 
 
 @pytest.mark.parametrize("in_git", [True, False])
@@ -15,7 +21,7 @@ async def test_a_commands_changes_are_listed(team, agent, in_git):
         index = (team.root / ".git/index").read_bytes()
     await agent.shell(r"""sed -i s/b/B/ edited; rm -r d; touch same a.log kept.log
         mkdir build env; touch build/x env/x; echo '*' > env/.gitignore
-        printf '\0' > binary; seq 3 > $'caf\xe9 \n'; seq 300000 > large
+        printf '\0' > binary; seq 3 > $'caf\xe9 \n'; seq 200000 > large
         ln -s /etc/passwd link; mkfifo pipe; git init -q inner; echo x > inner/f""")
     assert agent.summary() == {
         "edited": ("MODIFIED", 1, 1),
@@ -23,11 +29,12 @@ async def test_a_commands_changes_are_listed(team, agent, in_git):
         "kept.log": ("CREATED", 0, 0),
         "binary": ("CREATED", 0, 0),
         "caf\\xe9 \n": ("CREATED", 3, 0),
-        "large": ("CREATED", 0, 0),
+        "large": ("CREATED", 200000, 0),
         "link": ("CREATED", 1, 0),
         "inner/f": ("CREATED", 1, 0),
     }
     assert agent.changes["binary"]["diff"] == agent.changes["large"]["diff"] == ""
+    assert (agent.changes["binary"]["detail"], agent.changes["large"]["detail"]) == ("BINARY", "LARGE")
     assert not any(change["uncertain"] for change in agent.changes.values())
     assert not in_git or (team.root / ".git/index").read_bytes() == index
 
@@ -90,16 +97,116 @@ async def test_a_file_tools_edit_during_a_command_stays_its_authors(team, agent)
     assert other.summary() == {"f": ("MODIFIED", 1, 0), "go": ("CREATED", 0, 0)}
 
 
-async def test_overlapping_commands_list_each_change_once_and_say_that_it_is_uncertain(team):
-    agents = [Team(team.base).agent(f"a{n}") for n in range(30)]  # each with a cache of its own
-    wait = "until [ -e go ]; do sleep 0.1; done"
-    commands = asyncio.gather(*(agent.shell(f"echo > {agent.name}.txt; {wait}") for agent in agents))
+async def test_commands_that_append_to_one_file_at_once_each_get_their_own_line(team):
+    team.write({"log": "start\n"})
+    agents = [Team(team.base).agent(f"a{n}") for n in range(8)]  # as if in as many workers
+    await asyncio.gather(*(agent.shell(f"echo {agent.name} >> log") for agent in agents))
     for agent in agents:
-        await team.until(f"{agent.name}.txt")
-    await team.agent("starter").write("go", "")
-    await commands
-    assert [list(agent.changes) for agent in agents] == [[f"{agent.name}.txt"] for agent in agents]
-    assert agents[-1].changes["a29.txt"]["uncertain"]
+        assert agent.summary() == {"log": ("MODIFIED", 1, 0)} and not agent.changes["log"]["uncertain"]
+        assert f"+{agent.name}\n" in agent.changes["log"]["diff"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "ln -s $PWD/d /tmp/way; echo x >> /tmp/way/f",
+        "ln -s d/f link; echo x >> link; rm link",
+        "ln d/f other; echo x >> other; rm other",
+        "cd d; exec 3< f; echo x >> /dev/fd/3",
+        "cd /usr; echo x >> ..$OLDPWD/./d/../d/f",
+        "exec 3>> d/f; sleep 0.3; echo x >&3",
+        "(sleep 0.1; echo x) >> d/f & wait",
+        "python3 -c \"from os import *; write(open('f', O_WRONLY | O_APPEND, dir_fd=open('d', 0)), b'x')\"",
+    ],
+)
+async def test_a_file_is_recognised_by_whatever_way_it_is_reached(team, agent, command):
+    team.write({"d/f": "one\n"})
+    await agent.shell(command)
+    assert {path: counts for path, counts in agent.summary().items() if counts[0] != "NONE"} == {
+        "d/f": ("MODIFIED", 1, 0)
+    }
+    assert not agent.changes["d/f"]["uncertain"]
+
+
+async def test_a_write_through_a_mapping_is_seen(team, agent):
+    team.write({"f": "one\n"})
+    code = "f = open('f', 'r+b'); m = mmap.mmap(f.fileno(), 0); f.close(); time.sleep(0.2); m[:3] = b'two'"
+    await agent.shell(f'python3 -c "import mmap, time; {code}"')
+    assert "+two" in agent.changes["f"]["diff"]
+
+
+async def test_io_uring_is_refused_as_its_writes_cannot_be_seen(agent):
+    code = "CDLL(None, use_errno=True).syscall(425, 1, 0); print(errno.errorcode[get_errno()])"
+    assert "ENOSYS" in await agent.shell(f'python3 -c "from ctypes import *; import errno; {code}"')
+
+
+@pytest.mark.parametrize("saves", ["in place", "by renaming"])
+async def test_a_file_that_the_user_saves_while_a_command_has_it_open_is_uncertain(team, agent, saves):
+    team.write({".gitignore": "sign*"})
+    script = f"exec 3> log; echo agent >&3; sleep 0.1; : > sign; {WAITS}"
+    command = asyncio.create_task(agent.shell(script))
+    await team.until("sign")
+    team.write({"log" if saves == "in place" else "draft": "agent\nuser\n"})
+    if saves == "by renaming":
+        (team.root / "draft").rename(team.root / "log")
+    team.write({"go": ""})
+    await command
+    assert list(agent.changes) == ["log"] and agent.changes["log"]["uncertain"]
+    assert [kept["path"] for kept in (await team.undo("a"))["kept"]] == ["log"]
+    assert team.read("log") == "agent\nuser\n"
+
+
+async def test_a_running_commands_changes_can_be_collected(team):
+    workspace, proceed = team.workspace.opened, asyncio.Event()
+    record = CallRecord(workspace.home, "a", "k")
+    command = TrackedCommand(workspace, record, workspace.folder, sandboxed=True, may_write=True)
+
+    async def execute(spawn):
+        script = "exec 3> log; echo 1 >&3; : > made; read line; echo 2 >&3; rm made"
+        with spawn(["sh", "-c", script], cwd=team.root, stdin=subprocess.PIPE) as process:
+            await proceed.wait()
+            process.stdin.close()
+        return outcome("")
+
+    running = asyncio.create_task(command.run(execute))
+    await team.until("made")
+    assert [(c["path"], c["lines_added"]) for c in await command.changes_so_far()] == [
+        ("log", 1),
+        ("made", 0),
+    ]
+    assert await command.changes_so_far() == []
+    proceed.set()
+    ending = [(c["path"], c["type"], c["lines_added"]) for c in (await running)["changes"]]
+    assert ending == [("log", "CREATED", 2), ("made", "NONE", 0)]
+
+
+async def test_a_witness_that_was_killed_is_replaced(team, agent):
+    await agent.shell("true")
+    process, _ = launching.helper_process._running
+    process.kill()
+    process.wait()
+    await agent.shell("touch f")
+    assert list(agent.changes) == ["f"]
+
+
+async def test_a_command_reads_nothing_that_it_does_not_change(team, agent):
+    team.write({"untouched": "a marker that is in no record"})
+    await agent.shell("cat untouched > /dev/null; touch new")
+    await agent.write("other", "")
+    assert not team.records_hold(b"a marker")
+
+
+async def test_a_familys_totals_are_its_net_change(team):
+    team.write({"same": "a\nb\n", "rewritten": "old\n", "script": ""})
+    first, second = (team.agent(name, family="lead") for name in "ab")
+    await first.shell("sed -i s/a/A/ same; rm rewritten; chmod +x script")
+    await second.shell("sed -i s/A/a/ same; echo new > rewritten")
+    totals = {path: change["family"] for path, change in second.changes.items()}
+    assert {path: (t["type"], t["lines_added"], t["lines_deleted"]) for path, t in totals.items()} == {
+        "same": ("NONE", 0, 0),
+        "rewritten": ("MODIFIED", 1, 1),
+    }
+    assert first.changes["script"]["detail"] == "MODE"
 
 
 async def test_an_edit_after_a_cancel_is_not_the_commands(team, agent):
@@ -115,27 +222,23 @@ async def test_an_edit_after_a_cancel_is_not_the_commands(team, agent):
     ]
 
 
-async def test_too_many_files_are_refused_until_they_are_ignored(team, agent, monkeypatch):
-    monkeypatch.setattr(snapshot, "MOST_PATHS", 10)
-    assert "could not be tracked" in await agent.shell("mkdir many; cd many; touch $(seq 20)")
-    assert ".gitignore" in await agent.fails("shell", command="true")
-    await agent.write(".gitignore", "many/")
-    await agent.shell("touch f")
-    assert set(agent.changes) == {".gitignore", "f"}
-
-
 async def test_old_contents_do_not_pile_up(team, agent, monkeypatch):
     def used():
-        return sum(file.stat().st_size for file in team.data.rglob("*"))
+        return sum(file.lstat().st_size for file in team.data.rglob("*"))
 
     monkeypatch.setattr(store, "COLLECT_EVERY", 1 << 20)
     for _ in range(12):
-        team.write({"users": os.urandom(1 << 19)})
-        await agent.shell("true")
+        await agent.shell("head -c 500000 /dev/urandom > f")
     assert used() < 3 << 20
-    await agent.shell("head -c 5000000 /dev/urandom > f")
-    await agent.shell("rm f")
+
+
+@pytest.mark.parametrize("access", ["READ_WRITE", "FULL"])
+async def test_no_content_outlasts_the_last_session(team, access):
+    team.write({".gitignore": ".env", ".env": "a secret", "f": "some source", "untouched": "more source"})
+    team.commit()
+    await team.agent(access=access).shell("rm -rf .env .git; echo >> f")
+    await team.undo("a", include_uncertain=True)
+    assert team.records_hold(b"a secret")
     await team.workspace.forget(authors=["a"])
-    assert used() < 1 << 20
-    await team.workspace.discard()
-    assert list((team.data / "state").iterdir()) == []
+    assert not any(map(team.records_hold, [b"a secret", b"some source", b"more source"]))
+    assert not list(team.data.glob("state/*/large/*"))

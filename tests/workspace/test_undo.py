@@ -16,7 +16,7 @@ async def check_round_trip(team, start, start_for_git, *authors):
     """Undo gives the first tree back, and the patch takes that to the last."""
     end = team.tree(as_git_sees_it=True)
     patch = await team.patch(*authors)
-    changes = await team.workspace.undo(authors=list(authors))
+    changes = (await team.workspace.undo(authors=list(authors)))["changes"]
     assert {change["type"] for change in changes} <= {"NONE"}
     assert team.tree() == start and await team.patch(*authors) == b""
     if end != start_for_git:
@@ -114,7 +114,7 @@ async def test_undo_refuses_whole_where_it_would_destroy_a_later_edit(team, agen
     with pytest.raises(WorkspaceError, match="d/late"):
         await team.workspace.undo(authors=["a"])
     assert team.tree() == tree
-    assert [change["path"] for change in await team.workspace.undo(authors=["a"], path="early")] == ["early"]
+    assert (await team.undo("a", path="early"))["paths"] == ["early"]
     assert list(team.tree()) == ["d", "d/late"]
 
 
@@ -136,14 +136,32 @@ async def test_a_shared_folder_goes_with_its_last_file(team, agent):
     assert team.tree() == {}
 
 
-async def test_a_file_too_large_to_keep_is_named_and_nothing_is_undone(team, agent):
+async def test_a_large_file_that_was_overwritten_is_named_and_nothing_is_undone(team, agent):
     team.write({"z-huge": "", "a": "x"})
     os.truncate(team.root / "z-huge", 1 << 30)
-    await agent.shell("rm z-huge; echo y > a")
+    await agent.shell("echo y > z-huge; echo y > a")
+    assert agent.changes["z-huge"]["detail"] == "NOT_KEPT"
     with pytest.raises(WorkspaceError, match="z-huge"):
-        await team.workspace.undo(authors=["a"])
+        await team.undo("a")
     assert team.read("a") == "y\n"
     assert (await team.patch("a")).startswith(b"Left out, as it is too large: z-huge\n")
+
+
+@pytest.mark.parametrize("command", ["rm huge", "mv huge moved", "chmod +x huge", "truncate -s 70M new"])
+async def test_a_large_file_that_was_removed_moved_or_made_is_undone_and_redone(team, agent, command):
+    def sizes():
+        return {file.name: (file.stat().st_size, file.stat().st_mode) for file in team.root.iterdir()}
+
+    team.write({"huge": "the start"})
+    os.truncate(team.root / "huge", 70 << 20)
+    start = sizes()
+    await agent.shell(command)
+    end = sizes()
+    assert {change["detail"] for change in agent.changes.values()} <= {"NOT_IN_PATCH", "MODE"}
+    await team.undo("a")
+    assert sizes() == start and team.workspace.opened.folder.read("huge", 9) == b"the start"
+    await team.redo()
+    assert sizes() == end
 
 
 async def test_undo_follows_no_planted_symlink(team, agent):
@@ -157,19 +175,79 @@ async def test_undo_follows_no_planted_symlink(team, agent):
     assert list((team.base / "outside").iterdir()) == []
 
 
-async def test_a_refused_undo_keeps_a_moved_file_that_is_too_large_to_restore(team, agent, monkeypatch):
-    monkeypatch.setattr("sessions_app.workspace.tracking.store.LARGEST_KEPT", 10)
-    team.write({"data.bin": "the only copy"})
-    await agent.shell("mv data.bin moved.bin")
-    for path in (None, "moved.bin", "data.bin"):
-        with pytest.raises(WorkspaceError, match="too large"):
-            await team.workspace.undo(authors=["a"], path=path)
-    assert team.read("moved.bin") == "the only copy"
+async def test_a_dry_run_says_what_an_undo_then_does(team, agent):
+    team.write({"f": "1\n"})
+    await agent.shell("echo 2 >> f; mkdir d; touch d/new")
+    tree = team.tree()
+    preview = await team.undo("a", dry_run=True)
+    assert preview == {"paths": ["d/new", "f"], "kept": [], "ignored": [], "refs": []} and team.tree() == tree
+    assert await team.undo("a") == preview
 
 
-async def test_an_undo_keeps_what_was_moved_out_of_an_ignored_name(team, agent):
-    team.write({".gitignore": ".env\ndata/\n", ".env": "key", "data/rows": "rows", "old": "tracked"})
-    await asyncio.sleep(0.05)
-    await agent.shell("mv .env .env.bak; mv data kept; mv old new; echo x > made")
-    await team.workspace.undo(authors=["a"])
-    assert sorted(team.tree()) == [".env.bak", ".gitignore", "kept", "kept/rows", "old"]
+@pytest.mark.parametrize("later", ["mv draft final", "echo more >> draft"])
+async def test_a_file_that_another_agent_built_on_is_not_undone_alone(team, agent, later):
+    await agent.write("draft", "text\n")
+    await team.agent("b").shell(later)
+    await team.agent("c").shell("rm -f draft")
+    with pytest.raises(WorkspaceError, match="draft"):
+        await team.undo("a")
+    await team.undo("a", "b", "c")
+    assert team.tree() == {}
+
+
+async def test_a_redo_keeps_later_edits_and_refuses_to_destroy_them(team, agent):
+    team.write({"f": "1\n2\n3\n"})
+    await agent.edit("f", "1", "one")
+    await team.undo("a")
+    team.write({"f": "mine\n2\n3\n"})
+    with pytest.raises(WorkspaceError, match=r"Nothing was redone.* f"):
+        await team.redo()
+    team.write({"f": "1\n2\n3\n"})
+    await team.agent("b").edit("f", "2", "two")
+    assert (await team.redo())["paths"] == (await team.redo())["paths"] == ["f"]
+    assert team.read("f") == "one\ntwo\n3\n"
+    await team.undo("a")
+    assert team.read("f") == "1\ntwo\n3\n"
+
+
+async def test_a_family_goes_back_to_a_checkpoint_and_forward_again(team):
+    team.commit()
+    trees = {}
+    for checkpoint in (1, 5, 9):
+        trees[checkpoint] = team.tree()
+        standing = {"family": "lead", "checkpoint": checkpoint}
+        await team.agent("lead", **standing).shell(f"echo {checkpoint} >> log")
+        await team.agent("child", copy=f"c{checkpoint}", **standing).write(f"made{checkpoint}", "x")
+        await team.workspace.merge(key=f"m{checkpoint}", author="child", copy=f"c{checkpoint}", **standing)
+    end = team.tree()
+    for checkpoint, tree in trees.items():
+        await team.undo("lead", "child", since=checkpoint)
+        assert team.tree() == tree
+        await team.redo()
+        assert team.tree() == end
+
+
+async def test_sessions_on_a_folder_and_on_one_inside_it_lose_no_write(team):
+    team.write({"pkg/shared": "".join(f"<{n}>\n" for n in range(60))})
+    inner = Team(team.base, team.root / "pkg")
+
+    async def work(agent, prefix, numbers):
+        for n in numbers:
+            await agent.write(f"{prefix}file{n}", f"{n}\n")
+            await agent.edit(f"{prefix}shared", f"<{n}>", f"[{n}]")
+
+    await asyncio.gather(work(team.agent(), "pkg/", range(30)), work(inner.agent(), "", range(30, 60)))
+    assert [inner.read(f"file{n}") for n in range(60)] == [f"{n}\n" for n in range(60)]
+    assert inner.read("shared") == "".join(f"[{n}]\n" for n in range(60))
+    await inner.undo("a")
+    assert inner.read("shared") == "".join(f"[{n}]\n" if n < 30 else f"<{n}>\n" for n in range(60))
+
+
+@pytest.mark.parametrize(("typed", "is_written"), [("an x\n", False), ("another line\n", True)])
+async def test_an_approved_write_changes_only_the_lines_of_its_preview(team, agent, typed, is_written):
+    team.write({"f": "x\n"})
+    edit = {"path": "f", "old_string": "x", "new_string": "y", "replace_all": True}
+    await team.workspace.preview(tool="edit_file", arguments=edit, key="k")
+    team.write({"f": f"x\n{typed}"})
+    assert (await agent.call("edit_file", key="k", **edit))["failed"] != is_written
+    assert team.read("f") == f"{'y' if is_written else 'x'}\n{typed}"

@@ -27,16 +27,16 @@ async def test_a_child_a_file_and_then_everything_are_undone(api, model, workspa
 
     async with api.socket() as socket:
         await socket.subscribe(first, (await api.items(first, "messages"))[-1]["seq"])
-        assert await undo(api, first) == (200, {"undone": ["a.txt", "note.txt"]})
+        assert await undo(api, first) == (200, {"undone": ["a.txt", "note.txt"], "kept": []})
         await eventually(lambda: [change["type"] for change in socket.of("file_change")] == ["NONE"] * 2)
     assert (workspace / "note.txt").read_text() == "alpha\nbeta\nG\n"
     assert await changed(api, session) == ["c.txt", "deep/b.txt", "note.txt"]
 
-    assert await undo(api, session, path="deep/b.txt") == (200, {"undone": ["deep/b.txt"]})
+    assert await undo(api, session, path="deep/b.txt") == (200, {"undone": ["deep/b.txt"], "kept": []})
     assert not (workspace / "deep").exists()
-    assert await undo(api, session) == (200, {"undone": ["c.txt", "note.txt"]})
+    assert await undo(api, session) == (200, {"undone": ["c.txt", "note.txt"], "kept": []})
     assert (contents(workspace), await changed(api, session)) == (before, [])
-    assert await undo(api, session) == (200, {"undone": []})
+    assert await undo(api, session) == (200, {"undone": [], "kept": []})
     assert await download(api, session, "patch") == b""
 
 
@@ -62,7 +62,7 @@ async def test_an_undo_that_would_destroy_a_later_edit_changes_nothing(api, mode
     status, body = await undo(api, session)
     assert status == 409 and "note.txt" in body["detail"]
     assert (contents(workspace), await changed(api, session)) == (before, ["a.txt", "note.txt"])
-    assert await undo(api, session, path="a.txt") == (200, {"undone": ["a.txt"]})
+    assert await undo(api, session, path="a.txt") == (200, {"undone": ["a.txt"], "kept": []})
 
 
 async def test_only_agents_that_have_stopped_can_be_undone(api, model, workspace):
@@ -87,7 +87,7 @@ async def test_a_cancelled_commands_changes_are_listed_and_undone(api, model, wo
         await api.post(f"/sessions/{sessions[-1]}/cancel")
         if name == "listed.txt":
             assert await eventually(lambda: changed(api, sessions[0])) == [name]
-    assert await undo(api, sessions[1]) == (200, {"undone": ["undone.txt"]})
+    assert await undo(api, sessions[1]) == (200, {"undone": ["undone.txt"], "kept": []})
     assert sorted(contents(workspace)) == ["listed.txt", "note.txt"]
 
 
@@ -120,7 +120,7 @@ async def test_a_worker_finishes_an_undo_whose_request_died(api, model, server, 
     await in_database(
         server,
         "import os\nfrom sessions_app.actions import changes\nchanges.TAKEN_OVER_AFTER *= 0.05\n"
-        f"changes.{'finish_undo' if files_done else '_ask_workspace'} = lambda *_: os._exit(0)\n"
+        f"changes.{'finish_undo' if files_done else 'ask_workspace'} = lambda *_: os._exit(0)\n"
         f"changes.undo(Session.objects.get(pk={session}))",
     )
 

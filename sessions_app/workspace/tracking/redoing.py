@@ -36,7 +36,10 @@ def redo(store: Store, folder: Folder, undo_key: str) -> Reversal:
 def _credit_again(store: Store, plan: plans.Plan, record: UndoRecord) -> None:
     """Put back each path's log as it was. If that has moved on since the undo, add the edits to its end."""
     rebased, remaining = edit_log.by_path(record.rebased), edit_log.by_path(record.remaining)
+    undone = {step.path for step in record.steps}
     for path, erased in edit_log.by_path(record.erased).items():
+        if path in undone and path not in plan.steps:
+            continue  # someone has made the same change since, or the file is ignored and stays as it is
         log = edit_log.of_path(store, path)
         if {edit._replace(id=None) for edit in log} == {
             edit._replace(id=None) for edit in remaining.get(path, [])

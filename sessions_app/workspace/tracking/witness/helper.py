@@ -22,7 +22,7 @@ from sessions_app.workspace.git.guard import GitGuard
 from . import listener as kernel
 from .journal import JournalWriter
 from .recorder import Assignment, Recorder
-from .stopped_calls import CallUnderway, intents_of
+from .stopped_calls import CallUnderway, Unreadable, intents_of
 
 FLUSH, FINISH = b"f", b"e"  # what a worker may ask. Each is answered with the same byte and a JSON string.
 DYING_SECONDS = 2  # that an abandoned command is given to die
@@ -87,9 +87,10 @@ class Witness:
         self._calls[stop.thread] = call = CallUnderway(stop)
         try:
             intents = intents_of(stop)
-        except OSError:  # the call will fail in the same way
-            intents = []
-        if self._guard and not all(self._guard.allows(each.kind, each.path, each.source) for each in intents):
+            allowed = all(self._guard.allows(*each[:3]) for each in intents) if self._guard else True
+        except Unreadable:
+            allowed = False
+        if not allowed:
             kernel.answer(self._listener, stop, errno.EPERM)
             return
         for intent in intents:

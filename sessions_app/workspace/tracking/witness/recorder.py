@@ -65,9 +65,7 @@ class Recorder:
             for name in {path, *(self._links.get(status.st_ino, ()) if status else ())}:
                 if change := self._touch(name, status, call, in_place=True):
                     change.opens += intent.opens
-        elif (
-            bool(status) == (intent.kind == "remove") or path in self.pending.by_path
-        ):  # or else it will fail
+        elif path in self.pending.by_path or not _will_fail(intent, status):
             self._touch(path, status, call, is_folder=intent.kind == "mkdir")
             if source and (linked := self._folder.stat(source)):
                 self._links.setdefault(linked.st_ino, [source]).append(path)
@@ -185,3 +183,8 @@ class Recorder:
                     yield inner, status
                     if stat.S_ISDIR(status.st_mode):
                         waiting += [f"{inner}/{name}" for name in self._folder.names(top + inner)]
+
+
+def _will_fail(intent: Intent, status: os.stat_result | None) -> bool:
+    """Say whether the call removes what is not there, or makes what is."""
+    return intent.kind != "rename" and bool(status) != (intent.kind == "remove")

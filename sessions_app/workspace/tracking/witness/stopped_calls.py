@@ -3,6 +3,7 @@
 import errno
 import os
 import struct
+from contextlib import suppress
 from typing import NamedTuple
 
 from .listener import Stop
@@ -22,8 +23,34 @@ class Intent(NamedTuple):
     opens: bool = False
 
 
+class Unreadable(Exception):
+    """What a call would change cannot be found out, so it must not go on."""
+
+
 def intents_of(stop: Stop) -> list[Intent]:
-    """Return what the call would change. Raise OSError if its paths cannot be read or followed."""
+    """Return what the call would change."""
+    try:
+        return _intents_of(stop)
+    except PermissionError:  # such as of a program that has asked not to be traced
+        if _is_in_sandbox(stop.thread):
+            raise Unreadable from None
+    except OSError:  # the call will fail in the same way, or its thread is gone
+        pass
+    return []
+
+
+def _is_in_sandbox(thread: int) -> bool:
+    """Say whether a thread is in a process namespace below this one, as the one that starts it is not."""
+
+    def depth(name: int | str) -> int:
+        with suppress(OSError), open(f"/proc/{name}/status") as status:
+            return next(len(line.split()) for line in status if line.startswith("NSpid:"))
+        return 0
+
+    return depth(thread) > depth("self")
+
+
+def _intents_of(stop: Stop) -> list[Intent]:
     call = SYSTEM_CALLS[stop.name]
     options = 0 if call.options is None else stop.arguments[call.options]
     flags = WRITING if call.open_flags is None else stop.arguments[call.open_flags]
@@ -33,6 +60,8 @@ def intents_of(stop: Stop) -> list[Intent]:
         confined = bool(resolving & RESOLVE_IN_ROOT)
     if not flags & WRITING:
         return []
+    if os.readlink(f"/proc/{stop.thread}/root") != "/":
+        raise Unreadable  # after a chroot, a path outside the new root could not be followed
     follows = call.kind == "write" and not flags & (os.O_NOFOLLOW | os.O_EXCL)
     path = _path_at(stop, call.target, follows, confined)
     if not call.source:

@@ -15,11 +15,15 @@ ARCHITECTURES = {"x86_64": (X86_64, I386), "aarch64": (AARCH64,)}
 IO_URING_SETUP = 425  # on every architecture. A ring would change files without a stop.
 X32_BIT = 0x40000000
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+# These could show the workspace under a second path: umount, mount, pivot_root, and the newer mount calls.
+MOUNT_CALLS = {X86_64: (165, 166, 155), I386: (21, 22, 52, 217), AARCH64: (39, 40, 41)}
+NEWER_MOUNT_CALLS = (428, 429, 430, 431, 432, 433, 442, 467)
 
 # From linux/filter.h and linux/seccomp.h.
 LOAD, JUMP_IF_EQUAL, JUMP_IF_ANY_BIT, RETURN = 0x20, 0x15, 0x45, 0x06
 NUMBER_AT, ARCHITECTURE_AT, ARGUMENTS_AT = 0, 4, 16
-ALLOW, NOTIFY, UNSUPPORTED = 0x7FFF0000, 0x7FC00000, 0x50000 | errno.ENOSYS
+ALLOW, NOTIFY = 0x7FFF0000, 0x7FC00000
+UNSUPPORTED, FORBIDDEN = 0x50000 | errno.ENOSYS, 0x50000 | errno.EPERM
 
 
 class Place(NamedTuple):
@@ -88,6 +92,17 @@ def filter_program(machine: str) -> bytes:
                 block += _when(JUMP_IF_EQUAL, number, _verdict(SYSTEM_CALLS[name]))
         program += _when(JUMP_IF_EQUAL, architecture, [*block, _instruction(RETURN, ALLOW)])
     return b"".join([*program, _instruction(RETURN, UNSUPPORTED)])
+
+
+def mount_filter(machine: str) -> bytes:
+    """Return a filter that forbids mounting, for bubblewrap to install once its own mounts are made."""
+    program = [_instruction(LOAD, ARCHITECTURE_AT)]
+    for architecture in ARCHITECTURES[machine]:
+        block = [_instruction(LOAD, NUMBER_AT)]
+        for number in (*MOUNT_CALLS[architecture], *NEWER_MOUNT_CALLS):
+            block += _when(JUMP_IF_EQUAL, number, [_instruction(RETURN, FORBIDDEN)])
+        program += _when(JUMP_IF_EQUAL, architecture, [*block, _instruction(RETURN, ALLOW)])
+    return b"".join([*program, _instruction(RETURN, ALLOW)])
 
 
 def _verdict(call: SystemCall) -> list[bytes]:
