@@ -17,6 +17,7 @@ from sessions_app.store.tx import Tx, changing
 from sessions_app.tooling.approval import EXPLANATIONS, ApprovalReason, Grant
 from sessions_app.tooling.grants import is_granted
 
+from . import webhooks
 from .allowed_hosts import all_allowed, checked_entries
 from .scheduling import wake
 
@@ -68,6 +69,7 @@ def request(tx: Tx, session: Session, call_id: str, needs: Needs, arguments: Jso
     )
     approval.is_repeat = approval.same_question().exists()
     tx.insert([approval])
+    webhooks.approval_requested(tx, session, approval)
     call["asked"], call["asked_hosts"] = unmet.cause, unmet.hosts
     if not approval.is_repeat:
         _announce(tx, approval)
