@@ -1,4 +1,4 @@
-"""Undoing and redoing what a session and its subagents did to files, and handing it out as a patch."""
+"""Undoing, rewinding and redoing what a session and its subagents did, and handing it out as a patch."""
 
 import base64
 import secrets
@@ -21,7 +21,7 @@ from sessions_app.workspace.operations.table import operations
 from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.changes import Change, Reversal, Touched
 
-from . import runner
+from . import rewound_history, runner
 from .file_changes import record_changes
 from .messages import receive
 
@@ -34,44 +34,68 @@ LISTED_IN_NOTICE = 50
 
 
 def undo(
-    session: Session,
-    path: str | None = None,
-    *,
-    since: int = 0,
-    include_uncertain: bool = False,
-    dry_run: bool = False,
+    session: Session, path: str | None = None, *, include_uncertain: bool = False, dry_run: bool = False
 ) -> Touched:
-    """Take back the changes of a session and its subagents: to one path, or `since` a checkpoint, or all."""
+    """Take back the changes of a session and its subagents, to one path or to all."""
     rows = FileChange.objects.of_family(session)
     if path is not None and not rows.filter(path=path, unmerged=False).exists():
         raise NotFound(f"The session has no change to {path[:200]} to undo.")
     if session.copy and set(rows.values_list("unmerged", flat=True).distinct().order_by()) == {True}:
         raise Conflict("Its work is not in the workspace. Drop it instead.")
-    if _never_had_files(session):
-        return {"paths": [], "kept": [], "ignored": [], "refs": []}
-    scope = {"path": path, "since": since, "include_uncertain": include_uncertain}
+    return _undo(session, {"path": path, "since": 0, "include_uncertain": include_uncertain}, dry_run)
+
+
+def rewind(
+    session: Session, message_id: int, *, include_uncertain: bool = False, dry_run: bool = False
+) -> Touched:
+    """Take the history and the files back to before one of the user's messages: both, or neither."""
+    since = rewound_history.first_checkpoint(session, message_id)
+    scope = {"path": None, "since": since, "include_uncertain": include_uncertain}
+    return _undo(session, scope, dry_run, message_id)
+
+
+def _undo(session: Session, scope: Json, dry_run: bool, rewind_to: int | None = None) -> Touched:
     if dry_run:
         authors = _when_stopped(session, lambda tx, session: _uids(session))
-        return ask_workspace(session, "undo", {"authors": authors, "dry_run": True, **scope})["touched"]
+        return _reverse(session, "undo", {"authors": authors, "dry_run": True, **scope})["touched"]
 
     def owe(tx: Tx, session: Session) -> OwedUndo:
+        if rewind_to:  # another rewind may just have taken the message out
+            rewound_history.first_checkpoint(session, rewind_to)
         key = secrets.token_hex(12)
-        return _owe(tx, session, "undo", key, {"key": key, "authors": _uids(session), **scope})
+        owed = _owe(tx, session, "undo", key, {"key": key, "authors": _uids(session), **scope})
+        if rewind_to:
+            owed["rewind_to"] = rewind_to
+        return owed
 
     return _carry_out(session, _when_stopped(session, owe))
 
 
+def can_redo(session: Session) -> bool:
+    latest = _latest_undo(session)
+    return bool(latest and (not latest.rewind or rewound_history.is_restorable(latest.rewind)))
+
+
 def redo(session: Session) -> Touched:
-    """Take back the latest undo of a session or of one of its subagents."""
-    if not (latest := Undo.objects.of_family(session).select_related("session").last()):
-        raise Conflict("There is no undo to take back.")
+    """Take back the latest undo or rewind of a session, or the latest undo of one of its subagents."""
+    if not (latest := _latest_undo(session)):
+        raise Conflict("There is no undo or rewind to take back.")
 
     def owe(tx: Tx, undone: Session) -> OwedUndo:
-        if not Undo.objects.filter(pk=latest.pk).exists():
-            raise Conflict("That undo has just been taken back.")
-        return _owe(tx, undone, "redo", secrets.token_hex(12), {"undo_key": latest.key})
+        if _latest_undo(session) != latest:
+            raise Conflict("Another undo or redo has just been made. Look again.")
+        if latest.rewind and not rewound_history.is_restorable(latest.rewind):
+            raise Conflict("The conversation has gone on since the rewind, and a redo would destroy that.")
+        owed = _owe(tx, undone, "redo", secrets.token_hex(12), {"undo_key": latest.key})
+        if latest.rewind_id:
+            owed["restores"] = latest.rewind_id
+        return owed
 
     return _carry_out(latest.session, _when_stopped(latest.session, owe))
+
+
+def _latest_undo(session: Session) -> Undo | None:
+    return Undo.objects.of_family(session).select_related("session", "rewind").last()
 
 
 def finish_undo(tx: Tx, session: Session, owed: OwedUndo, reversal: Reversal | None) -> None:
@@ -86,12 +110,17 @@ def finish_undo(tx: Tx, session: Session, owed: OwedUndo, reversal: Reversal | N
         session.ready_at = None
     if reversal is None:
         return
-    is_undo = owed["operation"] == "undo"
-    if reversal["redoable"]:
-        Undo.objects.create(session_id=session.pk, root_id=session.root_id, key=owed["key"])
+    is_undo, key = owed["operation"] == "undo", owed["key"] if reversal["redoable"] else ""
+    reported = _update_rows(tx, session, owed, reversal["changes"])
+    rewind = rewound_history.take_out(tx, session, owed["rewind_to"]) if "rewind_to" in owed else None
+    if key or rewind:
+        Undo.objects.create(session_id=session.pk, root_id=session.root_id, key=key, rewind=rewind)
+    elif "restores" in owed:
+        rewound_history.put_back(tx, session, session.rewinds.get(pk=owed["restores"]))  # its Undo goes too
     elif not is_undo:
         Undo.objects.filter(session_id=session.pk, key=owed["arguments"]["undo_key"]).delete()
-    reported = _update_rows(tx, session, owed, reversal["changes"])
+    if rewind or "restores" in owed:  # the history agrees with the files, so there is nothing to tell
+        return
     root, paths = tx.root(session), reversal["touched"]["paths"]
     touched = [*paths, *(f"git's {ref}" for ref in reversal["touched"]["refs"])]
     for member, own in reported.items():
@@ -164,9 +193,24 @@ def _owe(tx: Tx, session: Session, operation: Literal["undo", "redo"], key: str,
     return owed
 
 
+def no_reversal() -> Reversal:
+    return Reversal(changes=[], redoable=False, touched=Touched(paths=[], kept=[], ignored=[], refs=[]))
+
+
+def needs_workspace(session: Session, arguments: Json) -> bool:
+    """Whether an undo or a redo can concern files. The redo of a rewind that changed none has no key."""
+    return not _never_had_files(session) and arguments.get("undo_key") != ""
+
+
+def _reverse(session: Session, operation: str, arguments: Json) -> Reversal:
+    return (
+        ask_workspace(session, operation, arguments) if needs_workspace(session, arguments) else no_reversal()
+    )
+
+
 def _carry_out(session: Session, owed: OwedUndo) -> Touched:
     try:
-        reversal = ask_workspace(session, owed["operation"], owed["arguments"])
+        reversal = _reverse(session, owed["operation"], owed["arguments"])
     except runner.Unanswered:
         raise Conflict(
             f"The runner has not answered. The {owed['operation']} is finished when it does."

@@ -1,7 +1,7 @@
 """Finishes the workspace operations that a session still owes, although its run or request has ended."""
 
 from sessions_app.actions.call_progress import finish_loose_end
-from sessions_app.actions.changes import finish_undo
+from sessions_app.actions.changes import finish_undo, needs_workspace, no_reversal
 from sessions_app.models import Session
 from sessions_app.models.formats import OwedUndo
 from sessions_app.workspace.operations import changes
@@ -15,17 +15,19 @@ from .workspace_client import WorkspaceClient
 async def finish_loose_ends(session: Session, journal: Journal, workspace: WorkspaceClient) -> None:
     for owed in session.loose_ends:
         if owed["operation"] == "undo" or owed["operation"] == "redo":
-            await _undo(owed, journal, workspace)
+            await _undo(session, owed, journal, workspace)
         elif owed["operation"] == "shelve":
             await PrivateCopy(session, journal, workspace).shelve(owed)
         else:
             await journal.write(finish_loose_end, owed, (await workspace.settle(owed["key"]))["changes"])
 
 
-async def _undo(owed: OwedUndo, journal: Journal, workspace: WorkspaceClient) -> None:
+async def _undo(session: Session, owed: OwedUndo, journal: Journal, workspace: WorkspaceClient) -> None:
     key, arguments = owed["key"], owed["arguments"]
     try:
-        if owed["operation"] == "undo":
+        if not needs_workspace(session, arguments):
+            reversal = no_reversal()
+        elif owed["operation"] == "undo":
             reversal = await workspace.perform(key, changes.undo, **arguments)
         else:
             reversal = await workspace.perform(key, changes.redo, **arguments)

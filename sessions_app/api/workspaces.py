@@ -7,7 +7,7 @@ from ninja import Body, File, Form, Router, UploadedFile
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from sessions_app.actions import archives, changes
-from sessions_app.api.schemas import Out, SessionIn, SessionOut
+from sessions_app.api.schemas import Out, RewindIn, SessionIn, SessionOut
 from sessions_app.common.strings import storable
 
 from .common import ERRORS, answer, own_session, user_of
@@ -81,9 +81,16 @@ def undo(request: HttpRequest, session_id: int, body: Body[UndoIn] = UndoIn()) -
     return answer(UndoOut, {"undone": touched["paths"], **touched})
 
 
+@router.post(f"{SESSION}/rewind", response={200: UndoOut, **ERRORS})
+def rewind(request: HttpRequest, session_id: int, body: Body[RewindIn]) -> HttpResponse:
+    """Takes history and files, subagents' work included, back to before one of the user's messages."""
+    touched = changes.rewind(own_session(request, session_id), **body.model_dump())
+    return answer(UndoOut, {"undone": touched["paths"], **touched})
+
+
 @router.post(f"{SESSION}/redo", response={200: RedoOut, **ERRORS})
 def redo(request: HttpRequest, session_id: int, body: Body[RedoIn] = RedoIn()) -> HttpResponse:  # noqa: B008
-    """Takes back the latest undo. It is 409 if there is none, or where that would destroy a later edit."""
+    """Takes back the latest undo or rewind. It is 409 if there is none, or it would destroy later work."""
     touched = changes.redo(own_session(request, session_id))
     return answer(RedoOut, {"redone": touched["paths"], **touched})
 

@@ -7,6 +7,7 @@ from django.db import models
 from sessions_app.workspace.types.changes import Totals
 
 from .fields import JsonText, Text
+from .rewinds import Rewind
 from .session import FamilyQuerySet, Session
 
 
@@ -38,7 +39,8 @@ class Undo(models.Model):
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="undos")
     root = models.ForeignKey(Session, models.CASCADE, related_name="+")
-    key = models.CharField(max_length=64)  # by which the workspace knows it
+    key = models.CharField(max_length=64)  # by which the workspace knows it; empty if no file changed
+    rewind = models.ForeignKey(Rewind, models.CASCADE, null=True, related_name="+")  # that it is part of
 
     objects = FamilyQuerySet.as_manager()
 

@@ -15,7 +15,8 @@ from .delivery import LISTED_IN_NOTICE
 def take_out(tx: Tx, parent: Session, rewind: Rewind, message: Message) -> None:
     """Take out the tasks that were given after the message. A child that had none before it goes too."""
     replies = Message._base_manager.filter(session_id=parent.pk, rewound_by=rewind.pk, role=Role.ASSISTANT)
-    if first_round := replies.exclude(rewound_position=None).aggregate(first=Min("round"))["first"]:
+    rounds = replies.exclude(rewound_position=None).aggregate(first=Min("round"))
+    if (first_round := 0 if message.position == 0 else rounds["first"]) is not None:
         given = parent.executions.filter(workflow=None, parent_round__gte=first_round)
         later = parent.executions.filter(Q(pk__in=given) | Q(workflow__in=given.values("child_id")))
         later.update(rewound_by=rewind.pk)
