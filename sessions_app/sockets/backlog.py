@@ -31,22 +31,14 @@ class Backlog:
             self._task, self._item_began_at = asyncio.create_task(self._work()), time.monotonic()
 
     @property
-    def last(self) -> tuple[Any, ...] | None:
-        return self._waiting[-1][1] if self._waiting else None
-
-    def replace_last(self, more: int, *args: Any) -> None:
-        """Put an item that is `more` bytes larger in the place of the last."""
-        self.add(self._drop_last() + more - MESSAGE_OVERHEAD, *args)
+    def is_working(self) -> bool:
+        return self._task is not None
 
     def clear(self) -> None:
         while self._waiting:
-            self._drop_last()
-
-    def _drop_last(self) -> int:
-        size, args = self._waiting.pop()
-        self.bytes -= size
-        self.shared.release(args[-1], size)
-        return size
+            size, args = self._waiting.pop()
+            self.bytes -= size
+            self.shared.release(args[-1], size)
 
     async def finished(self) -> None:
         if self._task:

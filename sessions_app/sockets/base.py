@@ -111,11 +111,11 @@ class UserSocket(AsyncWebsocketConsumer):
     async def join(self, group: str) -> None:
         if not self.closed:
             self.joined.add(group)
-            await listener().join(group, self._hear)
+            await listener().join(group, self.hear)
 
     async def leave(self, group: str) -> None:
         self.joined.discard(group)
-        await listener().leave(group, self._hear)
+        await listener().leave(group, self.hear)
 
     def stored_frames(
         self, session_id: int, after: int, last: int
@@ -127,7 +127,8 @@ class UserSocket(AsyncWebsocketConsumer):
     async def rejoined(self, message: Json) -> None:
         """Handle the return of Redis, during whose absence messages may have been lost."""
 
-    def _hear(self, group: str, message: Json, size: int) -> None:
+    def hear(self, group: str, message: Json, size: int) -> None:
+        """Queue a message of a group for the method that handles it."""
         owed, of_user = self._owed.bytes, self._owed.shared.total
         is_behind = owed > MOST_RECOVERABLE_BYTES or of_user > MOST_RECOVERABLE_BYTES_OF_USER
         if self.closed or (is_behind and message["type"] in self.recoverable):
@@ -135,14 +136,13 @@ class UserSocket(AsyncWebsocketConsumer):
         if owed > MOST_OWED_BYTES or (owed and of_user > MOST_OWED_BYTES_OF_USER):
             self._forget()
             self._closing = asyncio.create_task(self.close(TOO_SLOW))
-        elif (last := self._owed.last) and last[0] == group and (both := self.merged(last[1], message)):
-            self._owed.replace_last(size, group, both)
         else:
             self._owed.add(size, group, message)
 
-    def merged(self, first: Json, second: Json) -> Json | None:
-        """Join two messages into one, if they can be. A server that is behind then sends fewer."""
-        return None
+    def send_at_once(self, text: str) -> bool:
+        """Send a frame with no task or queue, if nothing is ahead of it. Returns whether it was sent."""
+        is_free = not (self.closed or self._owed.is_working or self.turn.locked())
+        return is_free and self.scope["extensions"]["send_at_once"](text)
 
     @asynccontextmanager
     async def sending(self) -> AsyncIterator[None]:

@@ -18,9 +18,9 @@ from sessions_app.store.listener import listener
 
 from .base import UserSocket, reader
 from .command_output import SentOutput
+from .waiting_deltas import waiting_deltas
 
 AUDIT_SECONDS = 0.5
-LONGEST_MERGED = 10_000  # characters
 ASK_SECONDS = 0.03
 
 
@@ -29,9 +29,17 @@ class Subscription:
     seq: int  # of the last stored frame sent
     reply_ended: int = 0
     drafted: dict[str, int] = field(default_factory=dict)  # characters of the reply sent, by kind of delta
-    asked_at: float = 0.0  # for the reply so far
+    may_ask_at: float = 0.0  # for the reply so far
     stored: int = 0  # what the last audit found
     output: SentOutput = field(default_factory=SentOutput)
+
+    def is_next(self, delta: Json) -> bool:
+        """Whether the delta is of the reply under way, and starts it again or follows what was sent."""
+        is_current = self.reply_ended <= delta["after"] <= self.seq
+        return is_current and delta["offset"] in (0, self.drafted.get(delta["kind"]))
+
+    def note_sent(self, delta: Json) -> None:
+        self.drafted[delta["kind"]] = delta["offset"] + len(delta["text"])
 
 
 class DraftRequests:
@@ -81,7 +89,7 @@ class Subscriber(UserSocket):
             raise TooMany(f"A socket may have {most:,} subscriptions. Unsubscribe from one first.")
         if not (found := await reader.run(last_seqs, [session_id], self.credential.user_id)):
             raise NotFound("No such session.")
-        await listener().join(DELTAS, _deliver_deltas)
+        await listener().join(DELTAS, waiting_deltas.hear)
         await self.join(session_group(session_id))
         subscription = self.subscriptions[session_id] = Subscription(min(after, found[session_id]))
         # Read again, as frames stored before the group was joined will not come through it.
@@ -138,25 +146,22 @@ class Subscriber(UserSocket):
             return
         if message["after"] > subscription.seq:
             await self._catch_up(message["session"], message["after"])
-        if message["after"] < subscription.reply_ended:
-            return
-        if message["offset"] in (0, subscription.drafted.get(message["kind"])):
-            subscription.drafted[message["kind"]] = message["offset"] + len(message["text"])
-            data = {"text": message["text"], "offset": message["offset"]}
-            await self.send(frame_text(message["kind"], message["session"], data))
-        elif time.monotonic() > subscription.asked_at + AUDIT_SECONDS:
-            subscription.asked_at = time.monotonic()
+        if subscription.is_next(message):
+            subscription.note_sent(message)
+            await self.send(message["frame"])
+        elif message["after"] >= subscription.reply_ended and time.monotonic() > subscription.may_ask_at:
+            subscription.may_ask_at = time.monotonic() + AUDIT_SECONDS
             draft_requests.add(message["session"])
 
-    def merged(self, first: Json, second: Json) -> Json | None:
-        if (
-            first["type"] == second["type"] == "delta"
-            and (first["kind"], first["after"]) == (second["kind"], second["after"])
-            and first["offset"] + len(first["text"]) == second["offset"]
-            and len(first["text"]) < LONGEST_MERGED
-        ):
-            return first | {"text": first["text"] + second["text"]}
-        return None
+    def hear(self, group: str, message: Json, size: int) -> None:
+        if message["type"] == "delta":
+            subscription = self.subscriptions.get(message["session"])
+            if subscription and subscription.is_next(message) and self.send_at_once(message["frame"]):
+                subscription.note_sent(message)
+                return
+        else:
+            waiting_deltas.deliver(group)  # they were published first
+        super().hear(group, message, size)
 
     async def rejoined(self, message: Json) -> None:
         for session_id in self.subscriptions:
@@ -167,12 +172,6 @@ class Subscriber(UserSocket):
         async with self.sending():
             for session_id, last in behind.items():
                 await (self.unsubscribe(session_id) if last is None else self._catch_up(session_id, last))
-
-
-def _deliver_deltas(group: str, message: Json, size: int) -> None:
-    deliver = listener().deliver
-    for delta in message.get("deltas", ()):
-        deliver(session_group(delta["session"]), delta, len(delta["text"]))
 
 
 async def _audit() -> None:

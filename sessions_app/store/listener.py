@@ -104,6 +104,9 @@ class Listener:
             except Exception:
                 logger.exception("A message to the group %s could not be handled.", group)
 
+    def receivers_of(self, group: str) -> int:
+        return len(self._groups.get(group, ()))
+
     def _announce_return(self) -> None:
         once_each = {receiver: group for group, receivers in self._groups.items() for receiver in receivers}
         for receiver, group in once_each.items():

@@ -43,6 +43,6 @@ async def test_a_new_attempt_replaces_the_draft(api, model, server, fault):
         finish.set()
         await eventually(lambda: all("COMPLETED" in each.phases(session) for each in (socket, late)))
     assert socket.draft(session) == late.draft(session) == await api.answer(session) == SECOND * 3
-    assert "first" not in str(late.frames)
+    assert "first" not in str(late.of("content_delta", session))
     kinds = [frame["type"] for frame in socket.frames]
     assert kinds[::-1].index("message_saved") < kinds[::-1].index("content_delta")

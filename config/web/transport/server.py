@@ -39,6 +39,7 @@ class BoundedServer(Server):
         return super().create_application(protocol, scope)
 
     def _serve(self, scope: dict[str, Any], receive: Any, send: Any) -> Any:
+        scope["extensions"] = {"send_at_once": getattr(scope["connection"], "send_at_once", None)}
         return self._application(scope, scope.pop("connection").next_message, send)
 
     async def handle_reply(self, protocol: Any, message: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from functools import lru_cache
 from typing import Any
 
 from daphne.ws_protocol import WebSocketProtocol
@@ -15,6 +16,11 @@ from .pacing import SendGate
 MOST_UNHANDLED_BYTES = 1 << 20
 # A longer message is encoded and sent in fragments, so the sockets that it goes to share one copy of it.
 FRAGMENT_LENGTH = 1 << 16
+
+
+@lru_cache(1)  # the sockets that follow one session are sent the same text in a row
+def _framed(factory: Any, text: str) -> bytes:
+    return factory.prepareMessage(text.encode()).payloadHybi
 
 
 class BoundedWebSocket(WebSocketProtocol):
@@ -69,6 +75,24 @@ class BoundedWebSocket(WebSocketProtocol):
         if self.state == self.STATE_OPEN:  # autobahn raises once the connection is closing
             self._outgoing.append(content)
             self._send_while_room()
+
+    def send_at_once(self, text: str) -> bool:
+        """Write a short message straight to the socket, if nothing waits to go. Returns whether it did.
+
+        Twisted's own way registers the socket with the loop for each write, which costs more than the write.
+        """
+        transport = self.transport
+        is_buffering = (
+            self._outgoing or transport._tempDataLen or len(transport.dataBuffer) > transport.offset
+        )
+        if is_buffering or self.state != self.STATE_OPEN or len(text) > FRAGMENT_LENGTH:
+            return False
+        frame = _framed(self.factory, text)
+        sent = transport.writeSomeData(frame)
+        if not isinstance(sent, int):  # the connection is lost, which the usual way will find and handle
+            return False
+        transport.write(frame[sent:])
+        return True
 
     def _send_while_room(self) -> None:
         while self._outgoing and self._gate.has_room and self.state == self.STATE_OPEN:
