@@ -179,6 +179,13 @@ async def test_a_pointer_cannot_be_turned_to_a_folder_outside_by_a_later_command
     assert not (team.root / "sub/.git").exists()
 
 
+async def test_a_hard_link_from_before_a_folder_became_a_repository_leads_nowhere(team, agent):
+    start(team)
+    await agent.shell(f"{COPY}; touch alias; ln alias store/config; cp .git/HEAD store")
+    await agent.shell(plant(team, "(settings; echo bare=false; echo worktree=.) >> alias"))
+    assert (team.root / "store/HEAD").exists() and not user_runs_it(team, "store")
+
+
 async def test_a_push_cannot_be_sent_to_a_folder_whose_hooks_are_not_guarded(team, agent):
     start(team)
     await agent.shell(

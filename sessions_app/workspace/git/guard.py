@@ -18,6 +18,7 @@ from sessions_app.workspace.types import WorkspaceError
 from .git_folders import (
     SHAPE_NAMES,
     EntryKind,
+    GitEntry,
     entries_to_check,
     exists,
     git_folder_above,
@@ -105,7 +106,7 @@ class GitGuard:
             return False
         if call == "rename" and not self._may_remove(source, self.repairs.area_of(source) or area):
             return False
-        if call == "link" and not self._is_data(source):
+        if call == "link" and not (self._is_data(source) and self._is_data(path)):
             return False  # it could then be written under its other name
         if self.protected.covers(path, or_leads_to=call in ("rename", "special", "link")):
             return False
@@ -171,6 +172,7 @@ class GitGuard:
         # A repository keeps its user's hooks when it moves with its working folder, but not by itself.
         is_new = bool(git_folder) or is_dot_git(path) or is_dot_git(source) or has_shape(source)
         for entry in entries_to_check(source, path, git_folder):
+            content = self._detached(entry)
             if not is_new:
                 self.repairs.watch_moved(entry)
                 continue
@@ -178,12 +180,17 @@ class GitGuard:
                 return False
             if entry.kind is EntryKind.SETTINGS:
                 self.repairs.run()
-                content = read_file(entry.source)
                 if not self.repairs.is_safe(entry.kind, entry.path, content, read_file(entry.path)):
                     return False
-                self.repairs.replace(entry.source, content)  # the command may still hold the old file open
             self.repairs.watch(entry.path)
         return True
+
+    def _detached(self, entry: GitEntry) -> bytes:
+        """Read a file and put a copy in its place, as a command may hold it open or by a hard link."""
+        content = read_file(entry.source)
+        if entry.kind is not EntryKind.FORBIDDEN and len(content) == entry.status.st_size:
+            self.repairs.replace(entry.source, content)
+        return content
 
     def _may_complete_a_shape(self, path: str, area: str) -> bool:
         """If this name turns its folder into a git folder, all that is in it must be safe already."""
@@ -195,7 +202,7 @@ class GitGuard:
         if not has_shape(folder, frozenset({name})):
             return True
         for entry in entries_to_check(folder, folder, None, as_git_folder=True):
-            if not self.repairs.is_safe(entry.kind, entry.path, read_file(entry.path), b""):
+            if not self.repairs.is_safe(entry.kind, entry.path, self._detached(entry), b""):
                 return False
             self.repairs.watch(entry.path)
         if name == "commondir":

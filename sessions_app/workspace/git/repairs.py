@@ -1,10 +1,10 @@
 """Taking out of a workspace's repositories what a command has planted in them."""
 
-import json
 import os
+import re
 import stat
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 from posixpath import basename, dirname
 
@@ -14,6 +14,7 @@ from sessions_app.workspace.types import WorkspaceError
 
 from .configuration import Signature, signature
 from .git_folders import EntryKind, GitEntry, entries_to_check, exists, git_folder_above, has_shape, kind_of
+from .repair_journal import RepairJournal, WrittenPointers
 from .repositories import git_folders_at, repository_of
 from .safe_contents import ContentRules, read_file
 from .write_rules import protected_paths
@@ -22,25 +23,12 @@ POINTERS = (EntryKind.GITFILE, EntryKind.COMMONDIR, EntryKind.ALTERNATES)
 _MACHINE = Folder("/", "/")
 
 
-@dataclass
-class RepairJournal:
-    """What is still to be checked. It is on disk before the command can act, so that it outlasts a crash."""
-
-    files: dict[str, str] = field(default_factory=dict)  # what each held before the command
-    inodes: dict[str, int] = field(default_factory=dict)  # of the settings files that the command wrote
-    folders: list[str] = field(default_factory=list)  # which may have become git folders
-    checkouts: list[str] = field(default_factory=list)  # working folders that got their .git from the command
-    remote_lists: list[str] = field(default_factory=list)  # settings files that agents wrote earlier
-    mounted: list[str] = field(default_factory=list)  # with no witness: what only the user can change
-    untouched: dict[str, str] | None = None  # with no witness: paths by signature, from before the command
-
-
 class Repairs:
     """The repairs for one command."""
 
     def __init__(self, folder: Folder, journal: Path) -> None:
         self.folder, self.file = folder, journal
-        self.journal = RepairJournal(**json.loads(journal.read_text()) if journal.exists() else {})
+        self.journal = RepairJournal.load(journal)
         self.areas = [folder.root]
         self.top = folder.root
         if (repository := repository_of(folder)) and not within(repository.common, folder.root):
@@ -51,9 +39,7 @@ class Repairs:
         self._repaired: dict[str, None] = {}
         self._checked: dict[str, Signature] = {}
         self._just_written = False
-        # The pointers that agents have written. A later command could put a symlink in their way.
-        self._pointers_file = journal.with_name("git pointers")
-        self._pointers: set[str] | None = None
+        self._pointers: WrittenPointers | None = None
 
     def area_of(self, path: str) -> str | None:
         """The workspace or the outside history that holds `path`."""
@@ -77,9 +63,7 @@ class Repairs:
         """Follow a file that moves with its folder, which gives a relative path in it a new meaning."""
         if (was := self.journal.files.get(entry.source)) is not None:
             self.watch(entry.path, os.fsencode(was))
-        elif entry.kind in POINTERS and not read_file(entry.source).removeprefix(b"gitdir: ").startswith(
-            b"/"
-        ):
+        elif entry.kind in POINTERS and not re.match(rb"(gitdir: )?/", read_file(entry.source)):
             self.watch(entry.path, b"")
 
     def watch_folder(self, path: str) -> None:
@@ -91,16 +75,17 @@ class Repairs:
         self.journal.checkouts.append(top)
         self._save()
 
-    def watch_earlier_pointers(self) -> None:
-        if self._pointers is None:
-            listing = os.fsdecode(read_file(os.path.realpath(self._pointers_file)))
-            self._pointers = set(filter(exists, listing.split("\0")))
-            for path in self._pointers:
-                if basename(path).startswith("config"):
-                    self.journal.remote_lists.append(path)
-                    self._save()
-                else:
-                    self.watch(path, b"")
+    def watch_earlier_pointers(self) -> WrittenPointers:
+        """Check the pointers that earlier commands wrote as well."""
+        if not self._pointers:
+            self._pointers = WrittenPointers(self.file.parent)
+            self.journal.remote_lists += filter(_is_settings, self._pointers.paths)
+            self.journal.files = (
+                dict.fromkeys(filterfalse(_is_settings, self._pointers.paths), "") | self.journal.files
+            )
+            if self._pointers.paths:
+                self._save()
+        return self._pointers
 
     def remember_everything(self) -> None:
         """Take the state that `finish` compares the whole workspace with."""
@@ -140,7 +125,7 @@ class Repairs:
             if kind is EntryKind.DATA or (kind is EntryKind.REBASE_STEPS and not last):
                 continue
             now = signature(path)
-            if kind not in POINTERS and self._checked.get(path) == now:
+            if kind not in POINTERS and self._checked.get(path) == now and not last:
                 continue
             self._checked[path] = now
             if now and self.journal.inodes.get(path, now[0]) != now[0]:
@@ -159,8 +144,8 @@ class Repairs:
                 if _signature_of(entry.status) not in self.journal.untouched:
                     self._check(entry.path, entry.kind, os.fsencode(self.journal.files.get(entry.path, "")))
         self.run(last=True)
-        for path in {*self.journal.remote_lists, *(self._pointers or ())}:
-            if basename(path).startswith("config") and (content := read_file(path)):
+        for path in set(self.journal.remote_lists):
+            if content := read_file(path):
                 self._repair(path, content, self.rules.without_unguarded_remotes(path, content))
         if exists(stray := f"{self.folder.root}/.git/commondir"):  # git never writes one there
             self._check(stray, EntryKind.FORBIDDEN, b"")
@@ -177,8 +162,9 @@ class Repairs:
     def _check(self, path: str, kind: EntryKind, old: bytes) -> None:
         with suppress(OSError):
             content = read_file(path)
-            if content != old and (kind in POINTERS or basename(path).startswith("config")):
-                self._remember_pointer(path)
+            if content != old and (kind in POINTERS or _is_settings(path)):
+                self.watch_earlier_pointers().add(path)
+                self.journal.remote_lists += [path] * _is_settings(path)
             if not content and kind is not EntryKind.FORBIDDEN and os.access(path, os.R_OK):
                 return  # it has been opened, and not yet written
             safe = self.rules.safe_version(kind, path, content, old) if content else None
@@ -242,18 +228,12 @@ class Repairs:
                     found.append(GitEntry(path, path, EntryKind.FORBIDDEN, os.lstat(path)))
         return [entry for entry in found if not any(within(entry.path, p) for p in self.journal.mounted)]
 
-    def _remember_pointer(self, path: str) -> None:
-        self.watch_earlier_pointers()
-        if self._pointers is not None and path not in self._pointers:
-            self._pointers.add(path)
-            with self._pointers_file.open("ab") as listing:
-                listing.write(os.fsencode(path) + b"\0")
-
     def _save(self) -> None:
-        self.file.parent.mkdir(parents=True, exist_ok=True)
-        draft = self.file.with_name(f"{self.file.name} draft")
-        draft.write_text(json.dumps(asdict(self.journal)))
-        draft.replace(self.file)
+        self.journal.save(self.file)
+
+
+def _is_settings(path: str) -> bool:
+    return basename(path).startswith("config")
 
 
 def _signature_of(status: os.stat_result) -> str:
