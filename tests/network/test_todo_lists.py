@@ -6,6 +6,11 @@ from tests.support.scripted_model import Reply
 from tests.support.scripts import allows_no_call, call, is_error, last, use
 from tests.workspace_flows.support import in_database, solo
 
+REWIND = """from sessions_app.actions.rewound_history import take_out
+from sessions_app.store.tx import transact
+with transact({session}) as tx:
+    take_out(tx, tx.session({session}), {message})"""
+
 
 def plan(**statuses):
     return call("update_plan", steps=[{"text": text, "status": status} for text, status in statuses.items()])
@@ -29,7 +34,7 @@ async def test_the_latest_valid_plan_stands_and_a_rewind_restores_the_one_before
     await api.answer(session)
     assert await current() == "['second']"
     [message] = [each for each in await api.items(session, "messages") if each["content"] == "Plan again"]
-    await api.post(f"/sessions/{session}/rewind", message_id=message["id"])
+    await in_database(server, REWIND.format(session=session, message=message["id"]))
     assert await current() == "['first']"
 
 
