@@ -16,11 +16,12 @@ from ninja import NinjaAPI, Swagger
 from ninja.errors import HttpError, ValidationError
 from ninja.parser import Parser
 
-from sessions_app.api import processes, publishing, sessions, webhooks, workspaces
+from sessions_app.api import paths, processes, publishing, sessions, webhooks, workspaces
 from sessions_app.api.common import Bearer, Cookie
 from sessions_app.api.limits import RETRY_AFTER_SECONDS, too_large
 from sessions_app.common.errors import SERVER_FAULT_DETAIL, Rejected
 from sessions_app.common.json_input import describe, parse_json
+from sessions_app.pages.own_messages import in_readers_language
 from sessions_app.store.database import explain_outage, is_outage
 from subagents_app import api as subagents
 
@@ -68,6 +69,7 @@ api = Api(
 )
 api.add_router("", sessions.router)
 api.add_router("", workspaces.router)
+api.add_router("", paths.router)
 api.add_router("", processes.router)
 api.add_router("", publishing.router)
 api.add_router("", webhooks.router)
@@ -79,7 +81,7 @@ def refusal(status: int, detail: str, **headers: str) -> HttpResponse:
         headers["WWW-Authenticate"] = "Bearer"
     elif status in (429, 503):
         headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
-    return JsonResponse({"detail": detail}, status=status, headers=headers)
+    return JsonResponse({"detail": in_readers_language(detail)}, status=status, headers=headers)
 
 
 @api.exception_handler(Rejected)

@@ -6,11 +6,13 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import nh3
+from django.template.loader import render_to_string
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from .cjk_emphasis import delimiters_beside_cjk
 from .highlighting import highlight
 
 LONGEST = 60_000  # characters; callers cut the rest, and link to it
@@ -54,6 +56,19 @@ def render_streamed(text: str) -> Streamed:
     index, line = starts[-2] if len(starts) > 2 else (0, 0)
     line_starts = [0, *(end.end() for end in _LINE_END.finditer(text))]
     return Streamed(text[: line_starts[line]], _html(tokens[:index]), _html(tokens[index:]))
+
+
+def with_controls(html: SafeString) -> SafeString:
+    """Give rendered code blocks a Copy button, and let the keyboard scroll them and tables.
+
+    The replacements cannot hit the text, in which every `<` has been escaped.
+    """
+    button = render_to_string("parts/copy_button.html").strip() if "<pre>" in html else ""
+    return mark_safe(
+        html.replace("<pre><code>", '<pre><code tabindex="0">')
+        .replace("</code></pre>", f"</code>{button}</pre>")
+        .replace("<table>", '<table tabindex="0">')
+    )
 
 
 def open_fence(text: str) -> str:
@@ -106,6 +121,7 @@ def _parser() -> MarkdownIt:
     # One long link definition, used many times, would multiply the page's size.
     parser = MarkdownIt("commonmark", options).enable(["table", "strikethrough"]).disable("reference")
     parser.core.ruler.before("inline", "brackets", _disarm_brackets)
+    parser.inline.ruler.before("strikethrough", "cjk", delimiters_beside_cjk)
     parser.add_render_rule("image", _image_as_link)
     for cell in ("th_open", "td_open"):
         parser.add_render_rule(cell, _aligned_cell)

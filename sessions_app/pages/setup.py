@@ -19,6 +19,7 @@ from sessions_app.models import ModelConfig
 from sessions_app.resources import catalog
 
 from .common import signed_in, user_of
+from .own_messages import in_readers_language
 
 
 class Service(NamedTuple):
@@ -64,9 +65,8 @@ class SetupForm(forms.Form):
         name, key = self.cleaned_data["name"], self.cleaned_data["api_key"]
         same_address = ModelConfig.objects.filter(provider=provider, base_url__in=[base_url, f"{base_url}/"])
         config = same_address.filter(alias=name).first()
-        if (
-            not config
-        ):  # one of this name at another address is replaced whole, as its secrets are not for here
+        if not config:
+            # One of this name at another address is replaced whole, as its secrets are not for here.
             replaced = ModelConfig.objects.filter(alias=name).values_list("pk", flat=True).first()
             config = ModelConfig(pk=replaced, alias=name, provider=provider, base_url=base_url)
             config.sealed = same_address.order_by("id").values_list("sealed", flat=True).last() or ""
@@ -100,7 +100,7 @@ def setup(request: HttpRequest) -> HttpResponse:
             return JsonResponse({"detail": _("Models found: %d") % len(names), "choices": names})
         check_model(endpoint)
     except (ProviderError, Rejected) as error:
-        return JsonResponse({"detail": str(error)}, status=422)
+        return JsonResponse({"detail": in_readers_language(str(error))}, status=422)
     if "test" in request.POST:
         return JsonResponse({"detail": _("The model answered.")})
     with transaction.atomic():

@@ -24,7 +24,14 @@ PERMISSIONS = {
     "READ_WRITE": gettext_noop("Read and write"),
     "FULL": gettext_noop("Full, with no sandbox"),
 }
+EFFORTS = {
+    "": gettext_noop("The model's own"),
+    "low": gettext_noop("Low"),
+    "medium": gettext_noop("Medium"),
+    "high": gettext_noop("High"),
+}
 
 
 def state_of(phase: str, waiting_for: str = "") -> tuple[str, str]:
+    """The tone and the untranslated label for a phase or a task's status."""
     return WAITS[waiting_for] if phase == "RUNNING" and waiting_for in WAITS else PHASES[phase]

@@ -5,16 +5,19 @@ from functools import cache
 from typing import Any
 
 from django import template
+from django.conf import settings
 from django.templatetags.static import static
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
-from sessions_app.pages.home import session_list
-from sessions_app.pages.states import PERMISSIONS, state_of
+from sessions_app.pages.own_messages import in_readers_language
+from sessions_app.pages.sidebar import session_list
+from sessions_app.pages.states import EFFORTS, PERMISSIONS, state_of
 
 register = template.Library()
+register.filter("own_message", in_readers_language)
 
 
 @register.inclusion_tag("parts/session_list.html", takes_context=True)
@@ -47,6 +50,18 @@ def badge(phase: str, waiting_for: str = "") -> SafeString:
 @register.filter
 def permission(level: str) -> str:
     return _(PERMISSIONS[level])
+
+
+@register.inclusion_tag("parts/effort_field.html")
+def effort_field(current: str = "") -> dict[str, Any]:
+    """A choice among the usual efforts, and the current one if it is another."""
+    choices = {name: _(label) for name, label in EFFORTS.items()}
+    return {"choices": {**choices, current: choices.get(current, current)}, "current": current}
+
+
+@register.simple_tag
+def largest_request() -> int:
+    return settings.MAX_REQUEST_BYTES
 
 
 @register.filter

@@ -13,6 +13,7 @@ from sessions_app.pages.highlighting import diff_lines
 
 register = template.Library()
 register.filter("markdown", markdown.render)
+register.filter("with_controls", markdown.with_controls)
 
 # Controls, and the characters that have no width or that reorder their neighbours.
 _INVISIBLE = re.compile(

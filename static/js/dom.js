@@ -41,7 +41,7 @@ export function toast(text, seconds = 8) {
   toastTimer = setTimeout(() => byId("toast").replaceChildren(), seconds * 1000);
 }
 
-const READERS_OWN = new Set(["open", "aria-busy"]);
+const READERS_OWN = new Set(["open", "aria-busy", "aria-activedescendant"]);
 
 // Makes `old` like `fresh`, keeping focus, selection, scroll positions, typed text and open folds.
 export function morph(old, fresh) {
@@ -95,18 +95,18 @@ export function update(fresh) {
 }
 
 // Runs `task` soon after each call, one at a time, and rests for longer when the server is slow.
-// Nothing runs in a hidden tab, and a failure is tried again.
+// Nothing runs in a hidden tab unless a call asks for that, and a failure is tried again.
 export function paced(task, shortestRest) {
-  let due = Infinity, restUntil = 0, timer, running = false;
+  let due = Infinity, restUntil = 0, timer, running = false, runsHidden = false;
 
   function plan() {
     clearTimeout(timer);
-    if (running || due === Infinity || document.hidden) return;
+    if (running || due === Infinity || (document.hidden && !runsHidden)) return;
     timer = setTimeout(run, Math.max(due, restUntil) - performance.now());
   }
 
   async function run() {
-    [running, due] = [true, Infinity];
+    [running, due, runsHidden] = [true, Infinity, false];
     const began = performance.now();
     let rest = 2000;
     try {
@@ -120,9 +120,10 @@ export function paced(task, shortestRest) {
   }
 
   document.addEventListener("visibilitychange", plan);
-  return (within = 0) => {
-    if (performance.now() + within >= due) return;
-    due = performance.now() + within;
+  return (within = 0, { evenHidden = false } = {}) => {
+    if (performance.now() + within >= due && !evenHidden) return;
+    due = Math.min(due, performance.now() + within);
+    runsHidden ||= evenHidden;
     plan();
   };
 }

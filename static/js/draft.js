@@ -1,5 +1,5 @@
 // The reply that is streaming. The server renders it, and is sent only the blocks that may still change.
-import { byId, morphChildren, paced, parse, request } from "./dom.js";
+import { announce, byId, morphChildren, paced, parse, request } from "./dom.js";
 
 // Offsets count code points, where a JavaScript string counts UTF-16 units.
 class Track {
@@ -53,7 +53,10 @@ const show = paced(async () => {
 
 export function takeDelta(type, data) {
   if (!byId("drafts")) return;
-  if (!current) byId("drafts").append((current = latest = new Draft()).element);
+  if (!current) {
+    byId("drafts").append((current = latest = new Draft()).element);
+    announce("drafting");
+  }
   current[type === "content_delta" ? "content" : "thinking"].take(data);
   show();
 }

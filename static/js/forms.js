@@ -1,41 +1,39 @@
 // Forms that are sent without leaving the page: to REST as JSON, or to a view as they are.
-import { announce, byId, on, parse, request, toast, update, words } from "./dom.js";
+import { detach, filesOf } from "./attachments.js";
+import { confirmation } from "./dialogs.js";
+import { announce, on, parse, request, toast, update, words } from "./dom.js";
+import { sendForm } from "./form_requests.js";
+import { forgetEventId, keepDraft } from "./unsent.js";
 
-const eventIds = new WeakMap();
-
-on("submit", "form[data-send]", async (form, event) => {
+on("submit", "form[data-send]", (form, event) => {
   event.preventDefault();
-  if (form.ariaBusy) return;
-  const fields = new FormData(form, event.submitter);
-  if (form.dataset.confirm && !(await confirmed(form))) return;
+  submit(form, event.submitter);
+});
+
+// Gives whether the server took it.
+export async function submit(form, submitter) {
+  const fields = new FormData(form, submitter), box = form.querySelector(".composer textarea"), files = filesOf(box);
+  if (form.ariaBusy) return false;
+  if (box && !box.value.trim() && !files.length) {
+    box.focus();
+    return false;
+  }
+  const choices = form.dataset.confirm ? await confirmation(form) : [];
+  if (!choices) return false;
+  for (const [name, value] of choices) fields.set(name, value);
   form.ariaBusy = "true";
   report(form, "");
   try {
-    await conclude(form, fields, await request(...callFor(form, fields)));
-  } catch {
-    report(form, words.unreachable, "failed");
+    const response = await sendForm(form, fields, files);
+    if (response.ok && box) detach(box, files);
+    await conclude(form, fields, response);
+    return response.ok;
+  } catch (error) {
+    report(form, error.detail ?? words.unreachable, "failed");
+    return false;
+  } finally {
+    form.ariaBusy = null;
   }
-  form.ariaBusy = null;
-});
-
-function callFor(form, fields) {
-  const { send, upload } = form.dataset;
-  if (send === "delete") return [form.action, { method: "DELETE" }];
-  if (send === "form") return [form.action, { method: "POST", body: fields }];
-  for (const [name, value] of [...fields]) if (value === "") fields.delete(name);
-  if (fields.has("archive")) return [upload, { method: "POST", body: fields }];
-  const body = Object.fromEntries(fields);
-  if (body.approve) body.approve = body.approve === "true";
-  if ("once" in form.dataset) body.event_id = eventIdFor(form, body.content);
-  return [form.action, { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json" } }];
-}
-
-// A message whose answer was lost is sent again under the same id, so it arrives once.
-function eventIdFor(form, content) {
-  if (eventIds.get(form)?.content !== content) {
-    eventIds.set(form, { content, id: crypto.getRandomValues(new Uint32Array(4)).join("-") });
-  }
-  return eventIds.get(form).id;
 }
 
 async function conclude(form, fields, response) {
@@ -43,7 +41,7 @@ async function conclude(form, fields, response) {
   const answer = type.includes("json") ? await response.json() : {};
   announce("acted", form);
   if (!response.ok) return report(form, answer.detail ?? words.unreachable, "failed");
-  eventIds.delete(form);
+  forgetEventId(form);
   for (const box of form.querySelectorAll("textarea")) {
     const sent = fields.get(box.name);
     if (box.value.startsWith(sent)) box.value = box.value.slice(sent.length); // more may have been typed since
@@ -51,6 +49,7 @@ async function conclude(form, fields, response) {
   }
   const then = form.dataset.then === "open" ? `/sessions/${answer.id}/` : form.dataset.then ?? answer.location;
   if (then) return location.assign(then);
+  if (form.closest("dialog")) return form.closest("dialog").close();
   if (type.includes("html")) {
     update(parse(await response.text()));
     form.reset();
@@ -74,15 +73,6 @@ function report(form, text, tone) {
   else if (text) toast(text);
 }
 
-function confirmed(form) {
-  const dialog = byId("confirm");
-  byId("question").textContent = form.dataset.confirm;
-  dialog.querySelector(".danger").textContent = form.querySelector("button").textContent;
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
-}
-
 // A refusal is shown here, where following the link would leave the reader on a page of JSON.
 on("click", "a[data-download]", async (link, event) => {
   event.preventDefault();
@@ -104,24 +94,13 @@ on("click", "a[data-download]", async (link, event) => {
   link.ariaBusy = null;
 });
 
-on("keydown", "form[data-send] textarea", (box, event) => {
+on("keydown", "form[data-send] textarea:not([data-multiline])", (box, event) => {
   // Safari ends a composition before the Enter that ended it, which it marks with key code 229.
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
+  if (event.key !== "Enter" || event.defaultPrevented || event.shiftKey || event.isComposing || event.keyCode === 229) return;
   if (matchMedia("(pointer: coarse)").matches) return; // a phone has no Shift+Enter
   event.preventDefault();
-  if (box.value.trim()) box.form.requestSubmit();
+  if (box.value.trim() || filesOf(box).length) box.form.requestSubmit();
 });
-
-// What is typed outlives a reload and a look at another tab.
-function keepDraft(box) {
-  if (box.value) sessionStorage.setItem(box.id, box.value);
-  else sessionStorage.removeItem(box.id);
-}
-on("input", "[data-draft]", keepDraft);
-
-export function restoreDrafts() {
-  for (const box of document.querySelectorAll("[data-draft]")) box.value ||= sessionStorage.getItem(box.id) ?? "";
-}
 
 // `data-when="a=1 b=2"` shows a field only while those others have those values.
 function showWhatApplies() {
@@ -135,4 +114,3 @@ function showWhatApplies() {
 }
 on("change", "form", showWhatApplies);
 addEventListener("pageshow", showWhatApplies);
-restoreDrafts();

@@ -8,14 +8,17 @@ let lastTop = 0;
 const isAtTheEnd = (pane) => pane.scrollHeight - pane.scrollTop - pane.clientHeight < NEAR_THE_END;
 
 function setFollowing(value) {
-  if (!byId("log")) return;
+  if (!byId("log") || byId("workflow")) return; // a workflow's tab is read from its top
   const pane = byId("pane");
   byId("latest").hidden = following = value;
   if (following) pane.scrollTop = pane.scrollHeight;
   lastTop = pane.scrollTop;
 }
 
-const sizes = new ResizeObserver(() => setFollowing(following || isAtTheEnd(byId("pane"))));
+const sizes = new ResizeObserver(() => {
+  markCutCards();
+  setFollowing(following || isAtTheEnd(byId("pane")));
+});
 export function enterPane() {
   sizes.disconnect();
   for (const element of [byId("pane"), byId("pane").firstElementChild]) sizes.observe(element);
@@ -63,6 +66,15 @@ on("click", "[data-more]", async (button) => {
   }
 });
 
-on("pointerover", "#log .prose pre:has(code)", (block) => {
-  if (!block.querySelector("[data-copy]")) block.append(byId("copy-code").content.cloneNode(true));
+// The composer has the focus most of the time, and a key that pages has no use in it.
+on("keydown", ".composer textarea", (box, event) => {
+  const direction = { PageUp: -1, PageDown: 1 }[event.key];
+  if (!direction || box.scrollHeight > box.clientHeight + 1) return;
+  event.preventDefault();
+  byId("pane").scrollBy(0, direction * 0.85 * byId("pane").clientHeight);
 });
+
+function markCutCards() {
+  const cards = [...document.querySelectorAll(".card > .prose")].map((text) => [text, text.scrollHeight > text.clientHeight + 1]);
+  for (const [text, isCut] of cards) text.parentElement.classList.toggle("is-cut", isCut);
+}

@@ -1,16 +1,20 @@
 // Keeps a session's page current. Frames only say that something changed: the server renders what.
+import { showAttachments } from "./attachments.js";
 import { byId, fragment, listen, on, paced, update } from "./dom.js";
 import { dropEndedDrafts, endDraft, takeDelta } from "./draft.js";
-import { restoreDrafts } from "./forms.js";
 import { forgetOutputs, showOutputs, takeOutput } from "./live_output.js";
+import "./mentions.js";
+import { forgetWaiting, isPlainClick, whenServerIsBack } from "./navigation.js";
 import { enterPane, following } from "./reading.js";
 import { send } from "./socket.js";
+import { countHiddenTabs, revealTab } from "./tabs.js";
+import { restoreDrafts } from "./unsent.js";
 
 const OTHERS_MS = 700; // how late news of other agents may be shown
 const UNANNOUNCED_MS = 3000; // a subagent's changes to files are announced only in its own session
-const FADE_PIXELS = 40;
 const LONGEST_LOG = 400;
 const MOST_STEPS = 5000;
+const CHANGE_THE_TITLE = ["session_status", "session_updated", "approval_requested", "approval_resolved"];
 
 let address = location.href, visits = 0, subscribed = [], clockOffset = 0;
 
@@ -24,14 +28,10 @@ const refresh = paced(async () => {
   const afresh = log?.childElementCount > LONGEST_LOG && following;
   const steps = [...document.querySelectorAll("[data-stage]")].slice(-MOST_STEPS)
     .map(({ id, dataset }) => [...id.split("-").slice(1).map(Number), dataset.stage]);
-  const body = JSON.stringify(afresh ? {} : { after: shown().seq, steps });
+  const body = JSON.stringify(afresh ? {} : { after: shown().seq, first_queued: Number(byId("queued")?.dataset.first) || null, steps });
   const fresh = await fragment(address, { method: "POST", body }).catch(leaveIfDeleted);
   if (pane !== byId("pane")) return; // the reader has gone to another tab
-  if (log) {
-    const added = fresh.getElementById("log");
-    added.remove();
-    log[afresh ? "replaceChildren" : "append"](...added.children);
-  }
+  if (log) extendLog(log, fresh.getElementById("log"));
   const wasInTheDock = byId("dock").contains(document.activeElement);
   const newestTab = byId("children").lastElementChild;
   update(fresh);
@@ -40,6 +40,17 @@ const refresh = paced(async () => {
   settle();
 }, 200);
 
+// Each new entry goes before the first of those after it that the log has already, or else at the end.
+function extendLog(log, fresh) {
+  fresh.remove();
+  if ("whole" in fresh.dataset) return log.replaceChildren(...fresh.children);
+  let next = null;
+  for (const entry of [...fresh.children].reverse()) {
+    const known = entry.id && log.querySelector(`:scope > #${entry.id}`);
+    next = known || log.insertBefore(entry, next);
+  }
+}
+
 function leaveIfDeleted(error) {
   const { session, main } = shown();
   if (error.status === 404) location.replace(session === main ? "/" : `/sessions/${main}/`);
@@ -47,10 +58,11 @@ function leaveIfDeleted(error) {
 }
 
 function settle() {
-  const { now, changesUnannounced } = byId("heading").dataset;
+  const { now, title, changesUnannounced } = byId("heading").dataset;
   clockOffset = Number(now) - Date.now() / 1000;
-  document.title = `${byId("heading").querySelector("h1").textContent} · Retinue`;
+  document.title = `${title} · Retinue`;
   dropEndedDrafts(shown().seq);
+  countHiddenTabs();
   showOutputs();
   if (changesUnannounced !== undefined) refresh(UNANNOUNCED_MS);
 }
@@ -70,9 +82,12 @@ listen("connected", () => {
   refresh();
 });
 listen("acted", () => refresh());
+listen("drafting", () => byId("queued").childElementCount && refresh()); // no frame says that a message was read
 listen("frame", ({ type, sessionId, seq, data }) => {
   const { session, main } = shown();
   if (type === "command_output") return sessionId === session && takeOutput(data);
+  const mayChangeTitle = CHANGE_THE_TITLE.includes(type) && (sessionId === session || (data.parentId === main && type !== "session_status") || type === "approval_resolved");
+  if (mayChangeTitle) refresh(OTHERS_MS, { evenHidden: true });
   if (sessionId === session) {
     if (type.endsWith("_delta")) return takeDelta(type, data);
     const paused = type === "session_status" && (data.phase !== "RUNNING" || data.waitingFor);
@@ -85,10 +100,12 @@ listen("frame", ({ type, sessionId, seq, data }) => {
 
 // Going to another tab or view of the family keeps the socket, the sidebar and the keyboard's place.
 async function visit(url, arrive) {
-  const visit = ++visits;
-  const page = await fragment(url).catch(() => null);
-  if (visit !== visits) return;
-  if (page?.getElementById("heading")?.dataset.main !== byId("heading").dataset.main) return location.assign(url);
+  const ownVisit = ++visits;
+  forgetWaiting();
+  const page = await fragment(url).catch((error) => error);
+  if (ownVisit !== visits) return;
+  if (page instanceof Error) return page.status < 500 ? location.assign(url) : whenServerIsBack(() => visit(url, arrive));
+  if (page.getElementById("heading")?.dataset.main !== byId("heading").dataset.main) return location.assign(url);
   arrive?.();
   address = url;
   byId("pane").replaceWith(page.getElementById("pane"));
@@ -104,20 +121,13 @@ async function visit(url, arrive) {
 function enter() {
   enterPane();
   restoreDrafts();
+  showAttachments();
   revealTab();
   settle();
 }
 
-// The one in view, or else the newest. scrollIntoView would move the keyboard's starting point.
-function revealTab() {
-  const row = byId("children"), tab = row.querySelector("[aria-current]") ?? row.lastElementChild;
-  if (!tab) return;
-  const earliest = tab.offsetLeft + tab.offsetWidth + FADE_PIXELS - row.clientWidth;
-  row.scrollLeft = Math.min(Math.max(row.scrollLeft, earliest), tab.offsetLeft);
-}
-
 on("click", 'main a:is([href^="/sessions/"], [href^="?"]):not([target])', (link, event) => {
-  if (event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;
+  if (!isPlainClick(event)) return;
   event.preventDefault();
   const { href } = link;
   visit(href, () => href !== location.href && history.pushState(null, "", href));
@@ -126,15 +136,6 @@ addEventListener("popstate", () => location.href.split("#")[0] !== address.split
 
 // The next request takes the place of an answered one, and must not get the second half of a double click.
 on("click", ".approval button", (_, event) => event.detail > 1 && event.preventDefault());
-
-on("keydown", ".tab", (tab, event) => {
-  const tabs = [...byId("tabs").querySelectorAll(".tab")], at = tabs.indexOf(tab);
-  const next = tabs[{ ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: tabs.length - 1 }[event.key]];
-  if (!next || event.altKey || event.metaKey) return;
-  event.preventDefault();
-  next.focus();
-});
-byId("children").addEventListener("wheel", ({ currentTarget, deltaY }) => (currentTarget.scrollLeft += deltaY), { passive: true });
 
 // Only running work has a clock that ticks, and only while the server can say when it ends.
 setInterval(() => {

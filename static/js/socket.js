@@ -5,8 +5,10 @@ const SIGNED_OUT = 4401;
 const QUIET_MS = 20_000;
 let socket, failures = 0, watchdog;
 
+export const isConnected = () => socket?.readyState === WebSocket.OPEN;
+
 export function send(type, sessionId, data = {}) {
-  if (socket?.readyState === WebSocket.OPEN) socket.send(JSON.stringify({ type, sessionId, data }));
+  if (isConnected()) socket.send(JSON.stringify({ type, sessionId, data }));
 }
 
 function connect() {

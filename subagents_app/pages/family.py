@@ -1,4 +1,4 @@
-"""What surrounds the conversation: the tabs, the running subagents and the open approvals."""
+"""What surrounds the conversation: the tabs, the running subagents and what the session needs from its user."""
 
 import shlex
 from datetime import datetime
@@ -6,14 +6,18 @@ from functools import cached_property
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Count, F, Q, QuerySet
+from django.db.models import Count, F, Q
 from django.http import HttpRequest
+from django.utils.translation import gettext
 
-from sessions_app.models import Approval, FileChange, Session, SessionType
+from sessions_app.actions.planned_work import has_plan_to_carry_out
+from sessions_app.models import FileChange, Session, SessionType
+from sessions_app.pages.news import headline
+from sessions_app.pages.session_settings import usable_models
+from sessions_app.resources import catalog
 from sessions_app.workspace.types.merges import AWAITING_DECISION, Merge
 from subagents_app.models import SubagentExecution
-
-from .steps import as_text
+from subagents_app.workflows.progress import WorkflowProgress, progress_of
 
 SUBAGENT_TABS = 24
 SIDE_TASK_TABS = 12
@@ -59,8 +63,12 @@ class Family:
     @cached_property
     def running(self) -> list[SubagentExecution]:
         running = self.session.executions.filter(ended_at=None, workflow=None).select_related("child")
-        shown = ("parent", "title", "status", "current_tool", "total_tool_calls", "created_at")
-        return list(running.only(*shown, "child__phase", "child__waiting_for").order_by("id")[:IN_THE_STRIP])
+        return list(running.defer("task", "result", "latest_output").order_by("id")[:IN_THE_STRIP])
+
+    @property
+    def strip(self) -> list[tuple[SubagentExecution, WorkflowProgress | None]]:
+        """The running tasks, each with its progress if it is a workflow."""
+        return [(task, progress_of(task.child_id) if task.is_workflow else None) for task in self.running]
 
     @cached_property
     def undecided_children(self) -> dict[int, int]:
@@ -102,32 +110,6 @@ class Family:
     def role(self) -> str:
         return self.session.tasks.values_list("agent_type", flat=True).first() or ""
 
-    @cached_property
-    def approval(self) -> Approval | None:
-        """The oldest, but those that wait for an admin come last."""
-        return self._asked().select_related("session").order_by("needs_admin", "id").first()
-
-    @property
-    def asked_for(self) -> list[tuple[str, str]]:
-        """A diff says all that the arguments do, but for the path."""
-        if not self.approval:
-            return []
-        arguments = self.approval.arguments
-        shown = {"path": arguments.get("path")} if self.approval.preview else arguments
-        return [(name, as_text(value)) for name, value in shown.items()]
-
-    @cached_property
-    def more_approvals(self) -> int:
-        return self._asked().count() - 1 if self.approval else 0
-
-    def _asked(self) -> QuerySet[Approval]:
-        """A main session's page has its side tasks' too, as their tabs may be out of sight."""
-        asked = Approval.objects.filter(state=Approval.State.OPEN)
-        if self.session.parent_id:
-            return asked.filter(session=self.session)
-        sides = self.main.children.filter(type=SessionType.SIDE_TASK).values("id")
-        return asked.filter(Q(root=self.main) | Q(root__in=sides))
-
     @property
     def waits_for_runner(self) -> bool:
         session = self.session
@@ -140,7 +122,30 @@ class Family:
     def connect_command(self) -> str:
         url = settings.PUBLIC_URL or self.request.build_absolute_uri("/").rstrip("/")
         unconfined = ["--allow-full"] if self.session.permission_level == "FULL" else []
-        return shlex.join(["retinue", "connect", url, "--workspace", self.session.workspace, *unconfined])
+        served = "." if self.has_relative_workspace else self.session.workspace
+        return shlex.join(["retinue", "connect", url, "--workspace", served, *unconfined])
+
+    @property
+    def has_relative_workspace(self) -> bool:
+        """Whether the path is taken from the folder that the runner serves."""
+        return not self.session.workspace.startswith(("/", "~"))
+
+    @cached_property
+    def has_lost_model(self) -> bool:
+        return not self.session.is_active and not catalog.is_configured(self.session.model)
+
+    @cached_property
+    def other_models(self) -> list[str]:
+        return [model for model in usable_models() if model != self.session.model]
+
+    @property
+    def has_plan(self) -> bool:
+        return has_plan_to_carry_out(self.session)
+
+    @property
+    def tab_title(self) -> str:
+        name = self.session.title or gettext("Untitled")
+        return " · ".join(filter(None, (headline(self.session), name)))
 
     @property
     def next_attempt(self) -> datetime | None:

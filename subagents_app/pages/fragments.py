@@ -10,6 +10,7 @@ from sessions_app.common.strings import Json
 from sessions_app.models import Approval, Message, Role, Session
 from sessions_app.pages.common import LARGEST_NUMBER, number, own_session, plain_text, signed_in, user_of
 from sessions_app.pages.markdown import LONGEST
+from sessions_app.pages.own_messages import in_readers_language
 from sessions_app.tooling.tool import Kind
 from sessions_app.workspace.files.diffs import unified
 
@@ -23,7 +24,8 @@ TERMINAL_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 def earlier(request: HttpRequest, session_id: int) -> HttpResponse:
     session = own_session(request, session_id)
     window = transcript.window(session, number(request, "after"), number(request, "before", LARGEST_NUMBER))
-    return render(request, "session/window.html", {"session": session, "window": window})
+    context = {"session": session, "window": window, "entries": window.entries}
+    return render(request, "session/window.html", context)
 
 
 @signed_in
@@ -84,7 +86,7 @@ def _message(session: Session, message_id: int) -> Message:
 def _readable(result: Message) -> str:
     """A result as the page shows it. Retinue's own JSON is laid out, but a file's is left as it is."""
     if result.metadata.get("failed"):
-        return as_text(json_object(result.content).get("error", result.content))
+        return in_readers_language(as_text(json_object(result.content).get("error", result.content)))
     tool = built_in_tools().get(result.metadata["tool"])
     is_report = tool is not None and tool.kind is Kind.STATE
     return as_text((is_report and json_object(result.content)) or result.content)

@@ -18,6 +18,7 @@ from .timeline import timeline
 from .workflow import workflow_panel
 
 MOST_UNSETTLED = 5000
+REWIND_FRAMES = ("history_rewound", "history_restored")
 Id = Annotated[int, Field(ge=0, lt=2**63)]
 
 
@@ -25,6 +26,7 @@ class Shown(BaseModel):
     """What a page holds: the history up to `after`, and steps that may yet change, with their stages."""
 
     after: int = Field(default=0, ge=0, le=LARGEST_NUMBER)
+    first_queued: int | None = Field(default=None, ge=1, le=LARGEST_NUMBER)  # it has no place in the log yet
     steps: list[tuple[Id, Id, str]] = Field(default=[], max_length=MOST_UNSETTLED)
 
 
@@ -54,6 +56,18 @@ def _context(request: HttpRequest, session: Session, view: str, shown: Shown) ->
         context["workflow"] = workflow_panel(session, number(request, "page", 1))
     stages = {(reply_id, index): stage for reply_id, index, stage in shown.steps}
     return context | {
-        "window": transcript.window(session, shown.after, LARGEST_NUMBER),
+        "window": _window(session, shown),
         "moved_on": transcript.moved_on(session, stages),
     }
+
+
+def _window(session: Session, shown: Shown) -> transcript.Window:
+    """What the page lacks. A window that begins at 0 replaces the page's log."""
+    rewinds = session.events.filter(seq__gt=shown.after, type__in=REWIND_FRAMES)
+    if not shown.after or rewinds.exists():
+        return transcript.window(session, 0, LARGEST_NUMBER)
+    if not shown.first_queued:
+        return transcript.window(session, shown.after, LARGEST_NUMBER)
+    since_queued = transcript.window(session, shown.first_queued - 1, LARGEST_NUMBER)
+    # A gap here would load messages that the page has already.
+    return transcript.window(session, 0, LARGEST_NUMBER) if since_queued.gap_before else since_queued

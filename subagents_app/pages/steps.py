@@ -14,7 +14,7 @@ from sessions_app.common.titles import clean_title
 from sessions_app.llm.types import ToolCall
 from sessions_app.models import Message, Role, Session
 from sessions_app.tooling.labels import Label
-from subagents_app.models import SubagentExecution
+from subagents_app.models import Status, SubagentExecution
 
 SUMMARY_LENGTH = 160
 
@@ -58,10 +58,20 @@ class Step:
         return clean_title(as_text(value or "")[: 4 * SUMMARY_LENGTH], SUMMARY_LENGTH)
 
     @property
+    def task_state(self) -> tuple[str, str]:
+        return state_of_task(self.execution) if self.execution else ("", "")
+
+    @property
     def stage(self) -> str:
         """Changes whenever the step's look does. Empty once it never will again."""
-        status = self.execution.status if self.execution and self.execution.is_running else ""
+        is_running = self.execution and self.execution.is_running
+        status = "".join(self.task_state) if is_running else ""
         return status + ("-open" if self.outcome is None else "")
+
+
+def state_of_task(task: SubagentExecution) -> tuple[str, str]:
+    """A task's phase and what it waits for. While it runs, only its child knows what holds it up."""
+    return (task.child.phase, task.child.waiting_for) if task.status == Status.RUNNING else (task.status, "")
 
 
 def look_up(session: Session, steps: Iterable[Step]) -> None:
@@ -78,9 +88,8 @@ def look_up(session: Session, steps: Iterable[Step]) -> None:
         if step := by_call.get((number, call_id)):
             step.outcome = metadata
     started = session.executions.filter(parent_round__in=rounds, tool_call_id__in=call_ids)
-    for execution in started.only(
-        "parent", "parent_round", "tool_call_id", "child", "title", "agent_type", "status"
-    ):
+    shown = ("parent", "parent_round", "tool_call_id", "title", "agent_type", "status")
+    for execution in started.select_related("child").only(*shown, "child__phase", "child__waiting_for"):
         if step := by_call.get((execution.parent_round, execution.tool_call_id)):
             step.execution = execution
 

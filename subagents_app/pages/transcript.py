@@ -31,6 +31,11 @@ class Entry:
     steps: list[Step] = field(default_factory=list)
 
     @property
+    def is_queued(self) -> bool:
+        """Whether it is a message that the agent has yet to read. A reply under way will come before it."""
+        return bool(self.message and self.message.unread)
+
+    @property
     def next_step(self) -> int:
         return self.steps[-1].index + 1
 
@@ -44,6 +49,14 @@ class Window:
     entries: list[Entry]
     after: int
     gap_before: int  # where the messages end that were asked for and did not fit, or 0
+
+    @property
+    def read(self) -> list[Entry]:
+        return [entry for entry in self.entries if not entry.is_queued]
+
+    @property
+    def queued(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.is_queued]
 
 
 def window(session: Session, after: int, before: int) -> Window:
@@ -66,7 +79,7 @@ def window(session: Session, after: int, before: int) -> Window:
     if session.history_start:
         marks = session.events.filter(type="history_compacted", **between)
         entries += map(Entry, marks.values_list("seq", flat=True))
-    return Window(sorted(entries, key=lambda entry: entry.seq), after, gap_before)
+    return Window(_in_reading_order(entries), after, gap_before)
 
 
 def more_steps(session: Session, reply: Message, start: int) -> Entry:
@@ -85,6 +98,27 @@ def moved_on(session: Session, stages: dict[tuple[int, int], str]) -> list[Step]
     ]
     look_up(session, steps)
     return [step for step in steps if step.stage != stages[step.reply.pk, step.index]]
+
+
+def _in_reading_order(entries: list[Entry]) -> list[Entry]:
+    """Sort by `seq`, but put a message that was sent during a reply after that reply."""
+    replies = [each.message for each in entries if each.message and each.message.role == Role.ASSISTANT]
+
+    def place(entry: Entry) -> tuple[int, int]:
+        said = entry.message
+        if not said or said.role != Role.USER:
+            return entry.seq, 0
+        return max(
+            [entry.seq, *(reply.seq or 0 for reply in replies if _began_before(reply, said))]
+        ), entry.seq
+
+    return sorted(entries, key=place)
+
+
+def _began_before(reply: Message, said: Message) -> bool:
+    if reply.metadata.get("stopped"):  # it has no place in the model's history
+        return reply.private.get("began_after", reply.seq or 0) < (said.seq or 0)
+    return reply.position is not None and said.position is not None and reply.position < said.position
 
 
 def _reopen_code_blocks(session: Session, entries: list[Entry]) -> None:
@@ -107,7 +141,8 @@ def _reopen_code_blocks(session: Session, entries: list[Entry]) -> None:
 
 
 def _outlines(session: Session) -> QuerySet[Message]:
-    return session.messages.shown().only("session", "seq", "round", "role", "tool_calls", "metadata")
+    places = ("session", "seq", "position", "unread", "round")
+    return session.messages.shown().only(*places, "role", "tool_calls", "metadata")
 
 
 def _entry(message: Message, start: str) -> Entry:
