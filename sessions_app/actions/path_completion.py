@@ -3,11 +3,11 @@
 from sessions_app.common.strings import storable
 from sessions_app.models import Session
 
-from . import changes
+from .changes import ask_workspace
 
 LONGEST_TEXT = 500
 
 
 def complete_path(session: Session, text: str) -> list[str]:
     """The few paths that best match what has been typed."""
-    return changes._ask_workspace(session, "matching_paths", {"text": storable(text[:LONGEST_TEXT])})
+    return ask_workspace(session, "matching_paths", {"text": storable(text[:LONGEST_TEXT])})

@@ -1,7 +1,7 @@
 """Lets Markdown's emphasis begin and end beside Chinese, Japanese and Korean text.
 
 CommonMark ends emphasis after punctuation only where a space or more punctuation follows. These scripts use
-no spaces, so `**注意：**请先备份` would keep its asterisks.
+no spaces, so bold text that ends in a colon or a full stop would keep its asterisks.
 """
 
 from unicodedata import east_asian_width

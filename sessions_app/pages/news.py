@@ -9,6 +9,8 @@ from sessions_app.models import ENDED, Approval, Phase, Session, Wait
 from .common import own_session, signed_in
 from .states import state_of
 
+REWIND_FRAMES = ("history_rewound", "history_restored")
+
 
 def headline(session: Session) -> str:
     """The session's state in a word or two, or nothing while it gets on with its work."""
@@ -24,5 +26,10 @@ def headline(session: Session) -> str:
 def news(request: HttpRequest, session_id: int) -> HttpResponse:
     """The news of the session, or of its parent if it is a subagent."""
     session = own_session(request, own_session(request, session_id).root_id)
+    # A rewind and a redo announce the phase again, though no run has ended.
+    last_said = session.messages.shown().values_list("seq", flat=True).last() or 0
+    is_rewound = session.events.filter(seq__gt=last_said, type__in=REWIND_FRAMES).exists()
     title = session.title or gettext("Untitled")
-    return JsonResponse({"id": session.pk, "title": title, "headline": headline(session)})
+    return JsonResponse(
+        {"id": session.pk, "title": title, "headline": "" if is_rewound else headline(session)}
+    )

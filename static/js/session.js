@@ -6,6 +6,7 @@ import { forgetOutputs, showOutputs, takeOutput } from "./live_output.js";
 import "./mentions.js";
 import { forgetWaiting, isPlainClick, whenServerIsBack } from "./navigation.js";
 import { enterPane, following } from "./reading.js";
+import "./rewind.js";
 import { send } from "./socket.js";
 import { countHiddenTabs, revealTab } from "./tabs.js";
 import { restoreDrafts } from "./unsent.js";

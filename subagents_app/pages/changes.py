@@ -91,13 +91,17 @@ def file_diffs(request: HttpRequest, session_id: int) -> HttpResponse:
 
 @signed_in
 def undo_preview(request: HttpRequest, session_id: int) -> HttpResponse:
-    """Show what an undo would touch and keep, or why it would be refused."""
+    """Show what an undo or a rewind would touch and keep, or why it would be refused."""
     session, path = own_session(request, session_id), request.GET.get("path")
+    rewind_to = number(request, "rewind_to")
     rows = FileChange.objects.of_family(session) if path is None else changes_to(session, path)
     context: dict[str, Any] = {"include_uncertain": "include_uncertain" in request.GET}
     context["has_uncertain"] = rows.filter(uncertain=True, unmerged=False).exists()
+    how = {"include_uncertain": context["include_uncertain"], "dry_run": True}
     try:
-        touched = actions.undo(session, path, include_uncertain=context["include_uncertain"], dry_run=True)
+        touched = (
+            actions.rewind(session, rewind_to, **how) if rewind_to else actions.undo(session, path, **how)
+        )
     except (Conflict, NotFound) as error:
         return render(request, "session/undo_preview.html", context | {"refusal": str(error)})
     context |= {"touched": touched, "limit": f":{PATHS_PREVIEWED}"}

@@ -1,4 +1,4 @@
-"""What surrounds the conversation: the tabs, the running subagents and what the session needs from its user."""
+"""What surrounds the conversation: the tabs, the running subagents and the notices."""
 
 import shlex
 from datetime import datetime
@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Count, F, Q
+from django.db.models import Count, F, Q, QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext
 
 from sessions_app.actions.planned_work import has_plan_to_carry_out
+from sessions_app.actions.rewound_history import is_restorable
 from sessions_app.models import FileChange, Session, SessionType
+from sessions_app.models.changes import Undo
 from sessions_app.pages.news import headline
 from sessions_app.pages.session_settings import usable_models
 from sessions_app.resources import catalog
@@ -35,7 +37,7 @@ class Family:
     @cached_property
     def tabs(self) -> list[dict[str, Any]]:
         """The newest of each kind, and the one in view."""
-        children = self.main.children.exclude(self._in_a_workflow()).order_by("-id").values(*TAB_FIELDS)
+        children = self._present().exclude(self._in_a_workflow()).order_by("-id").values(*TAB_FIELDS)
         tabs = {
             tab["id"]: tab
             for kind, most in ((SessionType.SUBAGENT, SUBAGENT_TABS), (SessionType.SIDE_TASK, SIDE_TASK_TABS))
@@ -48,7 +50,7 @@ class Family:
     @cached_property
     def _children(self) -> dict[str, int]:
         working = Q(phase__in=("RUNNING", "RESUMING"), waiting_for="")
-        return self.main.children.aggregate(
+        return self._present().aggregate(
             all=Count("id", filter=~self._in_a_workflow()), working=Count("id", filter=working)
         )
 
@@ -98,6 +100,10 @@ class Family:
             else None
         )
 
+    def _present(self) -> QuerySet[Session]:
+        """The children that no rewind has taken out."""
+        return self.main.children.filter(rewound_by=None)
+
     def _in_a_workflow(self) -> Q:
         """A workflow has one tab for all its agents."""
         return Q(id__in=self.main.executions.filter(workflow__isnull=False).values("child_id"))
@@ -141,6 +147,14 @@ class Family:
     @property
     def has_plan(self) -> bool:
         return has_plan_to_carry_out(self.session)
+
+    @property
+    def is_rewound(self) -> bool:
+        """Whether a redo would take back a rewind."""
+        if self.session.is_active or self.session.type == SessionType.SUBAGENT:
+            return False
+        latest = Undo.objects.of_family(self.session).last()
+        return bool(latest and latest.rewind and is_restorable(latest.rewind))
 
     @property
     def tab_title(self) -> str:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from sessions_app.models import Session
 from sessions_app.pages.common import LARGEST_NUMBER, number, own_session, signed_in
 from sessions_app.pages.markdown import LONGEST
+from sessions_app.pages.news import REWIND_FRAMES
 
 from . import transcript
 from .changes import changed_files
@@ -18,7 +19,6 @@ from .timeline import timeline
 from .workflow import workflow_panel
 
 MOST_UNSETTLED = 5000
-REWIND_FRAMES = ("history_rewound", "history_restored")
 Id = Annotated[int, Field(ge=0, lt=2**63)]
 
 

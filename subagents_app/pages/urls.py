@@ -9,6 +9,7 @@ of_session = [
     path("timeline/", session_page, {"view": "timeline"}, name="timeline"),
     path("earlier/", fragments.earlier),
     path("diffs/", changes.file_diffs),
+    path("undo-preview/", changes.undo_preview),
     path("messages/<int:message_id>/", fragments.whole_message),
     path("messages/<int:message_id>/reasoning/", fragments.reasoning),
     path("messages/<int:message_id>/steps/", fragments.more_steps),

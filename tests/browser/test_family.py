@@ -48,7 +48,8 @@ async def test_a_childs_tab_is_read_only_and_streams_while_its_parent_is_parked(
     lead(model, spawn("child", title="Reader"))
     session = await watch(page, api, "[[lead]]")
     await api.parked(session)
-    await expect(page.locator("#strip")).to_contain_text(re.compile(r"Reader\s+glob\s+2 tool calls\s+0:0\d"))
+    no_tool = re.compile(r"Reader#\d+\s+2 tool calls\s+\d:\d\d")  # both calls have ended
+    await expect(page.locator("#strip")).to_contain_text(no_tool)
     await page.get_by_role("link", name="Main agent").press("ArrowRight")
     await page.keyboard.press("Enter")
     await expect(page.locator("#read-only")).to_contain_text("worker")

@@ -60,6 +60,7 @@ def big_session(user, children, rounds, running=0):
 def card(task):
     fields = {
         "child_session_id": task.child_id,
+        "execution_id": task.pk,
         "status": "COMPLETED",
         "title": task.title,
         "summary": RESULT[:600],

@@ -188,6 +188,7 @@ def test_the_timeline_leaves_out_the_night_between_two_runs(client, session):
     status("COMPLETED")
     session.active_at = session.created_at + timedelta(seconds=50_020)
     add(session, at(50_000, "USER"))
+    status("RUNNING")
     page = client.get(f"/sessions/{session.pk}/timeline/").text
     assert 'width="100.00%"' in page and '"clock">1:20<' in page and "Pauses" in page
 
