@@ -25,7 +25,7 @@ async def record(base):
     await team.until("half")
     command.cancel()
     await asyncio.wait([command])
-    (team.workspace.home / "process cut").unlink()  # it names this machine
+    next(team.data.glob("state/*/process cut")).unlink()  # it names this machine
 
 
 with tempfile.TemporaryDirectory() as folder, tarfile.open(sys.argv[1], "w:gz") as archive:

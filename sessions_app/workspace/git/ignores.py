@@ -76,7 +76,7 @@ class Ignores:
 
 def read_rules(folder: Folder, path: str) -> list[str]:
     text = os.fsdecode(folder.read(path, LARGEST_RULES)).removeprefix("\ufeff")
-    lines = (line if line.endswith("\\ ") else line.rstrip(" ") for line in re.split(r"\r?\n", text))
+    lines = (line if line.endswith("\\ ") else line.rstrip(" ") for line in re.split(r"\r?\n", text + "\n"))
     return [line for line in lines if line and not line.startswith("#")]
 
 
