@@ -88,7 +88,8 @@ class Team:
         return (await self.workspace.redo(undo_key=self.undo_key))["touched"]
 
     def records_hold(self, content):
-        return any(content in file.read_bytes() for file in self.data.rglob("*") if file.is_file())
+        files = (file for file in self.data.rglob("*") if file.is_file() and not file.is_symlink())
+        return any(content in file.read_bytes() for file in files)
 
     async def until(self, name, seconds=30):
         async with asyncio.timeout(seconds):

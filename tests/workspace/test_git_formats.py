@@ -51,7 +51,10 @@ def test_the_same_files_are_ignored(team, outer, inner):
         "\0"
     )
     ignores = Ignores(team.workspace.opened.folder, Surroundings(str(team.root), ()))
-    assert {path for path in PATHS if not ignores.outermost(path, False)} == set(listed) & set(PATHS)
+    assert {path for path in PATHS if not ignores.outermost(path, False)} == set(listed) & set(PATHS), (
+        outer,
+        inner,
+    )
 
 
 def test_a_hostile_pattern_is_quick():

@@ -156,6 +156,25 @@ async def test_a_file_that_the_user_saves_while_a_command_has_it_open_is_uncerta
     assert team.read("log") == "agent\nuser\n"
 
 
+@pytest.mark.parametrize("user_edits", [False, True])
+async def test_a_loop_of_writes_is_read_seldom_and_an_edit_after_it_is_not_credited_to_it(
+    team, agent, user_edits
+):
+    team.write({".gitignore": "sign*", "log": "x" * 200_000 + "\n"})
+    command = asyncio.create_task(
+        agent.shell(f"for n in $(seq 200); do echo $n >> log; : > sign; done; : > sign2; {WAITS}")
+    )
+    await team.until("sign2")
+    assert sum(file.stat().st_size for file in team.data.glob("state/*/journals/*")) < 30 * 200_000
+    team.write({"go": ""} if not user_edits else {"log": "mine\n", "go": ""})
+    await command
+    change = agent.changes["log"]
+    assert (change["uncertain"] and user_edits) or (change["lines_added"], change["uncertain"]) == (
+        200,
+        False,
+    )
+
+
 async def test_a_running_commands_changes_can_be_collected(team):
     workspace, proceed = team.workspace.opened, asyncio.Event()
     record = CallRecord(workspace.home, "a", "k")

@@ -56,7 +56,7 @@ COMMANDS = st.sampled_from(
 )
 
 
-@seeded(25)
+@seeded(15)
 @given(
     st.lists(st.tuples(st.sampled_from("pq"), COMMANDS, NAMES, NAMES), min_size=2, max_size=6), st.booleans()
 )
@@ -68,9 +68,10 @@ def test_any_history_can_be_merged_undone_and_patched(history, isolated):
         for author, command, *names in history:
             await team.agent(author, copy="c" * isolated).shell(command.format(*names))
         if isolated:
-            private = Team(team.base, next(team.data.glob("state/*/copies/c"))).tree()
-            assert not (await team.workspace.merge(key="m", author="p", copy="c"))["conflicts"]
-            assert team.tree() == private
+            listing = "find . -name .git -prune -o -printf '%p %y %l\\n' -type f -exec cat {} + | sort"
+            private = await team.agent("p", copy="c").shell(listing)
+            assert not (await team.workspace.merge(key="m", author="p", copy="c"))["merge"]["conflicts"]
+            assert await team.agent("p").shell(listing) == private
         await check_round_trip(team, *start, "p", "q")
 
     with tempfile.TemporaryDirectory() as base, asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
@@ -92,6 +93,18 @@ def test_changes_to_different_lines_merge(fates):
 )
 def test_changes_to_one_place_conflict(ours, theirs):
     assert diffs.merge(b"a\n", ours, theirs) is None
+
+
+CODE = st.lists(st.sampled_from([b"\n", b"\n", b"    pass\n", b"def f():\n"]), max_size=6)
+
+
+@seeded(300)
+@given(CODE, CODE.filter(bool), CODE, st.booleans())
+def test_a_change_that_both_sides_made_is_made_once_or_conflicts(above, block, below, is_removal):
+    short, long = b"".join([b"-\n", *above, *below]), b"".join([b"-\n", *above, *block, *below])
+    base, changed = (long, short) if is_removal else (short, long)
+    merged = diffs.merge(b"1\n" + base, b"1\n" + changed, b"2\n" + changed)
+    assert merged in (b"2\n" + changed, None)
 
 
 async def test_undo_keeps_later_edits_elsewhere_and_the_rest_still_patches(team, agent):

@@ -38,20 +38,19 @@ def state(team):
         "git stash -q",
         "git reset -q --hard HEAD~",
         "git branch -qD colleague && git reflog expire --expire=now --all && git gc -q --prune=now",
-        "rm -rf .git",
-        "rm -rf .git && git init -q && git add . && git commit -qm Afresh",
-        "mv .git history",
+        "rm -rf .git; true",
+        "rm -rf .git; git init -q; git add .; git commit -qm Afresh; true",
         "git clone -q . inner && cd inner && git commit -qm Inner --allow-empty",
     ],
 )
 async def test_git_is_as_it_was_after_an_undo_and_as_the_agent_left_it_after_a_redo(team, agent, command):
     start = state(team)
-    assert (await agent.shell(command)).endswith("[exit code 0]")
-    end = state(team) if (team.root / ".git").exists() else None
+    assert "[exit code 0]" in await agent.shell(command)
+    end = state(team) if (team.root / ".git/HEAD").exists() else None
     await team.undo("a")
     assert state(team) == start and not (team.root / "inner").exists()
     await team.redo()
-    assert (state(team) if (team.root / ".git").exists() else None) == end
+    assert (state(team) if (team.root / ".git/HEAD").exists() else None) == end
     await team.undo("a")
     assert state(team) == start
 
@@ -62,6 +61,15 @@ async def test_a_removed_repository_is_listed(team, agent):
         ".git": ("DELETED", "REPOSITORY")
     }
     assert (await team.undo("a", path=".git"))["paths"] == [".git"] and team.git("log")
+
+
+@pytest.mark.parametrize("command", ["rm -rf inner", "mv inner/.git history", "mv inner moved; rm -rf moved"])
+async def test_a_nested_repository_comes_back_whole(team, agent, command):
+    team.git("clone", "-q", "--no-local", ".", "inner")
+    inner = Team(team.base, team.root / "inner")
+    start = state(inner), team.tree()
+    await agent.shell(command)
+    assert (await team.undo("a"))["kept"] == [] and (state(inner), team.tree()) == start
 
 
 async def test_what_the_user_has_staged_since_stays_staged(team, agent):

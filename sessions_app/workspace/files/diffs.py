@@ -1,6 +1,7 @@
 """Line diffs and three-way merges."""
 
 import io
+from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -47,27 +48,70 @@ def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
     return found
 
 
+class _Replacement(NamedTuple):
+    """old[start:end] becomes `lines`. Among repeated lines, it could as well have begun at `earliest`."""
+
+    start: int
+    end: int
+    lines: tuple[bytes, ...]
+    earliest: int
+
+    @property
+    def growth(self) -> int:
+        return len(self.lines) - (self.end - self.start)
+
+
 def merge(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
-    """Both sides' changes, or None if they touch the same lines or insert at the same place."""
+    """Return both sides' changes, or None if they touch the same lines or insert at the same place.
+
+    Unlike git, this merges changes to neighbouring lines, as an undo must keep an edit to the next line.
+    """
     old = split(base)
-    changes = {
-        (hunk.start, hunk.end, b"".join(new[hunk.new_start : hunk.new_end]))
-        for new in (split(ours), split(theirs))
-        for hunk in hunks(old, new)
-    }
+    changes = {each[:3]: each for side in (ours, theirs) for each in _replacements(old, split(side))}
     pieces: list[bytes] = []
-    previous = (-1, 0)
-    for start, end, replacement in sorted(changes):
-        if start < previous[1] or (start, end) == previous:
+    previous = _Replacement(-1, 0, (b"",), -1)  # of no growth
+    for change in sorted(changes.values()):
+        if _collide(previous, change):
             return None
-        pieces += [*old[previous[1] : start], replacement]
-        previous = (start, end)
-    pieces = [piece for piece in pieces + old[previous[1] :] if piece]
+        pieces += [*old[previous.end : change.start], *change.lines]
+        previous = change
+    pieces += old[previous.end :]
     return b"".join(pieces) if all(piece.endswith(b"\n") for piece in pieces[:-1]) else None
 
 
+def _replacements(old: list[bytes], new: list[bytes]) -> Iterator[_Replacement]:
+    """Give each hunk as late as it can be, so that the same change on two sides is seen to be the same."""
+    found, floor = deque(hunks(old, new)), 0
+    while found:
+        start, end, new_start, new_end = found.popleft()
+        while (start == end or new_start == new_end) and end < len(old):
+            if found and found[0].start == end:
+                _, end, _, new_end = found.popleft()
+            elif old[end] == (new[new_start] if start == end else old[start]):
+                start, end, new_start, new_end = start + 1, end + 1, new_start + 1, new_end + 1
+            else:
+                break
+        moved = [*old[start:end], *new[new_start:new_end]]
+        earliest, can_slide = start, start == end or new_start == new_end
+        while (
+            can_slide and earliest > floor and old[earliest - 1] == moved[(earliest - start - 1) % len(moved)]
+        ):
+            earliest -= 1
+        yield _Replacement(start, end, tuple(new[new_start:new_end]), earliest)
+        floor = end + 1
+
+
+def _collide(first: _Replacement, second: _Replacement) -> bool:
+    if second.earliest < first.end or first[:2] == second[:2]:
+        return True
+    if second.earliest > first.end or first.growth * second.growth <= 0:
+        return False
+    # They can lie against each other, so one may hold the very insertion or removal that the other is.
+    return second.earliest < second.start or not set(first.lines).isdisjoint(second.lines)
+
+
 def unified(before: bytes, after: bytes) -> Iterator[bytes]:
-    """The lines of a unified diff, less its header."""
+    """Give the lines of a unified diff, less its header."""
     old, new = split(before), split(after)
     groups: list[list[Hunk]] = []
     for hunk in hunks(old, new):

@@ -35,3 +35,8 @@ def ref_name(path: str) -> str:
 def is_index(path: str) -> bool:
     inner = path[len(git_folder_of(path)) :]
     return inner.endswith("/index") and "/refs/" not in inner
+
+
+def is_main_head(path: str) -> bool:
+    """Say whether a path is the HEAD without which its git folder is no repository."""
+    return path == f"{git_folder_of(path)}/HEAD"

@@ -16,10 +16,9 @@ from sessions_app.workspace.files.versions import (
     NOT_KEPT,
     as_file,
     digest_of,
-    is_folder,
     is_unread,
 )
-from sessions_app.workspace.git.inner_paths import git_folder_of
+from sessions_app.workspace.git.inner_paths import git_folder_of, is_main_head
 from sessions_app.workspace.types.changes import Change, ChangeDetail, ChangeType
 
 from . import edit_log
@@ -59,7 +58,7 @@ def net_changes(store: Store, edits: Iterable[Edit]) -> list[Change]:
 
 def _may_be_listed(edit: Edit) -> bool:
     if edit.ignored and git_folder_of(edit.path):
-        return edit.path == edit.ignored or edit.is_overflow
+        return is_main_head(edit.path) or edit.is_overflow
     return bool(as_file(edit.before) or as_file(edit.after))
 
 
@@ -78,7 +77,7 @@ def _net_change(store: Store, author: str, family: set[str], path: str) -> Chang
         return None  # a removed repository has been listed, so its return must be told
     change: Change = {
         "author": author,
-        "path": shown(path.rstrip("/")),
+        "path": shown(git_folder_of(path) or path.rstrip("/")),
         "type": found.type,
         "lines_added": found.added,
         "lines_deleted": found.deleted,
@@ -111,11 +110,7 @@ def _loss_among(store: Store, edits: Sequence[Edit]) -> Comparison:
     if first.is_overflow:
         is_lost = any(edit.after == NOT_KEPT for edit in edits)
     elif git_folder_of(first.path):
-        return (
-            Comparison(kind, detail="REPOSITORY")
-            if is_folder(first.before) and not last.after
-            else Comparison()
-        )
+        return Comparison(kind, detail="REPOSITORY") if first.before and not last.after else Comparison()
     else:
         is_lost = digest_of(first.before) != digest_of(last.after) and not store.has(first.before)
     return Comparison(kind, detail="NOT_KEPT") if is_lost else Comparison()

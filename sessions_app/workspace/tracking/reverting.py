@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sessions_app.workspace.files.folder import Folder, parents, shown, within
 from sessions_app.workspace.files.versions import ABSENT, NOT_KEPT, as_file, digest_of, is_folder, is_unread
-from sessions_app.workspace.git.inner_paths import git_folder_of, ref_name
+from sessions_app.workspace.git.inner_paths import git_folder_of, is_main_head, ref_name
 from sessions_app.workspace.types.changes import Touched
 
 from . import edit_log, git_reverting
@@ -82,12 +82,9 @@ class Reverting:
         for path, (now, target) in self.steps.items():
             own = self.edits[path]
             if git_folder := git_folder_of(path):
-                paths |= {path} if path == git_folder and not own[0].moved else set()
-                if (
-                    as_file(now) != as_file(target)
-                    and git_folder not in self.steps
-                    and (ref := ref_name(path))
-                ):
+                if ABSENT in self.steps.get(f"{git_folder}/HEAD", ()):  # the whole repository comes or goes
+                    paths |= {git_folder} if is_main_head(path) and not own[0].moved else set()
+                elif as_file(now) != as_file(target) and (ref := ref_name(path)):
                     refs.add(ref if path.startswith((".git/", "../")) else path)
             elif as_file(now) != as_file(target):
                 is_listed = not all(edit.ignored for edit in own) or (

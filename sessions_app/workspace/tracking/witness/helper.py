@@ -26,7 +26,7 @@ from .stopped_calls import CallUnderway, Unreadable, intents_of
 
 FLUSH, FINISH = b"f", b"e"  # what a worker may ask. Each is answered with the same byte and a JSON string.
 DYING_SECONDS = 2  # that an abandoned command is given to die
-REPAIR_SECONDS = 0.05
+REPAIR_SECONDS, IDLE_SECONDS = 0.05, 0.25
 PATH_ERRORS = (errno.EACCES, errno.ENAMETOOLONG)  # one path is out of reach, and the others can be recorded
 
 
@@ -54,11 +54,13 @@ class Witness:
         waiting.register(self._listener, select.POLLIN)
         waiting.register(self._worker, select.POLLIN)
         deadline, repaired_at = float("inf"), time.monotonic()
+        events: dict[int, int] = {}
         while time.monotonic() < deadline:
             if pending.closes.descriptor >= 0:  # a fault must not leave it readable for ever
                 mask = 0 if self._fault else select.POLLIN
                 waiting.register(pending.closes.descriptor, mask)
-            events = dict(waiting.poll(1000 * min(pending.seconds_to_wait() or 1, REPAIR_SECONDS)))
+            longest = REPAIR_SECONDS if events else IDLE_SECONDS
+            events = dict(waiting.poll(1000 * min(pending.seconds_to_wait() or longest, longest)))
             if events.get(self._listener, 0) & select.POLLIN:
                 self._answer_stop()
             elif self._listener in events:  # no process has the filter any more
@@ -73,7 +75,7 @@ class Witness:
             if (request := self._request()) == FINISH:
                 return
             if request == FLUSH:
-                self._record(lambda: pending.end_all(for_now=True))
+                self._record(pending.report_open_files)
                 self._reply(FLUSH)
             else:  # the worker has died, or has cancelled the command
                 waiting.unregister(self._worker)

@@ -47,4 +47,4 @@ class Keeper:
         if ignored and not git_folder_of(path):
             return size <= LARGEST_IGNORED and self._ignored_bytes.spend(ignored, size)
         self._bytes_left -= size
-        return self._bytes_left > 0
+        return self._bytes_left > 0 or size <= versions.LARGEST_DIFFED

@@ -21,19 +21,36 @@ from .open_files import CloseCounter, has_writer
 from .stopped_calls import CallUnderway
 
 SOON, SELDOM = 0.002, 0.05  # seconds between looks at a change that is not over
-PROMPT_ENDS = 20  # for one path. After these its changes are gathered, so that a loop of writes stays cheap.
-LONGEST_GATHERING = 1.0
+# Each reading of a file adds a copy to the journal. Once a path has had this many, or this many bytes, its
+# changes are gathered for a time that grows with its size, so that a log costs little however long it runs.
+PROMPT_READINGS, PROMPT_BYTES = 20, 16 << 20
+GATHERED_BYTES_A_SECOND, LONGEST_GATHERING = 20 << 10, 60
+
+Stamp = tuple[int, ...]  # changes whenever a path does
+
+
+def _stamp(status: os.stat_result | None) -> Stamp:
+    return (status.st_ino, status.st_size, status.st_ctime_ns) if status else ()
 
 
 @dataclass(slots=True)
 class PendingChange:
     entry: JournalEntry
-    due: float  # when to look at it next
+    due: float = 0  # when to look at it next
     calls: list[CallUnderway] = field(default_factory=list)
     opens: int = 0  # by the command
     expected: str = ""  # the unread version that a move brings here
     watch: int | None = None  # from when it was found open
     inode: int | None = None  # from then, unless the command has replaced the file since
+    left_as: Stamp | None = None  # how the command left the file, if that is over but has not been read yet
+    reported_as: Stamp | None = None  # how the file was when it was last read while open
+
+    def add_call(self, call: CallUnderway, status: os.stat_result | None, *, in_place: bool) -> None:
+        if self.left_as not in (None, _stamp(status)):
+            self.entry = self.entry._replace(uncertain=True)
+        self.calls = [*(each for each in self.calls if not each.returned), call]
+        self.inode = self.inode if in_place else None
+        self.left_as, self.due = None, 0
 
 
 class PendingChanges:
@@ -41,17 +58,16 @@ class PendingChanges:
         self._folder, self._journal, self._keeper, self._claims = folder, journal, keeper, claims
         self.by_path: dict[str, PendingChange] = {}
         self.closes = CloseCounter()
-        self._ends: dict[str, int] = {}
+        self._readings: dict[str, tuple[int, float]] = {}  # by path: how many, and when the last was
 
     def begin(self, entry: JournalEntry) -> PendingChange:
         self._journal.add(entry)
-        delay = min(max(self._ends.get(entry.path, 0) - PROMPT_ENDS, 0) * SOON, LONGEST_GATHERING)
-        change = self.by_path[entry.path] = PendingChange(entry, time.monotonic() + delay)
+        change = self.by_path[entry.path] = PendingChange(entry)
         return change
 
     def seconds_to_wait(self) -> float | None:
         due = min((change.due for change in self.by_path.values()), default=None)
-        return due and max(due - time.monotonic(), SOON)
+        return None if due is None else max(due - time.monotonic(), SOON)
 
     def end_those_over(self, except_for: Container[str] = ()) -> None:
         now, closed = time.monotonic(), self.closes.update()
@@ -59,23 +75,43 @@ class PendingChanges:
             if path in except_for or (change.due > now and change.watch not in closed):
                 continue
             if all(call.has_returned() for call in change.calls):
-                with suppress(PermissionError):  # it is tried again when the command ends
-                    if not self._is_open(change, status := self._folder.stat(path)):
-                        self._end(change, status)
-                        continue
-                change.due = now + SELDOM * (change.watch is not None)
+                change.due = now + SELDOM
+                with suppress(PermissionError):  # it is tried again later
+                    self._look_at(change, self._folder.stat(path), now)
 
-    def end_all(self, *, for_now: bool = False) -> None:
-        """End every change. With `for_now`, those that are not over go on from what the file holds."""
-        self.end_those_over()
+    def end_all(self) -> None:
         for path, change in list(self.by_path.items()):
             with suppress(PermissionError):
-                if not for_now:
-                    self._end(change, self._folder.stat(path))
-                elif (entry := self._ended(change, self._folder.stat(path))).after != entry.before:
+                self._end(change, self._folder.stat(path))
+
+    def report_open_files(self) -> None:
+        """Write down what has been done so far to the files that are still open. Their changes go on."""
+        self.end_those_over()
+        for path, change in self.by_path.items():
+            with suppress(PermissionError):
+                status = self._folder.stat(path)
+                if change.reported_as == _stamp(status) or time.monotonic() < self._next_reading(
+                    path, status
+                ):
+                    continue
+                change.reported_as = _stamp(status)
+                if (entry := self._ended(change, status)).after != entry.before:
                     self._journal.add(entry)
                     change.entry = entry._replace(before=entry.after or "", began=entry.ended, after=None)
                     self._journal.add(change.entry)
+
+    def _look_at(self, change: PendingChange, status: os.stat_result | None, now: float) -> None:
+        if change.left_as is None and self._is_open(change, status):
+            change.due = now if change.watch is None else change.due
+        elif (next_reading := self._next_reading(change.entry.path, status)) > now:
+            change.left_as, change.due = change.left_as or _stamp(status), next_reading
+        else:
+            self._end(change, status)
+
+    def _next_reading(self, path: str, status: os.stat_result | None) -> float:
+        (count, last), size = self._readings.get(path, (0, 0)), status.st_size if status else 0
+        is_prompt = count < PROMPT_READINGS and count * size < PROMPT_BYTES
+        return 0 if is_prompt else last + min(SELDOM + size / GATHERED_BYTES_A_SECOND, LONGEST_GATHERING)
 
     def _is_open(self, change: PendingChange, status: os.stat_result | None) -> bool:
         path = change.entry.path
@@ -90,6 +126,7 @@ class PendingChanges:
 
     def _ended(self, change: PendingChange, status: os.stat_result | None) -> JournalEntry:
         entry = change.entry
+        self._readings[entry.path] = self._readings.get(entry.path, (0,))[0] + 1, time.monotonic()
         known = next((each for each in (change.expected, entry.before) if is_unread(each)), "")
         if status and known and describes(known, status):
             after = version(status.st_mode, digest_of(known))
@@ -99,7 +136,9 @@ class PendingChanges:
         return entry._replace(after=after, ended=time.time_ns(), uncertain=uncertain)
 
     def _had_another_writer(self, change: PendingChange, status: os.stat_result | None) -> bool:
-        """Say whether someone else wrote or replaced the file while the command had it open, or may have."""
+        """Say whether someone else has written or replaced the file since the change began, or may have."""
+        if change.left_as not in (None, _stamp(status)):
+            return True
         if change.watch is None:
             return False
         replaced = change.inode not in (None, status and status.st_ino)
@@ -115,4 +154,3 @@ class PendingChanges:
         if change.watch is not None:
             self.closes.unwatch(change.watch)
         del self.by_path[path]
-        self._ends[path] = self._ends.get(path, 0) + 1

@@ -115,8 +115,7 @@ class Recorder:
             )
         if not (with_folder and moved_as):
             self._keeper.rescue(path, change.entry.before, in_place=in_place)
-        change.calls = [*(each for each in change.calls if not each.returned), call]
-        change.inode = change.inode if in_place else None
+        change.add_call(call, status, in_place=in_place)
         self._rules_are_stale |= path.endswith(".gitignore")
         return change
 
