@@ -52,7 +52,9 @@ def _as_bytes(text: str) -> str:
 def _translate(pattern: str) -> str:
     if "/" not in pattern:
         return f"(?>.*/)?+{_segment(pattern)}"
-    names = pattern.removeprefix("/").split("/")
+    names = [""]
+    for token in TOKEN.findall(pattern.removeprefix("/")):  # a slash within brackets divides nothing
+        names[-1:] = [names[-1], ""] if token in ("/", "\\/") else [names[-1] + token]
     if _is_any_depth(names[-1]):
         names.append("*")
     runs: list[list[str]] = [[]]  # of the names between one `**` and the next
