@@ -17,7 +17,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from sessions_app.actions import claims, ending, requests, rounds, worker_losses
+from sessions_app.actions import changes, claims, ending, requests, rounds, worker_losses
 from sessions_app.actions.briefings import new_briefing
 from sessions_app.actions.scheduling import park
 from sessions_app.agent.registry import built_in_tools
@@ -27,18 +27,19 @@ from sessions_app.llm.types import Reply, Usage
 from sessions_app.models import ENDED, Event, Message, Session, Wait
 from sessions_app.store.outbox import QUEUES, queue
 from sessions_app.store.tx import transact
+from subagents_app.actions import workflow_steps
 from subagents_app.actions.starting import ChildSetup
 from subagents_app.child_setup import ChildOptions
-from subagents_app.models import SubagentExecution
+from subagents_app.models import SubagentExecution, Workflow, WorkflowStep
+from subagents_app.workflows.formats import Paused, Request, TurnResult
 from tests.support.scripted_model import history_fault
 
-SETUPS = {
-    ChildOptions("worker"): ChildSetup(
-        "worker", new_briefing("", [], {"max_turns": None}), "READ_WRITE", "m", False
-    )
-}
+WORKER = ChildOptions("worker")
+SETUPS = {WORKER: ChildSetup("worker", new_briefing("", [], {"max_turns": None}), "READ_WRITE", "m", False)}
 PICK = st.integers(0, 99)
 MOVES = ["spawn"] * 4 + ["delegate", "answer", "answer", "wait", "any", "steer", "again", "cancel"]
+MOVES += ["workflow", "workflow", "end workflow"]
+AGENTS_OF_A_SCRIPT = 4
 numbers = count()
 
 
@@ -49,6 +50,7 @@ class Held:
     step: int = 0
     asking: bool = False  # the model call is under way
     calls: list = field(default_factory=list)
+    stock: workflow_steps.Outstanding | None = None  # what a workflow's driver has found to do
 
     def write(self, action, *args):
         with transact(self.session.root_id, self.session.pk) as tx:
@@ -69,6 +71,7 @@ class Family(RuleBasedStateMachine):
         user = User.objects.create(username=f"user{next(numbers)}", is_staff=True)
         self.main = requests.create_session(user, prompt="Go.", execution_mode="LOCAL", model="openai:m")
         self.jobs, self.held, self.ended, self.sent = {}, [], {}, []
+        self.given = []  # the tasks whose results a script has had
 
     def sessions(self):
         return Session.objects.filter(user=self.main.user)
@@ -104,7 +107,7 @@ class Family(RuleBasedStateMachine):
         with transact(root_id, session_id) as tx:
             if tx.session(session_id).worker == worker:  # a host never claims what it is running
                 return
-            for claim in claims.claim(tx, worker, [session_id]):
+            for claim in claims.histories(claims.claim(tx, worker, [session_id])):
                 calls = [call for message in claim.messages for call in message.tool_calls]
                 still_open = [call for call in calls if call["id"] in claim.session.open_calls]
                 self.held.append(Held(claim.session, worker, calls=still_open))
@@ -134,7 +137,34 @@ class Family(RuleBasedStateMachine):
             if self.held:
                 self.step(n, moves)
 
+    def advance_script(self, held, moves):
+        """One write of a workflow's driver, whose script asks for agents two at a time."""
+        if not held.stock:
+            held.stock = held.write(workflow_steps.take_stock)
+            return True
+        (asked, answered, _), held.stock = held.stock, None
+        workflow = Workflow.objects.get(pk=held.session.pk)
+        if asked:
+            held.write(workflow_steps.start_agents, [(step, SETUPS[WORKER]) for step in asked])
+            return True
+        if workflow.turns and not answered:
+            return not held.write(workflow_steps.wait)
+        first, steps = workflow.steps_asked, WorkflowStep.objects.filter(workflow=workflow)
+        numbers_now = range(first, min(first + 2, AGENTS_OF_A_SCRIPT))
+        did = TurnResult([Request(n, "agent", {"task": "Work."}, 1) for n in numbers_now], [])
+        if moves[0][0] == "fail":
+            did = TurnResult([], [], error="The script raised.")
+        elif did.requests or steps.filter(state="RUNNING").exists():
+            did = did._replace(paused=Paused(b"", first + len(did.requests), 0))
+        else:
+            did = did._replace(result=json.dumps(f"RESULT({next(numbers)})"))
+        held.write(workflow_steps.save_turn, workflow.turns + 1, answered, did, "1")
+        self.given += [step.answer["value"]["task_id"] for step in answered]
+        return did.paused is not None
+
     def advance(self, held, moves):
+        if held.session.runs_script:
+            return self.advance_script(held, moves)
         if held.calls:
             return self.make_calls(held)
         if not held.asking:
@@ -157,12 +187,14 @@ class Family(RuleBasedStateMachine):
             "delegate": ("delegate", new),
             "wait": ("wait_subagents", {}),
             "any": ("wait_subagents", {"mode": "any"}),
+            "workflow": ("run_workflow", {"script": "1", "title": "Work", "most_agents": 9, "reuse": 0}),
         }
         if executions := self.executions():
             execution = pick(executions, n)
             follow_up = {"child_session_id": execution.child_id, "task": "More."}
             made["steer"], made["again"] = ("subagent_followup", follow_up), ("delegate_followup", follow_up)
             made["cancel"] = "cancel_subagent", {"task_id": execution.pk}
+            made["end workflow"] = "cancel_workflow", {"workflow_id": execution.pk}
         if move in made:
             return {"id": f"c{next(numbers)}", "name": made[move][0], "arguments": json.dumps(made[move][1])}
         return None
@@ -171,7 +203,8 @@ class Family(RuleBasedStateMachine):
         call = held.calls[0]
         tool = built_in_tools()[call["name"]]
         use = ToolUse(call["id"], "", tool, tool.arguments.model_validate_json(call["arguments"]), {})
-        if not held.write(answer_state_calls, [use], SETUPS):
+        prepared = {call["id"]: "1"} if tool.name == "run_workflow" else SETUPS
+        if not held.write(answer_state_calls, [use], prepared):
             return not held.write(park, Wait.SUBAGENTS)
         del held.calls[0]
         return True
@@ -221,13 +254,14 @@ class Family(RuleBasedStateMachine):
             list(self.executions().select_related("child")),
         )
         running = [each for each in executions if each.is_running]
-        assert main.running_children == len(running)
-        assert main.awaited_children == sum(bool(each.awaited) for each in executions)
-        assert main.unread_results == sum(each.unread for each in executions)
+        for giver in (main, *(each.child for each in executions if each.is_workflow)):
+            own = [each for each in executions if (each.workflow_id or main.pk) == giver.pk]
+            assert giver.running_children == sum(each.is_running for each in own)
+            assert giver.awaited_children == sum(bool(each.awaited) for each in own)
+            assert giver.unread_results == sum(each.unread for each in own)
+            assert giver.is_active or not giver.running_children, "an orphan"
         assert main.unread_messages == main.messages.filter(unread=True).count()
         assert {each.child_id for each in running} == {e.child_id for e in executions if e.child.is_active}
-        assert main.is_active or not running, "an orphan"
-        assert main.phase != "COMPLETED" or not (main.unread_results or main.unread_messages)
         for each in executions:
             assert (each.delivery_status == "PENDING") == each.is_running
             if not each.is_running:
@@ -235,12 +269,17 @@ class Family(RuleBasedStateMachine):
                 assert self.ended.setdefault(each.pk, outcome) == outcome
 
     @invariant()
+    def it_never_completes_with_anything_unread(self):
+        main = Session.objects.get(pk=self.main.pk)
+        assert main.phase != "COMPLETED" or not (main.unread_results or main.unread_messages)
+
+    @invariant()
     def each_result_has_one_card_and_is_read_at_most_once(self):
         messages = list(self.main.messages.all())
         cards = [
             m.metadata["backgroundSubagentCompletion"] for m in messages if m.position is None and m.metadata
         ]
-        delivered = self.executions().filter(delivery_status="DELIVERED")
+        delivered = self.executions().filter(delivery_status="DELIVERED", workflow=None)
         assert sorted(card["execution_id"] for card in cards) == [e.pk for e in delivered if e.background]
         read = []
         for message in (message for message in messages if message.position is not None):
@@ -250,6 +289,23 @@ class Family(RuleBasedStateMachine):
                 answer = json.loads(message.content)
                 read += [r["task_id"] for r in answer.get("background_subagents", [answer]) if "result" in r]
         assert sorted(read) == [each.pk for each in delivered if not each.unread]
+
+    @invariant()
+    def a_script_is_given_each_result_once(self):
+        assert len(self.given) == len(set(self.given))
+        for script in self.sessions().filter(runs_script=True, phase="COMPLETED"):
+            tasks = set(script.workflow_tasks.values_list("id", flat=True))
+            assert len(tasks) == AGENTS_OF_A_SCRIPT and tasks <= set(self.given)
+
+    @precondition(lambda self: Session.objects.get(pk=self.main.pk).phase in ENDED)
+    @rule(n=PICK)
+    def rewind_and_redo(self, n):
+        """The rows agree after a rewind, and the other invariants find any trace that a redo leaves."""
+        changes.rewind(self.main, pick(self.main.messages.shown().filter(role="USER"), n).pk)
+        self.rows_agree()
+        for session in self.sessions():
+            self.check_history(session)
+        changes.redo(self.main)
 
     def teardown(self):
         """Left alone with a model that only answers, everything ends, with nothing unread."""
@@ -263,16 +319,19 @@ class Family(RuleBasedStateMachine):
             else:
                 break
         assert Session.objects.get(pk=self.main.pk).phase == "COMPLETED"
+        self.it_never_completes_with_anything_unread()
         self.rows_agree()
         self.each_result_has_one_card_and_is_read_at_most_once()
         seen = "".join(self.main.messages.exclude(position=None).values_list("content", flat=True))
         assert [seen.count(message) for message in self.sent] == [1] * len(self.sent)
-        for result in self.executions().filter(status="COMPLETED").values_list("result", flat=True):
-            assert result.startswith("RESULT(") and seen.count(result) >= 1
+        for task in self.executions().filter(status="COMPLETED", workflow=None):
+            assert task.value.startswith("RESULT(") and seen.count(task.value) >= 1
         for session in self.sessions():
-            self.check_history_and_frames(session)
+            self.check_history(session)
+            stored = [Message.objects.shown().filter(session=session), Event.objects.filter(session=session)]
+            assert sorted(row.seq for rows in stored for row in rows) == list(range(1, session.seq + 1))
 
-    def check_history_and_frames(self, session):
+    def check_history(self, session):
         history = list(session.messages.exclude(position=None).order_by("position"))
         assert [message.position for message in history] == list(range(session.history_length))
         request = [
@@ -281,8 +340,6 @@ class Family(RuleBasedStateMachine):
             for m in history
         ]
         assert history_fault([*request, {"role": "user", "content": "Next."}]) is None
-        stored = [Message.objects.shown().filter(session=session), Event.objects.filter(session=session)]
-        assert sorted(row.seq for rows in stored for row in rows) == list(range(1, session.seq + 1))
 
 
 @pytest.mark.django_db(transaction=True)
@@ -293,7 +350,8 @@ def test_no_order_of_actions_loses_or_doubles_a_result(monkeypatch):
     run_state_machine_as_test(Family, settings=settings(max_examples=50, stateful_step_count=50, **options))
 
     outcomes = set(SubagentExecution.objects.values_list("invocation_type", "status", "delivery_status"))
-    assert {kind for kind, *_ in outcomes} == {"BACKGROUND", "DELEGATE", "FOLLOWUP"}
+    assert {kind for kind, *_ in outcomes} == {"BACKGROUND", "DELEGATE", "FOLLOWUP", "SCRIPT", "WORKFLOW"}
+    assert {("SCRIPT", "COMPLETED", "DELIVERED"), ("WORKFLOW", "CANCELLED", "SUPPRESSED")} <= outcomes
     assert {outcome[1:] for outcome in outcomes} == {
         ("COMPLETED", "DELIVERED"),
         ("FAILED", "DELIVERED"),
