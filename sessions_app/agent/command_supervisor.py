@@ -51,7 +51,7 @@ class CommandSupervisor:
             async with asyncio.timeout(LAST_REPORT_SECONDS):
                 await self._running.stop_processes("Retinue was stopped or restarted")
                 if self._task:
-                    self._running.has_ending.set()
+                    self._running.report_due.set()
                     await self._task
         self._database.close()
 
@@ -59,7 +59,7 @@ class CommandSupervisor:
         while self._owners:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(REPORT_SECONDS):
-                    await self._running.has_ending.wait()
+                    await self._running.report_due.wait()
             await self._save_reports()
             self._owners = {key: owner for key, owner in self._owners.items() if key in self._running.calls}
             if keys := list(self._owners):

@@ -77,7 +77,7 @@ def _start_command(tx: Tx, session: Session, use: ToolUse) -> tuple[OpenCall, Ca
         if commands.hand_over_to_processes(tx, session):
             return None
         subject = getattr(use.arguments, use.tool.label.subject)
-        text = subject if use.tool.command else f"{use.tool.name} {subject}"
+        text = subject if use.tool.label.subject == "command" else f"{use.tool.name} {subject}"
         commands.open_command(tx, session, use.id, use.key, text)
     return start_call(tx, session, use.id, use.key), commands.caller_of(session)
 

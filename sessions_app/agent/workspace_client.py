@@ -85,6 +85,7 @@ class WorkspaceClient:
             caller=caller,
             checkpoint=progress.get("checkpoint", 0),
             hosts=progress.get("hosts", NO_HOSTS),
+            wants_output=progress["position"] is None and tool == "shell",  # as a workflow's script does
         )
         return await _failure_as_outcome(called)
 

@@ -64,7 +64,7 @@ class RunnerCommands:
                 self._owed.append(
                     CommandReport(key=key, last_output="", ending=self._endings.get(key, LOST), changes=[])
                 )
-                self._running.has_ending.set()
+                self._running.report_due.set()
 
     async def stop(self) -> None:
         await self._running.stop_processes("the runner on the user's computer was stopped")
@@ -90,7 +90,7 @@ class RunnerCommands:
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(REPORT_SECONDS):
-                    await self._running.has_ending.wait()
+                    await self._running.report_due.wait()
             await self._report(send)
 
     async def _report(self, send: Send) -> None:

@@ -47,6 +47,14 @@ async def test_an_agent_is_told_once_of_a_process_that_dies(place, model, worksp
     assert "exited with code 3" in notice and notice.endswith("Port in use")
 
 
+async def test_a_watchers_changes_are_listed_while_it_runs(place, model):
+    client, options = place
+    agent = Puppet(client, model, **options)
+    await agent.do(shell("echo built > out.txt; sleep 600", background=True))
+    [change] = await eventually(lambda: client.items(agent.session, "file-changes"))
+    assert change["path"] == "out.txt" and await agent.processes()
+
+
 async def test_a_cancel_a_deletion_and_the_user_each_end_a_process(place, model):
     client, options = place
     for method, path in [("POST", "/cancel"), ("POST", "/processes/{process_id}/stop"), ("DELETE", "")]:

@@ -46,6 +46,7 @@ async def call(
     checkpoint: int = 0,
     caller: Caller = UNKNOWN_CALLER,
     hosts: HostPolicy = NO_HOSTS,
+    wants_output: bool = False,
 ) -> Outcome:
     """Run a tool. A call with effects happens once for its key, and a repeat gives the same outcome."""
     wanted = None
@@ -53,13 +54,12 @@ async def call(
         if family:
             workspace.note_checkpoint(author, family, checkpoint)
         handler, wanted = _look_up(tool, arguments)
-        folder = await working_folder(workspace, copy, author) if copy else workspace.folder
-        return await handler.run(
-            WorkspaceCall(
-                workspace, folder, key, author, access, seen, unsandboxed, family or author, caller, hosts
-            ),
-            wanted,
+        folder = await working_folder(workspace, copy)
+        family = family or author
+        made = WorkspaceCall(
+            workspace, folder, key, author, access, seen, unsandboxed, family, caller, hosts, wants_output
         )
+        return await handler.run(made, wanted)
     except (WorkspaceError, *FAULTS) as error:
         return outcome(workspace.explain(error, getattr(wanted, "path", None)), failed=True)
 

@@ -173,9 +173,10 @@ class Sandbox(ExitStack):
 
     def add_file(self, at: str, content: bytes, *, writable: bool = True) -> None:
         """Put a file into the sandbox that exists nowhere else. In the home folder it must be read-only."""
-        descriptor = self._pass(os.memfd_create("sandbox"))
-        os.pwrite(descriptor, content, 0)
-        self.mounts.append((at, ["--file" if writable else "--ro-bind-data", str(descriptor), at]))
+        self.mounts.append((at, ["--file" if writable else "--ro-bind-data", self._pass_bytes(content), at]))
+
+    def add_filter(self, seccomp_program: bytes) -> None:
+        self.options += ["--seccomp", self._pass_bytes(seccomp_program)]
 
     def show_toolchains(self, folder: Folder, *, network: bool = False) -> None:
         self._show_system(command_files())
@@ -221,6 +222,11 @@ class Sandbox(ExitStack):
         for path in files.copied:
             with suppress(OSError):
                 self.mounts.append((path, ["--file", str(self._pass(os.open(path, os.O_RDONLY))), path]))
+
+    def _pass_bytes(self, content: bytes) -> str:
+        descriptor = self._pass(os.memfd_create("sandbox"))
+        os.pwrite(descriptor, content, 0)
+        return str(descriptor)
 
     def _pass(self, descriptor: int) -> int:
         self.callback(os.close, descriptor)

@@ -59,6 +59,9 @@ class Localhost:
     def prepare(self) -> None:
         """Join or make the namespace, and have a socket ready."""
         with self._turn:
+            # When a private copy is removed its links go too, and other workers can no longer find this one.
+            if self.descriptors and self.users == 1 and not self._own_link.is_symlink():
+                self.close()
             if not self.descriptors:
                 self._join_or_make()
             if not self._sockets:
@@ -71,11 +74,7 @@ class Localhost:
             os.close(descriptor)
         for unused in self._sockets:
             unused.close()
-
-    @property
-    def _own_link(self) -> Path:
-        process = str(os.getpid())
-        return self._links / f"{_machine()} {process} {_start_of(process)} {_identity(self.descriptors[0])}"
+        self.descriptors, self._sockets = [], []
 
     def _join_or_make(self) -> None:
         self._links.mkdir(parents=True, exist_ok=True)
@@ -85,6 +84,8 @@ class Localhost:
             network = self._open_published() or self._make_sockets(unshared)
             user = fcntl.ioctl(network, NS_GET_USERNS)
             self.descriptors = [network, user]
+            process = str(os.getpid())
+            self._own_link = self._links / f"{_machine()} {process} {_start_of(process)} {_identity(network)}"
             self._own_link.unlink(missing_ok=True)
             self._own_link.symlink_to(f"/proc/{os.getpid()}/fd/{network}")
 

@@ -38,7 +38,7 @@ class ProcessFiles(NamedTuple):
         return self.folders.output / f"{self.process_id}.log"
 
     @property
-    def _marker(self) -> Path:
+    def marker(self) -> Path:
         return _running(self.folders.state) / f"{self.folders.family} {self.process_id}"
 
     def _file(self, kind: str) -> Path:
@@ -46,15 +46,15 @@ class ProcessFiles(NamedTuple):
 
     @contextmanager
     def alive(self, copy: str) -> Iterator[None]:
-        for folder in (self._marker.parent, self._file("json").parent):
+        for folder in (self.marker.parent, self._file("json").parent):
             folder.mkdir(parents=True, exist_ok=True)
-        with open(self._marker, "w") as marker:
+        with open(self.marker, "w") as marker:
             fcntl.flock(marker, fcntl.LOCK_EX)
             print(copy, file=marker, flush=True)
             try:
                 yield
             finally:
-                self._marker.unlink(missing_ok=True)
+                self.marker.unlink(missing_ok=True)
 
     def remove_old_logs(self) -> None:
         """Keep a session's saved output bounded, at the cost of its oldest commands that have ended."""
@@ -69,7 +69,7 @@ class ProcessFiles(NamedTuple):
 
     def is_alive(self) -> bool:
         try:
-            with open(self._marker) as marker:
+            with open(self.marker) as marker:
                 fcntl.flock(marker, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
@@ -122,9 +122,19 @@ async def stop_processes_in(state: Path, copy: str) -> None:
     for marker in _running(state).glob("* *"):
         with suppress(FileNotFoundError):
             if marker.read_text() == f"{copy}\n":
-                family, process_id = os.path.basename(marker).split()
+                family, process_id = marker.name.split()
                 found.append(ProcessFiles(FamilyFolders(state, family), process_id))
     await asyncio.gather(*(process.stop("its agent finished") for process in found))
+
+
+async def stop_processes_of(state: Path, families: list[str] | None = None) -> None:
+    """Stop the background processes of those sessions, or of all, before their files are removed."""
+    named = [marker.name.split() for marker in _running(state).glob("* *")]
+    found = [ProcessFiles(FamilyFolders(state, family), process_id) for family, process_id in named]
+    wanted = [process for process in found if families is None or process.folders.family in families]
+    await asyncio.gather(*(process.stop("its session was deleted") for process in wanted))
+    for process in wanted:
+        process.marker.unlink(missing_ok=True)  # which a worker that was killed has left
 
 
 def _running(state: Path) -> Path:

@@ -34,8 +34,8 @@ class RunningCall:
         self.process: asyncio.Task | None = None  # once it is in the background
         self.stop_cause = ""
         self.ending = ""
-        self.changes: list[Change] = []  # not yet reported
-        self.on_ending: Callable[[], None] = lambda: None
+        self._changes: dict[str, Change] = {}  # not yet reported, by path
+        self.report_now: Callable[[], None] = lambda: None
         self._send = send
         self._unsent, self._has_skipped = b"", False
         self._tail, self._length, self._reported_length = "", 0, 0
@@ -58,15 +58,21 @@ class RunningCall:
             self._tail = text[-LIVE_TAIL:]
             self._send(LiveOutput(key=self.key, offset=self._length - len(text), text=text))
 
+    def add_changes(self, changes: list[Change]) -> None:
+        if changes:
+            self._changes |= {change["path"]: change for change in changes}
+            self.report_now()
+
     def end(self, ending: str, changes: list[Change]) -> None:
-        self.ending, self.changes = ending, self.changes + changes
+        self.ending = ending
+        self.add_changes(changes)
         self.send_output()
-        self.on_ending()
+        self.report_now()
 
     def take_report(self) -> CommandReport | None:
-        if not (self.ending or self.changes or self._length > self._reported_length):
+        if not (self.ending or self._changes or self._length > self._reported_length):
             return None
-        changes, self.changes, self._reported_length = self.changes, [], self._length
+        changes, self._changes, self._reported_length = list(self._changes.values()), {}, self._length
         return CommandReport(key=self.key, last_output=self._tail, ending=self.ending, changes=changes)
 
 
@@ -81,13 +87,13 @@ def current_call() -> RunningCall:
 class RunningCalls:
     def __init__(self) -> None:
         self.calls: dict[str, RunningCall] = {}
-        self.has_ending = asyncio.Event()  # which should be reported at once
+        self.report_due = asyncio.Event()  # an ending or a change should be saved at once
 
     @contextmanager
     def attend(self, key: str, send: SendOutput) -> Iterator[None]:
         """Watch the tool that is called within this block, and afterwards any process that it leaves."""
         call = self.calls[key] = RunningCall(key, send)
-        call.on_ending = self.has_ending.set
+        call.report_now = self.report_due.set
         token = _current.set(call)
         try:
             yield
@@ -99,7 +105,7 @@ class RunningCalls:
 
     def take_reports(self) -> list[CommandReport]:
         """What is new. A process that has ended is reported once, and forgotten."""
-        self.has_ending.clear()
+        self.report_due.clear()
         reports = []
         for call in list(self.calls.values()):
             call.send_output()

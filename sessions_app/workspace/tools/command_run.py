@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack, suppress
+from functools import partial
 from typing import TypeVar
 
 from sessions_app.workspace.copies import filling
@@ -25,6 +26,8 @@ from .handling import WorkspaceCall
 
 T = TypeVar("T")
 MOST_OUTPUT = 2 << 30
+MOST_PLAIN_OUTPUT = 1_000_000
+CHANGES_SECONDS = 1
 WAIT_WORTH_TELLING = 2  # seconds
 threads = ThreadPoolExecutor(16, "command")
 
@@ -63,7 +66,7 @@ class CommandRun:
         call, line = self._call, self._line
         may_write = call.access != "READ_ONLY" or not line.sandboxed
         tracked = TrackedCommand(
-            call.workspace, call.record, call.folder, line.text, sandboxed=line.sandboxed, may_write=may_write
+            call.workspace, call.record, call.folder, sandboxed=line.sandboxed, may_write=may_write
         )
         result = outcome("Retinue stopped it.", failed=True)
         self._ticket = command_queue().join(call.caller["user_id"])
@@ -71,7 +74,7 @@ class CommandRun:
             await self._wait_in_queue(self._ticket)
             if call.folder.copy and (self._wants_background or not line.sandboxed):
                 await _on_thread(filling.fill, call.folder)
-            result = await tracked.run(self._execute)
+            result = await tracked.run(partial(self._execute, tracked))
         except (WorkspaceError, *FAULTS) as error:
             result = outcome(call.workspace.explain(error), failed=True)
         finally:
@@ -96,25 +99,36 @@ class CommandRun:
         if (waited := time.monotonic() - began) > WAIT_WORTH_TELLING:
             self._state["notes"].append(f"[It waited {waited:.0f} s to start, as the machine was busy.]")
 
-    async def _execute(self, spawn: Spawn) -> Outcome:
+    async def _execute(self, tracked: TrackedCommand, spawn: Spawn) -> Outcome:
         call, line = self._call, self._line
         async with AsyncExitStack() as stack:
             localhost = None
             if line.sandboxed and not line.machine_network:
                 links = call.family_folders.localhost_links(call.folder.copy)
                 localhost = await stack.enter_async_context(localhost_at(links, str(bubblewrap.program())))
-            self._confinement = confinement = Confinement(call, line, localhost)
+            self._confinement = confinement = Confinement(call, line, localhost, tracked.has_witness)
             try:
                 await _on_thread(confinement.prepare)
                 process = confinement.start(spawn, self._on_output)
                 call.record.note_process(process.child.pid, process.stop_signal)
+                stack.callback(asyncio.create_task(self._report_changes(tracked)).cancel)
                 code = await process.finish(self._timeout, self._on_tick)
             finally:
                 self._state["notes"] += await _on_thread(self._clear_up, confinement)
         result = self._describe(code, process.stopped)
         if confinement.proxy and (refused := confinement.proxy.refused_hosts):
             result["refused_hosts"] = refused
+        if call.wants_output and "exit_code" in result:
+            result["output"] = self.output.start(MOST_PLAIN_OUTPUT)
         return result
+
+    async def _report_changes(self, tracked: TrackedCommand) -> None:
+        """Keep the session's list of changes current while a watcher or a server goes on writing."""
+        await self.in_background.wait()
+        while True:
+            await asyncio.sleep(CHANGES_SECONDS)
+            with suppress(WorkspaceError, *FAULTS):  # the end of the command tries again
+                self.running.add_changes(await tracked.changes_so_far())
 
     def _clear_up(self, confinement: Confinement) -> list[str]:
         if self.output.is_logged:

@@ -1,11 +1,11 @@
 """Sets up what one command runs in: its sandbox, its variables and its way to the network."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
-from os import defpath
 from typing import NamedTuple
 
 from sessions_app.proxy.command_proxy import CommandProxy
@@ -17,6 +17,7 @@ from sessions_app.workspace.sandbox.limits import most_processes
 from sessions_app.workspace.sandbox.localhost import Localhost
 from sessions_app.workspace.sandbox.processes import Process, Spawn
 from sessions_app.workspace.sandbox.session_mounts import SessionMounts
+from sessions_app.workspace.tracking.witness.system_calls import mount_filter
 
 from .handling import WorkspaceCall
 
@@ -36,14 +37,17 @@ class CommandLine(NamedTuple):
 
 @cache
 def shell_program() -> str:
-    return shutil.which("bash", path=defpath) or shutil.which("bash") or "/bin/sh"
+    return shutil.which("bash", path=os.defpath) or shutil.which("bash") or "/bin/sh"
 
 
 class Confinement:
     """Call `prepare`, `start` and `finish` in that order, the first and last on a thread."""
 
-    def __init__(self, call: WorkspaceCall, line: CommandLine, localhost: Localhost | None) -> None:
+    def __init__(
+        self, call: WorkspaceCall, line: CommandLine, localhost: Localhost | None, has_witness: bool
+    ) -> None:
         self._call, self._line, self._localhost = call, line, localhost
+        self._has_witness = has_witness
         self._until_started, self._until_ended = ExitStack(), ExitStack()
         self._box: bubblewrap.Sandbox | None = None
         self._notes: list[Callable[[], str]] = []
@@ -101,8 +105,15 @@ class Confinement:
         self._variables |= environment.show_machine(box, call.folder, writable=writable)
         author = GitAuthor(caller["username"], caller["email"], caller["is_operator"])
         git = mounts.prepare_for_command(
-            box, call.folder, writable=writable, author=author, state=call.workspace.home
+            box,
+            call.folder,
+            writable=writable,
+            author=author,
+            state=call.workspace.home,
+            has_witness=self._has_witness,
         )
+        if self._has_witness:  # a mount would give files a path that the witness does not know
+            box.add_filter(mount_filter(os.uname().machine))
         self._variables |= git.environment
         self._notes += [git.finish, lasting.note]
 

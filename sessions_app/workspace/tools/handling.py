@@ -27,6 +27,7 @@ class WorkspaceCall:
     family: str  # the uid of the main session, whose agents share a home folder, /tmp and localhost
     caller: Caller
     hosts: HostPolicy  # what it may reach through the proxy
+    wants_output: bool = False  # the outcome is to hold a command's output by itself as well
 
     @property
     def record(self) -> CallRecord:

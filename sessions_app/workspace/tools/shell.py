@@ -24,7 +24,6 @@ from .handling import WorkspaceCall, WorkspaceHandler
 
 __all__ = ["TOOL", "Shell", "shell_program"]
 DEFAULT_TIMEOUT = 600
-MOST_PLAIN_OUTPUT = 1_000_000
 MOVED = "The user wrote to you, so this command goes on in the background. Follow it with process_output."
 
 
@@ -50,11 +49,18 @@ def needs_approval(wanted: Shell, rights: Rights) -> ApprovalReason | None:
     return approval.at_ask_level(wanted, rights)
 
 
-async def shell(call: WorkspaceCall, wanted: Shell) -> Outcome:
+def is_sandboxed(call: WorkspaceCall) -> bool:
+    """Whether its commands run in a sandbox. Raises WorkspaceError if they may not run at all."""
     sandboxed = call.access != "FULL" and bubblewrap.is_available()
     if not (sandboxed or call.access == "FULL" or call.unsandboxed):
         raise WorkspaceError("This machine has no sandbox, so a command needs approval.")
-    line = CommandLine(wanted.command, _workdir(call.folder, wanted.workdir), sandboxed, wanted.network)
+    return sandboxed
+
+
+async def shell(call: WorkspaceCall, wanted: Shell) -> Outcome:
+    line = CommandLine(
+        wanted.command, _workdir(call.folder, wanted.workdir), is_sandboxed(call), wanted.network
+    )
     timeout = wanted.timeout_seconds or (math.inf if wanted.background else DEFAULT_TIMEOUT)
     run = CommandRun(call, line, timeout, background=wanted.background)
     await _wait_for(run)
