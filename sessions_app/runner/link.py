@@ -3,10 +3,11 @@
 import asyncio
 import random
 import time
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
+
+from sessions_app.common.outbound import BadCertificates, proxy_for, tls_context
 
 from .protocol import CREDENTIAL_ENDED, PATH, Malformed
 from .reporting import say
@@ -23,15 +24,20 @@ class CannotServe(Exception):
 
 async def stay_connected(server: URL, token: str, work: Work) -> None:
     address = server.with_path(PATH).with_query(computer=work.presence.computer, runner=work.presence.name)
-    direct = server.scheme == "http" or proxy_bypass(str(server.host))
-    proxy = None if direct else getproxies().get("https")
+    proxy = None if server.scheme == "http" else proxy_for("https", str(server.host), server.port or 443)
+    try:
+        tls = tls_context()
+    except BadCertificates as error:
+        raise CannotServe(str(error)) from None
     give_up_at: float | None = time.monotonic() + FIRST_TRY_SECONDS
     pause = SHORTEST_PAUSE
     timeout = aiohttp.ClientTimeout(total=FIRST_TRY_SECONDS)  # of the handshake
     async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {token}"}, timeout=timeout) as http:
         while True:
             try:
-                async with http.ws_connect(address, heartbeat=HEARTBEAT_SECONDS, proxy=proxy) as socket:
+                async with http.ws_connect(
+                    address, heartbeat=HEARTBEAT_SECONDS, proxy=proxy, ssl=tls
+                ) as socket:
                     say(f"Connected to {server}, serving {work.served.top}. Ctrl-C stops it.")
                     give_up_at, opened = None, time.monotonic()
                     await work.serve(socket)

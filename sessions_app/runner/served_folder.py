@@ -18,6 +18,7 @@ FULL_REFUSED = (
     "This session has FULL permission, which the user's runner does not allow. Tell the user to restart "
     "`retinue connect` with --allow-full, or to start a session with another permission level."
 )
+MANNERS = {"network": "with network", "hosts": "with more hosts", "background": "in the background"}
 
 
 class ServedFolder:
@@ -69,4 +70,5 @@ class ServedFolder:
 def _describe(tool: str, arguments: Json) -> str:
     known = workspace_tools().get(tool)
     subject = arguments.get(known.label.subject) if known else ""
-    return f"{tool}{' (with network)' if arguments.get('network') else ''}: {subject}"
+    manner = "".join(f" ({words})" for name, words in MANNERS.items() if arguments.get(name))
+    return f"{tool}{manner}: {subject}"

@@ -10,6 +10,8 @@ import sys
 import pytest
 
 from sessions_app.workspace.sandbox import bubblewrap, output
+from sessions_app.workspace.sandbox.process_files import stop_processes_of
+from sessions_app.workspace.tools import shell
 from sessions_app.workspace.types.outcomes import UNKNOWN_CALLER
 from tests.commands.support import SERVE, fetch
 from tests.support.scenarios import put
@@ -208,6 +210,18 @@ async def test_a_background_process_obeys_a_timeout_that_it_is_given(team):
     process = await answer(agent, "shell", command="sleep 600", background=True, timeout_seconds=0.3)
     read = await answer(agent, "process_output", wait_seconds=20, **process)
     assert not read["running"] and "timed out" in read["note"]
+
+
+async def test_an_agent_has_only_so_many_processes(team, monkeypatch):
+    monkeypatch.setattr(shell, "MOST_PROCESSES", 1)
+    first, second = member(team, "main"), member(team, "child")
+    await first.shell("sleep 600", background=True)
+    assert "Stop one" in await first.fails("shell", command="true", background=True)
+    process = await answer(second, "shell", command="sleep 600", background=True)
+    await stop_processes_of(team.workspace.opened.home, ["main"])
+    assert not (await answer(first, "process_output", **process))["running"]
+    process = await answer(first, "shell", command="true", background=True)
+    assert (await answer(first, "process_output", wait_seconds=20, **process))["exit_code"] == 0
 
 
 async def test_localhost_belongs_to_one_session_in_any_worker(team):

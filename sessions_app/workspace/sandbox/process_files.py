@@ -45,12 +45,12 @@ class ProcessFiles(NamedTuple):
         return self.folders.top / "processes" / f"{self.process_id}.{kind}"
 
     @contextmanager
-    def alive(self, copy: str) -> Iterator[None]:
+    def alive(self, author: str, copy: str) -> Iterator[None]:
         for folder in (self.marker.parent, self._file("json").parent):
             folder.mkdir(parents=True, exist_ok=True)
         with open(self.marker, "w") as marker:
             fcntl.flock(marker, fcntl.LOCK_EX)
-            print(copy, file=marker, flush=True)
+            print(json.dumps([author, copy]), file=marker, flush=True)
             try:
                 yield
             finally:
@@ -116,25 +116,36 @@ class ProcessFiles(NamedTuple):
             await asyncio.sleep(POLL_SECONDS)
 
 
+def count_processes(folders: FamilyFolders, author: str) -> int:
+    """How many background processes that agent has running."""
+    return sum(owner == author and files.is_alive() for files, owner, _ in _marked(folders.state))
+
+
 async def stop_processes_in(state: Path, copy: str) -> None:
     """Stop the background processes in a private copy, whichever workers run them."""
-    found = []
-    for marker in _running(state).glob("* *"):
-        with suppress(FileNotFoundError):
-            if marker.read_text() == f"{copy}\n":
-                family, process_id = marker.name.split()
-                found.append(ProcessFiles(FamilyFolders(state, family), process_id))
-    await asyncio.gather(*(process.stop("its agent finished") for process in found))
+    await _stop([files for files, _, folder in _marked(state) if folder == copy], "its agent finished")
 
 
 async def stop_processes_of(state: Path, families: list[str] | None = None) -> None:
     """Stop the background processes of those sessions, or of all, before their files are removed."""
-    named = [marker.name.split() for marker in _running(state).glob("* *")]
-    found = [ProcessFiles(FamilyFolders(state, family), process_id) for family, process_id in named]
-    wanted = [process for process in found if families is None or process.folders.family in families]
-    await asyncio.gather(*(process.stop("its session was deleted") for process in wanted))
-    for process in wanted:
-        process.marker.unlink(missing_ok=True)  # which a worker that was killed has left
+    found = [files for files, *_ in _marked(state) if families is None or files.folders.family in families]
+    await _stop(found, "its session was deleted")
+
+
+async def _stop(processes: list[ProcessFiles], cause: str) -> None:
+    await asyncio.gather(*(files.stop(cause) for files in processes))
+    for files in processes:
+        if not files.is_alive():
+            files.marker.unlink(missing_ok=True)  # a worker that was killed leaves it behind
+
+
+def _marked(state: Path) -> Iterator[tuple[ProcessFiles, str, str]]:
+    """Each process that has a marker, with its author and its copy."""
+    for marker in _running(state).glob("* *"):
+        with suppress(FileNotFoundError, ValueError):  # it has just ended, or is only starting
+            family, process_id = marker.name.split()
+            author, copy = json.loads(marker.read_bytes())
+            yield ProcessFiles(FamilyFolders(state, family), process_id), author, copy
 
 
 def _running(state: Path) -> Path:

@@ -53,7 +53,7 @@ class CommandRun:
         return self.output.text(self.files.log_shown_as(sandboxed=self._line.sandboxed))
 
     def move_to_background(self) -> None:
-        self._marker.enter_context(self.files.alive(self._call.folder.copy))
+        self._marker.enter_context(self.files.alive(self._call.author, self._call.folder.copy))
         self.output.start_log()
         self._save_state()
         self.files.mark_read(self._call.author, self.output.size, 0)
@@ -114,7 +114,7 @@ class CommandRun:
                 stack.callback(asyncio.create_task(self._report_changes(tracked)).cancel)
                 code = await process.finish(self._timeout, self._on_tick)
             finally:
-                self._state["notes"] += await _on_thread(self._clear_up, confinement)
+                self._state["notes"] += await self._clear_up(tracked, confinement)
         result = self._describe(code, process.stopped)
         if confinement.proxy and (refused := confinement.proxy.refused_hosts):
             result["refused_hosts"] = refused
@@ -130,10 +130,19 @@ class CommandRun:
             with suppress(WorkspaceError, *FAULTS):  # the end of the command tries again
                 self.running.add_changes(await tracked.changes_so_far())
 
-    def _clear_up(self, confinement: Confinement) -> list[str]:
+    async def _clear_up(self, tracked: TrackedCommand, confinement: Confinement) -> list[str]:
+        """Returns the notes for its agent."""
+        git, of_git = confinement.git, ""
+        try:
+            if git.carried_files:
+                of_git = await tracked.on_its_behalf(git.carried_files, git.finish)
+            elif git.after_command:
+                of_git = await _on_thread(git.finish)
+        finally:
+            notes = await _on_thread(confinement.finish)
         if self.output.is_logged:
-            self.files.remove_old_logs()
-        return confinement.finish()
+            await _on_thread(self.files.remove_old_logs)
+        return [note.strip() for note in (of_git, *notes) if note.strip()]
 
     def _describe(self, code: int, stopped: str) -> Outcome:
         text = self.text_so_far

@@ -51,6 +51,7 @@ class Confinement:
         self._until_started, self._until_ended = ExitStack(), ExitStack()
         self._box: bubblewrap.Sandbox | None = None
         self._notes: list[Callable[[], str]] = []
+        self.git = mounts.SandboxedGit()  # call its `finish` before this one's
         self.proxy: CommandProxy | None = None
 
     def prepare(self) -> None:
@@ -90,7 +91,7 @@ class Confinement:
     def finish(self) -> list[str]:
         """Clear up, however far the command got. Returns notes for its agent."""
         with self._until_ended, self._until_started:
-            return [note for describe in self._notes if (note := describe().strip())]
+            return [describe() for describe in self._notes]
 
     def _fill(self, box: bubblewrap.Sandbox) -> None:
         call, folders, caller = self._call, self._call.family_folders, self._call.caller
@@ -104,7 +105,7 @@ class Confinement:
         self._variables |= lasting.add_to(box)
         self._variables |= environment.show_machine(box, call.folder, writable=writable)
         author = GitAuthor(caller["username"], caller["email"], caller["is_operator"])
-        git = mounts.prepare_for_command(
+        self.git = mounts.prepare_for_command(
             box,
             call.folder,
             writable=writable,
@@ -114,8 +115,8 @@ class Confinement:
         )
         if self._has_witness:  # a mount would give files a path that the witness does not know
             box.add_filter(mount_filter(os.uname().machine))
-        self._variables |= git.environment
-        self._notes += [git.finish, lasting.note]
+        self._variables |= self.git.environment
+        self._notes.append(lasting.note)
 
     def _connect(self, box: bubblewrap.Sandbox) -> None:
         if not self._localhost:

@@ -15,6 +15,7 @@ from sessions_app.tooling.labels import Label, gettext_noop
 from sessions_app.tooling.tool import Kind, Tool, to_all
 from sessions_app.workspace.files.folder import Folder
 from sessions_app.workspace.sandbox import bubblewrap
+from sessions_app.workspace.sandbox.process_files import count_processes
 from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.outcomes import Outcome, outcome
 
@@ -24,6 +25,7 @@ from .handling import WorkspaceCall, WorkspaceHandler
 
 __all__ = ["TOOL", "Shell", "shell_program"]
 DEFAULT_TIMEOUT = 600
+MOST_PROCESSES = 32  # of one agent
 MOVED = "The user wrote to you, so this command goes on in the background. Follow it with process_output."
 
 
@@ -61,6 +63,8 @@ async def shell(call: WorkspaceCall, wanted: Shell) -> Outcome:
     line = CommandLine(
         wanted.command, _workdir(call.folder, wanted.workdir), is_sandboxed(call), wanted.network
     )
+    if wanted.background and count_processes(call.family_folders, call.author) >= MOST_PROCESSES:
+        raise WorkspaceError(f"You have {MOST_PROCESSES} background processes. Stop one first.")
     timeout = wanted.timeout_seconds or (math.inf if wanted.background else DEFAULT_TIMEOUT)
     run = CommandRun(call, line, timeout, background=wanted.background)
     await _wait_for(run)
