@@ -173,6 +173,14 @@ async def test_cut_output_can_be_read_on(team, access):
     await team.agent("stranger").fails("read_file", path=log)
 
 
+async def test_a_script_gets_all_of_a_commands_output_or_none(team):
+    agent = team.agent(wants_output=True)
+    for count in (0, 3, 100_000):
+        expected = "".join(f"{number + 1}\n" for number in range(count))
+        assert (await agent.call("shell", command=f"seq {count}"))["output"] == expected
+    assert "output" not in await agent.call("shell", command="seq 200000")
+
+
 async def test_read_file_follows_no_link_out_of_tmp(team):
     (team.base / "secret").write_text("private")
     agent = team.agent()

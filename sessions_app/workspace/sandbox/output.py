@@ -75,12 +75,14 @@ class CommandOutput:
         missing = self.size - len(self.head) - len(self.tail)
         return cut_text(self.head, self.tail, missing, log_shown_as if self.is_logged else "", self.size)
 
-    def start(self, most: int) -> str:
-        """The output with nothing left out, up to `most` bytes."""
-        if self.is_logged:
-            with suppress(OSError), open(self._log, "rb") as log:
-                return as_text(log.read(most))
-        return as_text(self.head + self.tail)
+    def whole(self, most: int) -> str | None:
+        """The output with nothing left out, unless it has more than `most` bytes or could not be saved."""
+        if self.size <= HEAD + TAIL:
+            return as_text(self.head + self.tail)
+        with suppress(OSError):
+            if self.is_logged and self.size <= most:
+                return as_text(self._log.read_bytes())
+        return None
 
     def _write(self, chunk: bytes) -> None:
         if self._descriptor is not None and chunk:

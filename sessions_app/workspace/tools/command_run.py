@@ -19,14 +19,13 @@ from sessions_app.workspace.sandbox.running_calls import current_call
 from sessions_app.workspace.tracking.commands import TrackedCommand
 from sessions_app.workspace.tracking.workspace import FAULTS
 from sessions_app.workspace.types import WorkspaceError
-from sessions_app.workspace.types.outcomes import Outcome, outcome, process_id_of
+from sessions_app.workspace.types.outcomes import MOST_PLAIN_OUTPUT, Outcome, outcome, process_id_of
 
 from .confinement import CommandLine, Confinement
 from .handling import WorkspaceCall
 
 T = TypeVar("T")
 MOST_OUTPUT = 2 << 30
-MOST_PLAIN_OUTPUT = 1_000_000
 CHANGES_SECONDS = 1
 WAIT_WORTH_TELLING = 2  # seconds
 threads = ThreadPoolExecutor(16, "command")
@@ -118,8 +117,12 @@ class CommandRun:
         result = self._describe(code, process.stopped)
         if confinement.proxy and (refused := confinement.proxy.refused_hosts):
             result["refused_hosts"] = refused
-        if call.wants_output and "exit_code" in result:
-            result["output"] = self.output.start(MOST_PLAIN_OUTPUT)
+        if (
+            call.wants_output
+            and "exit_code" in result
+            and (whole := self.output.whole(MOST_PLAIN_OUTPUT)) is not None
+        ):
+            result["output"] = whole
         return result
 
     async def _report_changes(self, tracked: TrackedCommand) -> None:

@@ -13,6 +13,7 @@ from .changes import Change
 # Approval is the caller's business, so ASK arrives here as READ_WRITE.
 Access = Literal["READ_ONLY", "READ_WRITE", "FULL"]
 LOST = "was lost, as Retinue was stopped or restarted"  # the ending of a process that had none of its own
+MOST_PLAIN_OUTPUT = 1_000_000  # bytes
 CallKey = Annotated[str, Field(max_length=100)]
 ProcessId = Annotated[str, Field(max_length=20)]
 
@@ -38,7 +39,8 @@ class Outcome(TypedDict):
     exit_code: NotRequired[Annotated[int, Field(gt=-256, lt=256)]]  # of a command that ran to its end
     pictures: NotRequired[list[Picture]]  # for the model, after the text
     refused_hosts: NotRequired[Annotated[list[str], Field(max_length=100)]]  # that are not allowed
-    output: NotRequired[Annotated[str, Field(max_length=1_000_000)]]  # a command's alone, if it was asked for
+    # All of a command's output and nothing else, if that was asked for and is not too long.
+    output: NotRequired[Annotated[str, Field(max_length=MOST_PLAIN_OUTPUT)]]
     in_background: NotRequired[bool]  # the command goes on as a background process
     interrupted: NotRequired[bool]  # it returned early for the user's message, so later calls must not run
     ended_process: NotRequired[ProcessId]  # the text says that this process has ended
