@@ -35,8 +35,8 @@ def save_merge(tx: Tx, session: Session, report: CopyReport) -> bool:
 
 
 def save_report(tx: Tx, session: Session, report: CopyReport, *, task_has_ended: bool) -> None:
-    if report["merge"]["state"] not in AWAITING_DECISION:
-        tx.flush(FileChange)
-        FileChange.objects.filter(session_id=session.pk, unmerged=True).delete()
-        record_changes(tx, session, report["changes"])
+    """Replace the changes that were listed while it worked with those in the report, and save its state."""
+    tx.flush(FileChange)
+    FileChange.objects.filter(session_id=session.pk, unmerged=True).delete()
+    record_changes(tx, session, report["changes"], report["merge"]["state"] in AWAITING_DECISION)
     hooks.plugin.work_reported(tx, session, storable_json(report), task_has_ended)

@@ -1,6 +1,6 @@
 """Replays merges from real histories through a private copy, and compares each result with git's.
 
-    python -m tests.copies.real_merges COUNT REPOSITORY...
+    python -m tests.copies.real_merges FIRST:END REPOSITORY...
 
 The copy starts at the merge base and gets the second parent's files, while the workspace moves
 on to the first parent. Merges in which both sides changed the same file come first.
@@ -38,8 +38,10 @@ def merges_in(repository: str) -> Iterator[tuple[bool, str, str, str, str]]:
 async def replay(team: Team, name: str, base: str, ours: str, theirs: str) -> str:
     team.git("checkout", "-qf", base)
     team.git("clean", "-qffdx")
-    said = await team.agent(name, copy=name).shell(f"git read-tree -u --reset {theirs}")
-    assert said.endswith("[exit code 0]"), said
+    command = {"command": f"git read-tree -u --reset {theirs}"}
+    call = {"key": name, "author": name, "copy": name, "access": "READ_WRITE", "seen": {}}
+    outcome = await team.workspace.call(tool="shell", arguments=command, **call)
+    assert outcome.get("exit_code") == 0, outcome["text"]
     team.git("checkout", "-qf", ours)
     state = (await team.workspace.merge(key=name, author=name, copy=name))["merge"]["state"]
     expected = git(team.root, "merge-tree", "--write-tree", ours, theirs)
@@ -54,9 +56,9 @@ async def replay(team: Team, name: str, base: str, ours: str, theirs: str) -> st
     return "A THIRD THING"
 
 
-async def main(count: int, repositories: list[str]) -> None:
+async def main(numbers: slice, repositories: list[str]) -> None:
     found = [merge for repository in repositories for merge in merges_in(repository)]
-    chosen = sorted(found, key=lambda merge: not merge[0])[:count]
+    chosen = sorted(found, key=lambda merge: not merge[0])[numbers]
     print(len(chosen), "merges, of which", sum(merge[0] for merge in chosen), "overlap", flush=True)
     results: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
@@ -66,10 +68,10 @@ async def main(count: int, repositories: list[str]) -> None:
             team.git("clone", "-q", "--no-hardlinks", "--no-checkout", repository, ".")
         for number, (_, repository, *commits) in enumerate(chosen):
             results[result := await replay(teams[repository], f"c{number}", *commits)] += 1
-            if result not in ("git's result", "both conflict") or number % 50 == 0:
+            if result not in ("git's result", "both conflict") or number % 20 == 0:
                 print(number, result, repository, *commits, dict(results), flush=True)
     print(dict(results))
 
 
 if __name__ == "__main__":
-    asyncio.run(main(int(sys.argv[1]), sys.argv[2:]))
+    asyncio.run(main(slice(*map(int, sys.argv[1].split(":"))), sys.argv[2:]))

@@ -158,4 +158,4 @@ def _send_large_file(source: Folder, path: str, target: Folder, to: str) -> None
     for folder in parents(to):
         if not target.stat(folder):
             target.put(folder, NEW_FOLDER, b"")
-    target.put(to, NEW_FILE, source.read(path, -1))
+    target.adopt(to, NEW_FILE, f"{source.path}/{path}")

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import IO
 
+from sessions_app.workspace.files.folder import try_lock
 from sessions_app.workspace.types.outcomes import Outcome
 
 from .lock_files import save_json
@@ -50,7 +50,7 @@ class CheckQueue:
     def turn(self) -> Iterator[bool]:
         """Whether the caller may run checks now. They take turns, so each sees the last one's merges."""
         with open(self._waiting / "turn.lock", "a") as file:
-            yield _try_lock(file, fcntl.LOCK_EX)
+            yield try_lock(file, fcntl.LOCK_EX)
 
     def sharing_a_run_with(self, ticket: CheckTicket) -> list[CheckTicket]:
         """The other tickets with its terms, oldest first."""
@@ -63,7 +63,7 @@ class CheckQueue:
 
     def is_waiting(self, ticket: CheckTicket) -> bool:
         with suppress(FileNotFoundError), open(self._file_of(ticket)) as file:
-            return not _try_lock(file, fcntl.LOCK_SH) and not self.verdict(ticket)
+            return not try_lock(file, fcntl.LOCK_SH) and not self.verdict(ticket)
         return False
 
     def note_run(self, ticket: CheckTicket) -> None:
@@ -88,11 +88,3 @@ class CheckQueue:
 
     def _record_of(self, ticket: CheckTicket, kind: str) -> Path:
         return self._records / f"{ticket.copy}.checks" / f"{ticket.key}.{kind}"
-
-
-def _try_lock(file: IO, kind: int) -> bool:
-    try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

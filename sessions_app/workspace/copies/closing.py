@@ -1,7 +1,5 @@
 """Deciding what becomes of a copy's work: it is merged, kept for later, or dropped."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 
 from sessions_app.workspace.files.folder import shown
@@ -21,6 +19,7 @@ from . import (
     start_repository,
     starts,
     three_way,
+    unmerged,
 )
 from .copy_work import CopyWork
 from .handles import Copy
@@ -30,41 +29,34 @@ from .lock_files import locked
 
 MOST_ATTEMPTS = 5
 MOST_CONFLICTS_LISTED = 1000
-NOTHING_KEPT = "It has no unmerged work any more."
 
 
 def close(copy: Copy, key: str, author: str, decision: Decision, *, by_its_agent: bool) -> CopyReport:
     """Carry out a decision once for its key. Unless it is `by_its_agent`, it is on work that was kept."""
-    with copy.lock(), _reporting(copy, key, author) as reports:
+    with copy.lock():
         making.finish_replacing(copy)
         old_copies.convert(copy, starts.last_begun(copy.state), key, author)
         recover(copy, author)
-        record = copy.record()
-        is_open, last = copy.open_marker.exists(), record["reports"].get(record["latest"])
-        if report := record["reports"].get(key):
-            reports.append(report)
-        elif by_its_agent and not is_open:  # its task has been closed already, by a cancel or a merge
-            reports.append(last or report_of("UNCHANGED"))
-        elif not by_its_agent and is_open and not last:
-            raise WorkspaceError("It is still at work.")
-        elif not copy.exists():
-            if not last:
-                raise WorkspaceError(NOTHING_KEPT)
-            reports.append(last)
-        else:
-            reports.append(_decide(copy, key, author, decision))
-    return reports[0]
+        report = _report_for(copy, key, by_its_agent=by_its_agent) or _decide(copy, key, author, decision)
+        tidy(copy)
+        if not copy.exists():
+            report["changes"] = copy.with_store(lambda store: landing.changes_of(store, author, copy.name))
+        return report
 
 
-@contextmanager
-def _reporting(copy: Copy, key: str, author: str) -> Iterator[list[CopyReport]]:
-    """Afterwards tidy the copy as its latest report says, and add the author's changes to the one given."""
-    reports: list[CopyReport] = []
-    yield reports
-    tidy(copy)
-    if not copy.exists():
-        changes = copy.with_store(lambda store: landing.changes_of(store, author, copy.name))
-        reports[0] = reports[0] | {"changes": changes}
+def _report_for(copy: Copy, key: str, *, by_its_agent: bool) -> CopyReport | None:
+    """The report to give if there is nothing left to decide."""
+    record, is_open = copy.record(), copy.open_marker.exists()
+    last = record["reports"].get(record["latest"])
+    if key in record["reports"]:
+        return record["reports"][key]
+    if by_its_agent:  # a cancel or a merge may have closed its task already
+        return None if is_open else last or report_of("UNCHANGED")
+    if is_open:
+        raise WorkspaceError("It is still at work.")
+    if not (copy.exists() or last):
+        raise WorkspaceError("It has no unmerged work any more.")
+    return None if copy.exists() else last
 
 
 def recover(copy: Copy, author: str) -> None:
@@ -85,6 +77,7 @@ def was_merged(copy: Copy, key: str, author: str) -> bool:
 
 
 def conclude(copy: Copy, key: str, report: CopyReport) -> CopyReport:
+    """Save a report. `tidy` then acts on it."""
     record = copy.record()
     report["notes"] = [*record["notes"], *report["notes"]]
     copy.update_record(reports=record["reports"] | {key: report}, latest=key, landing="")
@@ -92,6 +85,7 @@ def conclude(copy: Copy, key: str, report: CopyReport) -> CopyReport:
 
 
 def tidy(copy: Copy) -> None:
+    """Close the copy if its latest step was a report, and remove it unless its work awaits a decision."""
     record = copy.record()
     if report := record["reports"].get(record["latest"]):
         copy.open_marker.unlink(missing_ok=True)
@@ -117,6 +111,7 @@ def _decide(copy: Copy, key: str, author: str, decision: Decision) -> CopyReport
             report = _merge(work, key, author, with_markers=decision == "merge_with_markers")
         if report["merge"]["state"] in AWAITING_DECISION:
             _keep(work, report, is_new=was_open)
+            report["changes"] = copy.with_store(lambda store: unmerged.changes(store, work, author))
     return conclude(copy, key, report)
 
 
@@ -141,6 +136,7 @@ def _merge(work: CopyWork, key: str, author: str, *, with_markers: bool) -> Copy
 
 
 def land(copy: Copy, landings: list[Landing]) -> None:
+    """Write to the workspace while no start is being taken."""
     with locked(starts.lock_of(copy.state)):
         copy.with_store(lambda store: landing.land(store, copy.workspace, landings))
 

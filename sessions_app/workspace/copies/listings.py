@@ -10,6 +10,7 @@ from posixpath import join
 
 from sessions_app.workspace.files.folder import GONE, OPEN_FOLDER, STAGING_NAME, Folder, shown
 from sessions_app.workspace.git.repositories import common_folder, git_folders_at
+from sessions_app.workspace.tracking.snapshot import is_older
 from sessions_app.workspace.types import WorkspaceError
 
 MOST_SOURCES = 500_000
@@ -25,20 +26,16 @@ class TooManyFiles(Exception):
     """An ignored folder holds too many files to be shared with copies."""
 
 
-def is_settled(time_ns: int, now_ns: int) -> bool:
-    """Whether a later write must get a later time, although a file system's clock moves in ticks."""
-    return now_ns - time_ns > (20_000_000 if time_ns % 1_000_000_000 else 2_000_000_000)
-
-
 def source_stamp(status: os.stat_result, now_ns: int) -> int:
-    if not is_settled(status.st_ctime_ns, now_ns):
+    """A file that changed just now could change again and keep its time, so its stamp matches no other."""
+    if not is_older(status.st_ctime_ns, now_ns):
         return secrets.randbits(62)
     return abs(hash((status.st_ino, status.st_size, status.st_ctime_ns)))
 
 
 def _ignored_stamp(status: os.stat_result, now_ns: int) -> int:
     """Leaves out the time of the last change of status, which Retinue's own hard link moves."""
-    if not is_settled(status.st_mtime_ns, now_ns):
+    if not is_older(status.st_mtime_ns, now_ns):
         return secrets.randbits(62)
     return abs(hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode)))
 

@@ -10,6 +10,7 @@ from sessions_app.workspace.files.folder import parents
 from sessions_app.workspace.files.trees import remove_tree
 from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.tracking.plans import NEW_FOLDER
+from sessions_app.workspace.tracking.witness.launching import can_watch
 
 from . import filling, relocating, starts
 from .file_versions import FileVersion, is_folder_at
@@ -40,6 +41,8 @@ def make(copy: Copy, newer_than: str, in_place_of: str = "") -> CopyFolder:
     folder = copy.folder()
     if not starts.has_overlays(copy.state):
         filling.fill(folder, shares=False)
+    elif not can_watch():
+        filling.fill(folder)
     if not bubblewrap.is_available():
         relocating.relocate(folder, start, str(copy.named(in_place_of or copy.name).home / own))
     return folder

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from sessions_app.workspace.sandbox.lasting_folders import remove_tmp_of
+from sessions_app.workspace.tracking import edit_log
 from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.merges import report_of
 
@@ -108,6 +109,4 @@ class Trial:
         with self._busy, self._scratch_folders:
             making.remove(self.copy)
             remove_tmp_of(self.copy.state, self.copy.name)
-            self.copy.with_store(
-                lambda store: store.sql("DELETE FROM edits WHERE copy = ?", [self.copy.name])
-            )
+            self.copy.with_store(lambda store: edit_log.drop_copy(store, self.copy.name))

@@ -1,12 +1,48 @@
 """Handing out work that has not been merged."""
 
+from sessions_app.workspace.files.folder import shown
+from sessions_app.workspace.files.versions import ABSENT
+from sessions_app.workspace.tracking import net_changes
 from sessions_app.workspace.tracking.patches import quoted
+from sessions_app.workspace.tracking.store import Store
+from sessions_app.workspace.types.changes import Change
 
 from . import copy_work, making, old_copies, raw_trees, starts
+from .copy_work import CopyWork
+from .file_versions import FileVersion
 from .handles import Copy
 from .raw_trees import SCRATCH_REFS
 
+MOST_DIFF_CHARACTERS = 1 << 20  # in all, as the copy's record holds them
 DIFF = f"git diff-tree -r -p --binary --full-index --no-renames {SCRATCH_REFS}/base {SCRATCH_REFS}/work"
+
+
+def changes(store: Store, work: CopyWork, author: str) -> list[Change]:
+    """The work, file by file, for the list of changes."""
+
+    def kept(version: FileVersion | None) -> str:
+        if version and version.is_large:
+            return store.capture(version.folder, version.path)
+        return store.keep(version.mode, version.content) if version else ABSENT
+
+    listed, room = [], MOST_DIFF_CHARACTERS
+    for path, (before, after) in sorted(work.files.items()):
+        found = net_changes.compare(store, [(kept(before), kept(after))])
+        diff = net_changes.with_header(path, found.lines, created=not before, deleted=not after)
+        fits = (room := room - len(diff)) >= 0
+        listed.append(
+            Change(
+                author=author,
+                path=shown(path),
+                type=found.type,
+                lines_added=found.added,
+                lines_deleted=found.deleted,
+                diff=diff if fits else "",
+                uncertain=False,
+                detail=found.detail if fits else "LARGE",
+            )
+        )
+    return listed
 
 
 def patch(copy: Copy) -> bytes:

@@ -23,7 +23,7 @@ class CopyReport(TypedDict):
     merge: Merge
     notes: list[str]  # what else the copy held, and where that is now
     hunks: str  # the conflicts, as a diff against the workspace
-    changes: list[Change]  # the net of all that its author has changed in the files that were merged
+    changes: list[Change]  # the work while it is kept, and then all that its author has merged
 
 
 def merge_of(state: MergeState, branch: str | None = None, conflicts: list[str] | None = None) -> Merge:
