@@ -3,7 +3,8 @@
     python -m tests.copies.real_merges FIRST:END REPOSITORY...
 
 The copy starts at the merge base and gets the second parent's files, while the workspace moves
-on to the first parent. Merges in which both sides changed the same file come first.
+on to the first parent. Merges in which a file differs from both parents come first. Those that have not exactly
+one base, in which a side made no change, or that move a submodule, are passed over.
 """
 
 import asyncio
@@ -21,21 +22,19 @@ def git(folder: Path | str, *arguments: str) -> subprocess.CompletedProcess[str]
     return subprocess.run(["git", "-C", folder, *arguments], capture_output=True, text=True, errors="replace")
 
 
-def merges_in(repository: str) -> Iterator[tuple[bool, str, str, str, str]]:
-    """Where both sides made changes: whether those overlap, the repository, the base and the parents."""
-    for line in git(
-        repository, "rev-list", "--min-parents=2", "--max-parents=2", "--parents", "HEAD"
-    ).stdout.splitlines():
-        _, ours, theirs = line.split()
-        bases = git(repository, "merge-base", "--all", ours, theirs).stdout.split()
-        if len(bases) == 1 and bases[0] not in (ours, theirs):
-            diffs = [git(repository, "diff-tree", "-r", bases[0], side).stdout for side in (ours, theirs)]
-            names = [{entry.partition("\t")[2] for entry in diff.splitlines()} for diff in diffs]
-            if all(names) and "160000" not in diffs[1]:  # a submodule's commit is not a file
-                yield not names[0].isdisjoint(names[1]), repository, bases[0], ours, theirs
+def merges_in(repository: str) -> Iterator[tuple[bool, str, str, str]]:
+    """For each merge: whether a file differs from both parents, the repository, and the parents."""
+    log = git(repository, "log", "--min-parents=2", "--max-parents=2", "-c", "--name-only", "--format=%x00%P")
+    for entry in log.stdout.split("\0")[1:]:
+        ours, theirs, *combined = entry.split()
+        yield bool(combined), repository, ours, theirs
 
 
-async def replay(team: Team, name: str, base: str, ours: str, theirs: str) -> str:
+async def replay(team: Team, name: str, ours: str, theirs: str) -> str:
+    base, *others = git(team.root, "merge-base", "--all", ours, theirs).stdout.split() or [ours]
+    changed = git(team.root, "diff-tree", "-r", base, theirs).stdout
+    if others or base == ours or not changed or "160000" in changed:  # a submodule's commit is not a file
+        return "passed over"
     team.git("checkout", "-qf", base)
     team.git("clean", "-qffdx")
     command = {"command": f"git read-tree -u --reset {theirs}"}
@@ -68,7 +67,7 @@ async def main(numbers: slice, repositories: list[str]) -> None:
             team.git("clone", "-q", "--no-hardlinks", "--no-checkout", repository, ".")
         for number, (_, repository, *commits) in enumerate(chosen):
             results[result := await replay(teams[repository], f"c{number}", *commits)] += 1
-            if result not in ("git's result", "both conflict") or number % 20 == 0:
+            if result not in ("git's result", "both conflict", "passed over") or number % 20 == 0:
                 print(number, result, repository, *commits, dict(results), flush=True)
     print(dict(results))
 
