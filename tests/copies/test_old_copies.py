@@ -16,7 +16,7 @@ async def left_at_work(team):
             mode = path.stat().st_mode
             first = version(mode) if path.is_dir() else store.keep(mode, path.read_bytes())
             row = ["c/base", bytes(path.relative_to(folder)), first]
-            store.sql("INSERT INTO files VALUES (?, ?, NULL, ?)", row)
+            store.sql("INSERT INTO files (copy, path, version) VALUES (?, ?, ?)", row)
         store.set_fact("copy c", team.git("rev-parse", "HEAD").strip())
 
     await team.workspace.opened.locked(record)
