@@ -30,7 +30,6 @@ async def test_a_conflict_is_seen_downloaded_and_merged_or_dropped(page, api, mo
 
     await page.locator("#strip a", has_text="One").click()
     notice = page.locator("#unmerged")
-    await notice.get_by_text("Show the conflict").click()
     await expect(notice).to_contain_text("<b>One</b>")
     async with page.expect_download() as download:
         await notice.get_by_text("Download patch").click()

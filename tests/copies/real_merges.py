@@ -3,8 +3,8 @@
     python -m tests.copies.real_merges FIRST:END REPOSITORY...
 
 The copy starts at the merge base and gets the second parent's files, while the workspace moves
-on to the first parent. Merges in which a file differs from both parents come first. Those that have not exactly
-one base, in which a side made no change, or that move a submodule, are passed over.
+on to the first parent. Merges in which a file differs from both parents come first. Those that have not
+exactly one base, in which a side made no change, or that move a submodule, are passed over.
 """
 
 import asyncio

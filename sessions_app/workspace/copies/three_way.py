@@ -1,5 +1,6 @@
 """Merging a copy's work with a folder, as `git merge` would. Nothing here writes to that folder."""
 
+import re
 import stat
 import tempfile
 from collections.abc import Callable
@@ -23,6 +24,7 @@ git update-ref refs/{OURS} {SCRATCH_REFS}/{OURS}; git update-ref refs/{THEIRS} {
 git -c core.warnAmbiguousRefs=false merge-tree --write-tree -z --name-only --messages {OURS} {THEIRS} ||
     [ $? = 1 ]
 """
+DIFF_HEADER = re.compile(r"^(diff --git .*\n)(?:(?!@@|diff --git ).*\n)*", re.MULTILINE)
 MODES = {"100644": NEW_FILE, "100755": NEW_FILE | (NEW_FILE & 0o444) >> 2, "120000": stat.S_IFLNK | 0o777}
 
 
@@ -66,7 +68,7 @@ def merge(work: CopyWork, ours: Folder, our_files: Callable[[], set[str]]) -> Me
     if conflicted:
         script = f'tree=$1; shift; git --literal-pathspecs diff-tree -p --no-color {OURS} "$tree" -- "$@"'
         diff = view.run(script, tree, *conflicted[:100]).decode(errors="replace")
-        merged.hunks = _shortened(printable("".join(messages) + diff))
+        merged.hunks = _shortened(printable("".join(messages) + DIFF_HEADER.sub(r"\1", diff)))
     return merged
 
 
