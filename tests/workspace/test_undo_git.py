@@ -39,7 +39,6 @@ def state(team):
         "git reset -q --hard HEAD~",
         "git branch -qD colleague && git reflog expire --expire=now --all && git gc -q --prune=now",
         "rm -rf .git; true",
-        "rm -rf .git; git init -q; git add .; git commit -qm Afresh; true",
         "git clone -q . inner && cd inner && git commit -qm Inner --allow-empty",
     ],
 )

@@ -1,14 +1,18 @@
 """Access to the files under one folder that never follows a symlink out of it, even one swapped in late."""
 
+import ctypes
 import errno
 import fcntl
 import os
 import shutil
 import stat
+import struct
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import IO
 
 from sessions_app.workspace.types import WorkspaceError
@@ -18,6 +22,10 @@ OPEN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY  # a named
 GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 STAGING_NAME = ".retinue-writing"  # one name will do, as a writer holds `Folder.locking_parent`
 LOCK_SECONDS = 5
+FEW_NAMES = 3  # a path with no more is opened as quickly name by name
+OPENAT2, RESOLVE_NO_SYMLINKS = 437, 4
+
+_libc = ctypes.CDLL(None)
 
 
 def within(path: str, folder: str) -> bool:
@@ -25,8 +33,8 @@ def within(path: str, folder: str) -> bool:
 
 
 def parents(path: str) -> list[str]:
-    """The folders above a relative path, outermost first."""
-    return [path[:index] for index, character in enumerate(path) if character == "/"]
+    """Return the folders above a relative path, outermost first."""
+    return list(accumulate(path.split("/")[:-1], "{}/{}".format))
 
 
 def shown(path: str) -> str:
@@ -51,7 +59,7 @@ class Folder:
         return [hidden for hidden in self.hidden if hidden != self.path and within(hidden, self.path)]
 
     def resolve(self, name: str) -> str:
-        """The relative path, free of symlinks, that `name` leads to."""
+        """Return the relative path, free of symlinks, that `name` leads to."""
         named = os.path.join(self.path, os.path.expanduser(name) if name.startswith("~/") else name)
         real = self._into_copy(os.path.realpath(self._into_copy(named)))
         if not within(real, self.path):
@@ -77,6 +85,9 @@ class Folder:
     def open(self, path: str, flags: int = OPEN_FILE) -> int:
         descriptor = os.open(self.path, OPEN_FOLDER)
         names = path.split("/") if path else []
+        if len(names) > FEW_NAMES and (opened := _open_at_once(descriptor, path, flags)) >= 0:
+            os.close(descriptor)
+            return opened
         for left, name in enumerate(names, 1 - len(names)):
             outer = descriptor
             try:
@@ -108,7 +119,7 @@ class Folder:
             return os.listdir(folder)
 
     def read(self, path: str, limit: int) -> bytes:
-        """The start of a small regular file, or nothing if there is none to read."""
+        """Return the start of a regular file, or nothing if there is none to read."""
         try:
             with open(path, "rb", opener=lambda *_: self.open(path)) as file:
                 return file.read(limit) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
@@ -171,6 +182,14 @@ class Folder:
         parent, _, name = path.rpartition("/")
         with self.inside(parent) as folder:
             (os.rmdir if stat.S_ISDIR(mode) else os.unlink)(name, dir_fd=folder)
+
+
+def _open_at_once(folder: int, path: str, flags: int) -> int:
+    """Open a path through no symlink in one system call, or give -1 if that fails or is not possible."""
+    if sys.platform != "linux" or "\0" in path:
+        return -1
+    how = struct.pack("QQQ", flags | os.O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS)
+    return _libc.syscall(OPENAT2, folder, os.fsencode(path), how, ctypes.c_size_t(len(how)))
 
 
 def try_lock(file: IO | int, kind: int = fcntl.LOCK_EX) -> bool:

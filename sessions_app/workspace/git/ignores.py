@@ -46,8 +46,8 @@ class Ignores:
 
     def _level(self, folder: str) -> _Level:
         if folder not in self._levels:
-            level = self._levels[""]
-            for path in (*parents(folder), folder):
+            level, above = self._levels[""], folder.rpartition("/")[0]
+            for path in (above, folder) if above in self._levels else (*parents(folder), folder):
                 if path not in self._levels:
                     ignored, excluded = self._judge(path, True, level)
                     self._levels[path] = self._enter(path, _Level(ignored, excluded, level.rules, level.top))
