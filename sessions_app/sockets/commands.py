@@ -48,6 +48,10 @@ class SendMessage(BaseModel):
     attachments: Attachments = []
 
 
+class CreateSideTask(SideTaskIn):
+    event_id: EventId | None = Field(None, alias="eventId")
+
+
 class CancelSideTask(BaseModel, extra="forbid"):  # a misspelt name must not cancel them all
     childSessionId: Id | None = Field(None, validation_alias=AliasChoices("childSessionId", "sideTaskId"))
 
@@ -82,7 +86,7 @@ def _cancel(user_id: int, frame: ClientFrame) -> None:
 
 def _create_side_task(user_id: int, frame: ClientFrame) -> None:
     session = requests.find_session(user_id, frame.session_id)
-    requests.create_side_task(session, **checked(SideTaskIn, frame.data or {}).model_dump())
+    requests.create_side_task(session, **checked(CreateSideTask, frame.data or {}).model_dump())
 
 
 def _cancel_side_task(user_id: int, frame: ClientFrame) -> None:
