@@ -191,3 +191,22 @@ async def test_an_approved_edit_changes_no_more_than_its_preview_showed(api, mod
     await api.status("POST", f"/approvals/{approval['id']}", approve=True)
     await finish(api, session)
     assert "the beta that I typed since\n" in files(workspace)["note.txt"]
+
+
+# What people are told
+
+
+async def test_a_dry_run_says_what_an_undo_keeps(api, model, workspace):
+    session = await ran(api, model, edit("beta", "B"), shell("echo x > unsure.txt"), permission_level="FULL")
+    before = files(workspace)
+    preview = await api.post(f"/sessions/{session}/undo", dry_run=True)
+    assert preview["undone"] == ["note.txt"] and [kept["path"] for kept in preview["kept"]] == ["unsure.txt"]
+    assert files(workspace) == before and await api.status("POST", f"/sessions/{session}/redo") == 409
+    assert await api.post(f"/sessions/{session}/undo") == preview
+    [left] = await api.items(session, "file-changes")
+    assert (left["path"], left["uncertain"]) == ("unsure.txt", True)
+    included = await api.post(f"/sessions/{session}/undo", include_uncertain=True)
+    assert (included["undone"], included["kept"]) == (["unsure.txt"], [])
+    for _ in range(2):
+        await api.post(f"/sessions/{session}/redo")
+    assert files(workspace) == before and len(await api.items(session, "file-changes")) == 2

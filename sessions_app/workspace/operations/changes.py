@@ -11,6 +11,7 @@ from sessions_app.workspace.files.folder import shown
 from sessions_app.workspace.files.trees import remove_tree
 from sessions_app.workspace.git.repositories import repository_of
 from sessions_app.workspace.sandbox.lasting_folders import remove_family
+from sessions_app.workspace.sandbox.process_files import stop_processes_of
 from sessions_app.workspace.tracking import collecting, edit_log, patches, redoing, undo_records, undoing
 from sessions_app.workspace.tracking.store import Store
 from sessions_app.workspace.tracking.workspace import Workspace, checked
@@ -66,7 +67,7 @@ async def forget(workspace: Workspace, *, authors: list[str]) -> None:
     """Drop all that is kept for the authors of a deleted session."""
 
     def drop(store: Store) -> None:
-        collecting.forget(store, authors)
+        collecting.forget(store, workspace.folder, authors)
         undo_records.forget(store, authors)
         for author in map(checked, authors):
             edit_log.forget(store, author)
@@ -75,11 +76,13 @@ async def forget(workspace: Workspace, *, authors: list[str]) -> None:
         store.collect()
 
     if workspace.home.exists():
+        await stop_processes_of(workspace.home, authors)
         await forget_copies(workspace, authors)
         await workspace.locked(drop)
 
 
 async def discard(workspace: Workspace) -> None:
+    await stop_processes_of(workspace.home)
     await asyncio.to_thread(remove_tree, workspace.home)
 
 

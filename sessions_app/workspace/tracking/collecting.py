@@ -79,12 +79,14 @@ def close(store: Store, call: CallRecord) -> None:
     store.release(_journal_name(call))
 
 
-def forget(store: Store, authors: list[str]) -> None:
+def forget(store: Store, folder: Folder, authors: list[str]) -> None:
     """Drop these authors' commands, and the last scan unless another's command still needs it."""
     others = []
     for command in call_records.commands(store.home):
         if command.author in authors:
-            close(store, CallRecord(store.home, command.author, command.key))
+            call = CallRecord(store.home, command.author, command.key)
+            guard.recover(folder, call.guard_journal)
+            close(store, call)
         else:
             others.append(command)
     if all(command.watch != Watch.SCAN for command in others):

@@ -41,7 +41,6 @@ class TrackedCommand:
         workspace: Workspace,
         call: CallRecord,
         folder: Folder,
-        text: str = "",
         *,
         sandboxed: bool,
         may_write: bool,

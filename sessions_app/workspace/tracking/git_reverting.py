@@ -21,6 +21,8 @@ def target_of(store: Store, path: str, now: str, own: list[Edit], repository_goe
         return original
     if is_log(path) and not path.endswith("/stash") and _has_only_grown(store, original, now):
         return now  # its entries stop git from pruning the commits that are undone
+    if "/refs/remotes/" in path and as_file(now) and not repository_goes:
+        return now  # it says where the remote is, which no undo changes
     for before, after in reversed(edit_log.runs(own)):
         if now in (before, after):
             now = before
