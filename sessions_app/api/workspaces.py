@@ -1,4 +1,5 @@
 from collections.abc import AsyncIterator, Iterator
+from operator import not_
 from typing import Any
 
 from asgiref.sync import sync_to_async
@@ -35,8 +36,12 @@ class KeptOut(Out):
 
 class ReversalOut(Out):
     kept: list[KeptOut]
-    ignored: list[str] = Field(description="Other ignored files and folders in which something is changed.")
-    refs: list[str] = Field(description="Git's HEAD, and the branches, tags and stash that are moved.")
+    ignored: list[str] = Field(
+        [], exclude_if=not_, description="Other ignored paths in which something changes, if there are any."
+    )
+    refs: list[str] = Field(
+        [], exclude_if=not_, description="Git's HEAD, branches, tags and stash that move, if any do."
+    )
 
 
 class UndoOut(ReversalOut):

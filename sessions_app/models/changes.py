@@ -66,10 +66,11 @@ def net_changes_of(session: Session) -> list[NetChange]:
 
 def _net_of(path: str, rows: list[Any], is_whole_family: bool) -> NetChange:
     """Use the workspace's totals. Rows that have none, being unmerged or from release 0.1.0, are added up."""
-    known = [row.family for row in rows if row.family and not row.unmerged and is_whole_family]
-    if known and (latest := max(known, key=itemgetter("as_of")))["type"] != "NONE":
-        return NetChange(path, latest["type"], latest["lines_added"], latest["lines_deleted"])
-    rows = [row for row in rows if row.unmerged == bool(known)] or ([] if known else rows)
+    totals = [row.family for row in rows if not row.unmerged]
+    if totals and all(totals) and is_whole_family:
+        if (latest := max(totals, key=itemgetter("as_of")))["type"] != "NONE":
+            return NetChange(path, latest["type"], latest["lines_added"], latest["lines_deleted"])
+        rows = [row for row in rows if row.unmerged]
     if not rows:
         return NetChange(path, "NONE", 0, 0)
     kind = "DELETED" if rows[-1].type == "DELETED" else "CREATED" if rows[0].type == "CREATED" else "MODIFIED"

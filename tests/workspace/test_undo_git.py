@@ -3,6 +3,7 @@
 import pytest
 
 from sessions_app.workspace.types import WorkspaceError
+from sessions_app.workspace.types.outcomes import UNKNOWN_CALLER
 from tests.workspace.support import Team
 
 
@@ -102,3 +103,11 @@ async def test_a_linked_worktrees_branch_goes_back_too(team):
     start = state(linked)
     assert (await linked.agent().shell("git merge -q colleague")).endswith("[exit code 0]")
     assert (await linked.undo("a"))["refs"] == ["refs/heads/linked"] and state(linked) == start
+
+
+async def test_a_commit_from_a_subfolder_goes_back_too(team):
+    start = state(team)
+    subfolder = Team(team.base, team.root / "pkg")
+    agent = subfolder.agent(caller=UNKNOWN_CALLER | {"is_operator": True})
+    assert "[exit code 0]" in await agent.shell("echo 2 >> g; git switch -qc new; git commit -qm Mine g")
+    assert (await subfolder.undo("a"))["refs"] == ["HEAD", "refs/heads/new"] and state(team) == start
