@@ -7,7 +7,6 @@ import random
 import time
 from datetime import timedelta
 
-import aiohttp
 from cryptography.fernet import InvalidToken
 from django.db.models import Min
 from django.utils import timezone
@@ -88,7 +87,7 @@ async def _attempt(delivery: WebhookDelivery) -> str:
         return "The server's secret key has changed. Save the webhook again."
     except TimeoutError:
         return f"It did not answer within {TIMEOUT_SECONDS} seconds."
-    except (aiohttp.ClientError, OSError, ValueError) as error:
+    except Exception as error:  # one user's endpoint must never end the worker
         return f"It could not be reached ({type(error).__name__})."
 
 
