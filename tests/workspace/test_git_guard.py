@@ -186,6 +186,14 @@ async def test_a_hard_link_from_before_a_folder_became_a_repository_leads_nowher
     assert (team.root / "store/HEAD").exists() and not user_runs_it(team, "store")
 
 
+async def test_locking_a_folder_hides_nothing_from_the_check(team, agent):
+    start(team)
+    locking = "cd sub; rm .git/config; exec 3> .git/config; chmod 0 .; settings >&3"
+    await agent.shell(plant(team, f"{NESTED}; {locking}"))
+    await agent.shell("chmod 755 sub")
+    assert not user_runs_it(team)
+
+
 async def test_a_push_cannot_be_sent_to_a_folder_whose_hooks_are_not_guarded(team, agent):
     start(team)
     await agent.shell(
