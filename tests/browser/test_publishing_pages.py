@@ -23,7 +23,6 @@ async def test_work_is_shown_and_then_published(page, api, model, workspace):
     await button(page, "Commit and push").click()
     await expect(page.locator("#published")).to_contain_text(" to topic.")
     assert by_hand("git log -1 --format=%B topic", bare) == "Improve the note\n\nOne\nTwo"
-    await SHOT(page, "publish")
 
 
 async def test_a_git_token_is_saved_unseen_and_removed(members_page):
@@ -34,7 +33,6 @@ async def test_a_git_token_is_saved_unseen_and_removed(members_page):
     await button(page, "Save").click()
     await expect(page.locator("#git-tokens")).to_contain_text("https://github.com")
     assert "hunter2" not in await page.content()
-    await SHOT(page, "tokens")
     await button(page, "Remove").click()
     await confirm(page)
     await expect(page.locator("#git-tokens")).to_have_text("You have no tokens.")
@@ -45,17 +43,8 @@ async def test_a_webhooks_secret_is_shown_once(page, server):
     await page.get_by_label("URL").fill(f"{server.url}/healthz")
     await button(page, "Save").click()
     await expect(page.locator("#webhook-secret")).to_contain_text("whsec_")
-    await SHOT(page, "webhook")
     await page.reload()
     assert "whsec_" not in await page.content()
     await button(page, "Remove").click()
     await confirm(page)
     await expect(page.locator("#webhook")).to_have_text("You have no webhook.")
-
-
-async def SHOT(page, name):
-    await page.set_viewport_size({"width": 1100, "height": 1050})
-    await page.screenshot(path=f"/var/tmp/git/{name}.png")
-    await page.emulate_media(color_scheme="dark")
-    await page.set_viewport_size({"width": 390, "height": 1050})
-    await page.screenshot(path=f"/var/tmp/git/{name}-narrow.png")

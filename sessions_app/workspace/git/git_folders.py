@@ -10,10 +10,8 @@ from typing import NamedTuple
 
 from sessions_app.workspace.files.trees import walk
 
-# Git needs no folder called .git: it accepts any folder that holds one of these sets of names. The last is
-# a history that linked worktrees can still use although it has no HEAD.
-SHAPES = (("HEAD", "objects", "refs"), ("HEAD", "commondir"), ("worktrees", "objects", "refs"))
-SHAPE_NAMES = {name.lower() for shape in SHAPES for name in shape}
+# Git needs no folder called .git: it accepts any folder with the right ones of these names in it.
+SHAPE_NAMES = {"head", "commondir", "objects", "refs", "worktrees"}
 MOST_LINKS = 40
 
 
@@ -54,7 +52,13 @@ def is_dot_git(path: str) -> bool:
 
 def has_shape(path: str, adding: frozenset[str] = frozenset()) -> bool:
     """Whether git would take the folder for a repository's, once it holds the lower-case names `adding`."""
-    return any(all(name.lower() in adding or exists(f"{path}/{name}") for name in shape) for shape in SHAPES)
+
+    def has(name: str) -> bool:
+        return name.lower() in adding or exists(f"{path}/{name}")
+
+    if has("HEAD"):
+        return has("commondir") or (has("objects") and has("refs"))
+    return has("worktrees") and has("objects") and has("refs")  # linked worktrees need no HEAD in it
 
 
 def exists(path: str) -> bool:

@@ -96,8 +96,8 @@ class GitGuard:
     def _may_change(self, call: CallKind, path: str, source: str, area: str) -> bool:
         if call == "remove":
             return self._may_remove(path, area)
-        if call == "mkdir" and exists(path):
-            return True  # it changes nothing, and `mkdir -p` must be told that the folder exists
+        if call == "mkdir" and (_NAMES_IN_REPOSITORIES.isdisjoint(path.lower().split("/")) or exists(path)):
+            return True  # an empty folder runs nothing, and `mkdir -p` must be told of one that exists
         if call in ("rename", "link") and not self.repairs.area_of(source):
             # Between mounts the kernel refuses both, with the error that makes a program copy instead.
             # But a path such as /proc/self/fd/3 can stand for any file.
