@@ -27,6 +27,7 @@ from .handling import WorkspaceCall
 T = TypeVar("T")
 MOST_OUTPUT = 2 << 30
 CHANGES_SECONDS = 1
+MOST_NOTES = 20
 WAIT_WORTH_TELLING = 2  # seconds
 threads = ThreadPoolExecutor(16, "command")
 
@@ -170,16 +171,16 @@ class CommandRun:
                     return f"it could not be moved to the background ({error.strerror})"
         self.output.add(chunk)
         self.running.show(chunk)
-        is_flood = self.output.size > MOST_OUTPUT and not self.in_background.is_set()
-        return f"it printed more than {MOST_OUTPUT >> 30} GB" if is_flood else None
+        return f"it printed more than {MOST_OUTPUT >> 30} GB" if self.output.size > MOST_OUTPUT else None
 
     def _on_tick(self) -> str | None:
         if self.in_background.is_set():
-            proxy = self._confinement and self._confinement.proxy
-            if report := proxy.take_report().strip() if proxy else "":
-                self._state["notes"] += [report] * (report not in self._state["notes"][-20:])
+            proxy, notes = self._confinement and self._confinement.proxy, self._state["notes"]
+            report = proxy.take_report().strip() if proxy else ""
+            if is_new := report and report not in notes and len(notes) < MOST_NOTES:
+                notes.append(report)
             is_past_log = self.output.size > LONGEST_LOG or not self.output.is_logged
-            if report or (is_past_log and self.output.size > self._state["size"]):
+            if is_new or (is_past_log and self.output.size > self._state["size"]):
                 self._save_state()
         return self._reason_to_stop() or self._call.record.beat()
 

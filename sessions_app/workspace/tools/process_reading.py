@@ -49,7 +49,7 @@ def read_news(call: WorkspaceCall, process_id: str) -> Outcome:
     text = cut_text(head, ready, missing, log if files.log.exists() else "", size)
     files.mark_read(call.author, size - len(tail) + len(ready), len(state["notes"]))
     answer = {"running": running, "exit_code": None if running else state.get("exit_code"), "output": text}
-    notes = state["notes"][notes_read:][-20:]
+    notes = state["notes"][notes_read:]
     if not running and "exit_code" not in state:
         notes.append(f"It {state.get('ending', LOST)}.")
     result = outcome(to_json(answer | {"note": "\n".join(notes)} if notes else answer))
