@@ -16,7 +16,6 @@ async def test_output_is_shown_as_it_comes_and_a_process_can_be_stopped(page, ap
     await expect(page.locator("#activity .live")).to_have_text("<b>one</b>\n90%")
     await page.locator("#processes summary", has_text="1 background process").click()
     await expect(page.locator("#processes .live")).to_have_text("Listening on 3000")
-    await page.screenshot(path="/var/tmp/sandbox/shot.png")
     (workspace / "go").touch()
     await reaches(page, "Completed")
     await expect(page.locator("#activity .live")).to_have_count(0)
