@@ -53,14 +53,14 @@ def park_until_answered(tx: Tx, session: Session) -> bool:
 
 
 def send_errand(tx: Tx, session: Session, operation: str, arguments: Json) -> RunnerCall:
-    """A call that no run waits for, and that outlives the session."""
+    """Queue a call that no run waits for, and that outlives the session."""
     stale = RunnerCall.objects.filter(session=None, created_at__lt=timezone.now() - ERRANDS_KEPT)
     stale.delete()
     return _add(tx, session, operation, arguments, key=secrets.token_hex(12))
 
 
 def ask_and_wait(session: Session, operation: str, arguments: Json) -> Any:
-    """For a request, whose user is waiting."""
+    """Have the runner do an operation for a web request, and wait here for its result."""
     with transact() as tx:
         call = RunnerCall.objects.filter(pk=send_errand(tx, session, operation, arguments).pk)
     began = time.monotonic()
@@ -87,7 +87,7 @@ def result_of(reply: Json) -> Any:
 
 
 def open_calls(user_id: int, computer: str) -> QuerySet[RunnerCall]:
-    """Those that a runner on this computer may take."""
+    """The unanswered calls that a runner on this computer may take."""
     return RunnerCall.objects.filter(user_id=user_id, answer__isnull=True, computer__in=("", computer))
 
 
@@ -103,7 +103,7 @@ def take(calls: QuerySet[RunnerCall], computer: str, holder: str, folder: str) -
             Command.objects.filter(key=call.key).update(host=holder, machine=computer)
             _show_waiting(tx, tx.session(session.pk), "")
             if not call.computer:
-                _settle_on(tx, session.parent_id or session.pk, computer, folder)
+                _tie_to_computer(tx, session.parent_id or session.pk, computer, folder)
     return call
 
 
@@ -122,7 +122,7 @@ def answer(calls: QuerySet[RunnerCall], reply: Json) -> None:
 
 
 def note_absence(user_id: int, holder: str) -> None:
-    """The runner's link has dropped. It keeps its calls, as it may still be running them."""
+    """Show that its sessions wait for a runner. It keeps its calls, as it may still be running them."""
     held = RunnerCall.objects.filter(user_id=user_id, answer__isnull=True, holder=holder)
     sessions = list(Session.objects.filter(pk__in=held.values("session_id")).only("type", "parent_id"))
     if sessions:
@@ -144,8 +144,8 @@ def _add(tx: Tx, session: Session, operation: str, arguments: Json, **fields: An
     return RunnerCall.objects.create(operation=operation, arguments=arguments, **place, **fields)
 
 
-def _settle_on(tx: Tx, main_id: int, computer: str, folder: str) -> None:
-    """From now on a relative workspace means this one folder, whichever runner is asked."""
+def _tie_to_computer(tx: Tx, main_id: int, computer: str, folder: str) -> None:
+    """Tie the family to that computer and folder, so that a relative workspace keeps one meaning."""
     family = Session.objects.filter(Q(pk=main_id) | Q(parent_id=main_id))
     tx.lock(family.values_list("id", flat=True))
     named = tx.session(main_id).workspace

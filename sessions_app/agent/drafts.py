@@ -11,7 +11,9 @@ TICK_SECONDS = 0.01
 MERGE_SECONDS = 0.035  # at least this long between a reply's deltas
 
 
-class Track:
+class StreamedText:
+    """One kind of a reply's text, and how much of it has been published."""
+
     __slots__ = ("offset", "pieces", "sent")
 
     def __init__(self) -> None:
@@ -25,7 +27,7 @@ class Draft:
     def __init__(self, after: int) -> None:
         self.after = after  # the session's last stored frame when the reply began
         self.published_at = 0.0
-        self.text, self.reasoning = Track(), Track()
+        self.text, self.reasoning = StreamedText(), StreamedText()
 
 
 class Drafts:
@@ -50,7 +52,7 @@ class Drafts:
         return session_id in self._watched
 
     def watch(self, session_id: int) -> None:
-        """Someone wants the reply so far, and all that follows."""
+        """Publish the reply so far, and from now on all that follows."""
         self._watched[session_id] = time.monotonic()
         if draft := self._open.get(session_id):
             for track in (draft.text, draft.reasoning):
@@ -59,6 +61,7 @@ class Drafts:
             self._keep_ticking()
 
     def set_watched(self, session_ids: set[int], asked_at: float) -> None:
+        """Take Redis's list of watched sessions, keeping any that were announced after it was asked for."""
         recent = {pk: heard for pk, heard in self._watched.items() if heard >= asked_at}
         self._watched = dict.fromkeys(session_ids, asked_at) | recent
         self._keep_ticking()

@@ -19,7 +19,7 @@ class RunnerCall(models.Model):
     computer = models.CharField(max_length=14, default="")  # as its session's
     holder = models.CharField(max_length=14, default="")  # the runner process that has taken it
     attended = models.BooleanField(default=False)  # its holder is connected
-    operation = models.CharField(max_length=20)  # a method of Workspace
+    operation = models.CharField(max_length=20)  # its name in workspace/operations
     arguments: JsonText[Json] = JsonText()
     answer: JsonText[Json | None] = JsonText(null=True)  # {"result": ...} or {"error": "..."}
     created_at = models.DateTimeField(default=timezone.now)

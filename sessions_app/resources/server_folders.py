@@ -15,7 +15,7 @@ def managed_folder(uid: str) -> Path:
 
 
 def new_workspace(root: str) -> "Workspace":
-    """It may be used on one event loop only."""
+    """Open a workspace, for use on one event loop only."""
     from sessions_app.workspace.tracking.workspace import Workspace  # most commands never need it
 
     return Workspace(Path(root), settings.HOME / "tracking", hidden=[settings.HOME])

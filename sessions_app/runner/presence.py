@@ -14,7 +14,7 @@ def new_name() -> str:
 
 
 class Presence:
-    """For as long as it lives, a runner locks one byte of a shared file: the one that its name numbers."""
+    """This runner's names. While it lives it locks one byte of a shared file, which its name numbers."""
 
     def __init__(self, home: Path) -> None:
         self._file = os.open(home / "computer", os.O_RDWR | os.O_CREAT, 0o600)

@@ -52,7 +52,7 @@ class Malformed(ValueError):
 
 
 def frames(message: Json) -> Iterator[bytes]:
-    """Small ones, so that any message passes the socket's limit, and pings get through in between."""
+    """Cut a message into small frames, so that it passes the socket's limit and pings get through."""
     data = to_json(message).encode()
     for start in range(0, len(data), PIECE):
         yield (MORE if start + PIECE < len(data) else LAST) + data[start : start + PIECE]

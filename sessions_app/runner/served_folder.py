@@ -27,7 +27,7 @@ class ServedFolder:
         self._open = lru_cache(64)(lambda folder: Workspace(Path(folder), home / "tracking", hidden=[home]))
 
     def folder_for(self, workspace: str) -> str | None:
-        """Where that leads, if this runner serves it. Asked for each call, as symlinks change."""
+        """The workspace's real path, if this runner serves it. Ask for each call, as symlinks change."""
         try:
             folder = os.path.realpath(os.path.join(self.top, os.path.expanduser(workspace)))
         except (OSError, ValueError):

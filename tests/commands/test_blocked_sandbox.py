@@ -21,4 +21,4 @@ async def test_doctor_and_the_first_run_give_the_error_and_the_steps(alone, mode
     doctor = await server.command("doctor")
     run = await server.command("run", "[[plain]]", "--workspace", str(alone.workspace))
     for said in (doctor.stdout + doctor.stderr, run.stderr):
-        assert said.count(ERROR) == 1 and steps in said
+        assert said.count(ERROR) == 1 and " ".join(steps.split()) in " ".join(said.split())

@@ -20,7 +20,7 @@ def kill_group(group: int) -> None:
 
 
 def kill_orphans() -> None:
-    """Each one's own children come to us as it dies, so go on until none is left."""
+    """Kill every child. Each one's own children come to us as it dies, so go on until none is left."""
     while True:
         with open(f"/proc/self/task/{os.getpid()}/children") as listing:
             children = [int(child) for child in listing.read().split()]

@@ -1,24 +1,20 @@
 """What to do on a machine that does not let bubblewrap start."""
 
 import os
+import shlex
 from contextlib import suppress
 from pathlib import Path
 
 APPARMOR = """\
 AppArmor keeps it from making namespaces, as on Ubuntu 24.04 and later. To allow it, run:
 
-sudo tee /etc/apparmor.d/retinue-bwrap <<'END'
-abi <abi/4.0>,
-profile retinue-bwrap "{program}" flags=(unconfined) {{
-  userns,
-}}
-END
+printf '%s\\n' 'abi <abi/4.0>,' {profile} | sudo tee /etc/apparmor.d/retinue-bwrap
 sudo apparmor_parser -r /etc/apparmor.d/retinue-bwrap
 """
 CONTAINER = """\
 A container blocks namespaces and mounts by default. Start it with these options:
 
-  --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined
+--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined
 """
 CONTAINER_ON_APPARMOR = """\
 Its host restricts user namespaces with AppArmor too. On the host, run:
@@ -47,5 +43,6 @@ def advice_for(program: str, root: Path = Path("/")) -> str:
     if (root / ".dockerenv").exists() or (root / "run/.containerenv").exists():
         steps += [CONTAINER, *([CONTAINER_ON_APPARMOR] if is_restricted else [])]
     elif is_restricted:
-        steps.append(APPARMOR.format(program=os.path.realpath(program)))
+        profile = f'profile retinue-bwrap "{os.path.realpath(program)}" flags=(unconfined) {{ userns, }}'
+        steps.append(APPARMOR.format(profile=shlex.quote(profile)))
     return "\n".join([*(steps or [UNKNOWN]), AFTERWARDS])
