@@ -52,7 +52,7 @@ def decide(child: Session, decision: Decision) -> Json:
         before = (task := latest_task(tx, child)).merge
         copy_reports.save_report(tx, child, report, task_has_ended=True)
         if task.merge != before:
-            merges.tell_parent(tx, child, task)
+            merges.tell_parent(tx, child, task, "The user decided on the work of {}.")
     if merge["state"] == "CONFLICT":
         listed = ", ".join(merge["conflicts"][: merges.LISTED_CONFLICTS])
         raise Conflict(f"Nothing was merged, as these files conflict with the workspace: {listed}.")

@@ -62,13 +62,15 @@ def work_reported(tx: Tx, child: Session, report: CopyReport, task_has_ended: bo
     if merge["state"] not in AWAITING_DECISION:  # the branch is gone, but an earlier conflict still happened
         for earlier in tasks[:-1]:
             earlier.merge = earlier.merge and earlier.merge | {"branch": None}
+    if merge["state"] == "SHELVED" and merge != before:  # `task_ended` could not foresee it
+        tell_parent(tx, child, task, "The work of {} has been put aside.")
     frame = {"taskId": task.pk, "childSessionId": child.pk, "merge": merge, "notes": report["notes"]}
     tx.emit(parent, FRAME, frame)
     tx.emit(child, FRAME, frame | {"hunks": report["hunks"]})
 
 
-def tell_parent(tx: Tx, child: Session, task: SubagentExecution) -> None:
-    """Leave the parent's model word of a decision that it did not make."""
+def tell_parent(tx: Tx, child: Session, task: SubagentExecution, news: str) -> None:
+    """Leave the parent's model word of a change that it did not ask for. `news` has a place for the task."""
     if not task.unread and not task.workflow_id:  # or else the result that it has yet to read says so
-        notice = f"[Retinue] The user decided on the work of {task.label}. {task.note}"
+        notice = f"[Retinue] {news.format(task.label)} {task.note}"
         receive(tx, tx.root(child), notice, shown=False)

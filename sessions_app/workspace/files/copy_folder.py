@@ -110,6 +110,11 @@ class CopyFolder(Folder):
         stack, inner = self.stack_at(path)
         stack.put(inner, mode, content)
 
+    def adopt(self, path: str, mode: int, source: str) -> None:
+        stack, inner = self.stack_at(path)
+        stack.raise_folder(dirname(inner))
+        stack.layers[0].adopt(inner, mode, source)
+
     def remove(self, path: str, mode: int) -> None:
         stack, inner = self.stack_at(path)
         stack.remove(inner, mode)

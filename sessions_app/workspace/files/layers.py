@@ -61,7 +61,11 @@ class LayerStack:
         return layers[0].stat(path) if (layers := self.holders(path)) else None
 
     def open(self, path: str, flags: int = OPEN_FILE) -> int:
-        return self.holder(path).open(path, flags)
+        """Open the topmost version. A lower layer is shared, and may be linked to the user's own file."""
+        holder = self.holder(path)
+        if flags & (os.O_WRONLY | os.O_RDWR) and holder is not self.layers[0]:
+            raise OSError(errno.EROFS, os.strerror(errno.EROFS), path)
+        return holder.open(path, flags)
 
     def read_link(self, path: str) -> bytes:
         return self.holder(path).read_link(path)

@@ -95,7 +95,7 @@ async def forget_copies(workspace: Workspace, authors: list[str]) -> None:
     await in_thread(workspace, forget)
 
 
-async def working_folder(workspace: Workspace, copy: str, author: str = "") -> Folder:
+async def working_folder(workspace: Workspace, copy: str) -> Folder:
     """The folder that an agent works in: its private copy, made now if need be, or else the workspace."""
     if copy and not copy_of(workspace, copy).open_marker.exists():
         await isolate(workspace, copy=copy)

@@ -9,9 +9,7 @@ from sessions_app.tooling.tool import Kind, Tool
 from sessions_app.workspace.copies.check_queue import CheckTicket
 from sessions_app.workspace.copies.checks import Check
 from sessions_app.workspace.files.folder import Folder
-from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.tracking.workspace import checked
-from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.outcomes import Outcome
 
 from . import shell
@@ -34,9 +32,7 @@ class RunCheck(Arguments):
 
 
 async def run_check(call: WorkspaceCall, wanted: RunCheck) -> Outcome:
-    sandboxed = call.access != "FULL" and bubblewrap.is_available()
-    if not (sandboxed or call.access == "FULL" or call.unsandboxed):
-        raise WorkspaceError("This machine has no sandbox, so a command needs approval.")
+    sandboxed = shell.is_sandboxed(call)
     line = CommandLine(wanted.command, "", sandboxed, False)
 
     async def run(folder: Folder, number: int) -> Outcome:
