@@ -274,3 +274,10 @@ async def test_awkward_names_and_kinds(project, child):
     assert (await decide(project, "merge"))["merge"]["state"] == "MERGED" and branch
     assert {"a b", "*", ":(x)", "-n", "l\nf", "\udcff", "gone/i"} <= project.tree().keys()
     assert (project.root / "src/deep").is_symlink()
+
+
+async def test_a_file_too_large_to_diff_is_carried_through_a_follow_up_and_lands(project, child):
+    await run(child, "truncate -s 65M large; rm gone")
+    await project.workspace.isolate(copy="c", key="again", refresh=True)
+    await merged(project)
+    assert (project.root / "large").stat().st_size == 65 << 20

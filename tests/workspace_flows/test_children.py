@@ -26,7 +26,7 @@ from tests.workspace_flows.support import (
 
 
 def copies(server):
-    return list(server.home.glob("tracking/*/private/*"))
+    return sorted(server.home.glob("tracking/*/private/*"))
 
 
 def kept_branches(workspace):
@@ -95,7 +95,7 @@ async def test_an_isolated_child_that_does_not_finish_leaves_a_branch(api, model
 
 async def test_a_follow_up_to_an_isolated_child_is_isolated_and_merged_too(api, model, server, workspace):
     commit_all(workspace)
-    before, while_it_worked = contents(workspace), []
+    before, while_it_worked, kept_earlier = contents(workspace), [], copies(server)
 
     @model.role
     async def child(turn):
@@ -120,7 +120,7 @@ async def test_a_follow_up_to_an_isolated_child_is_isolated_and_merged_too(api, 
     assert while_it_worked == ["alpha\nbeta\ngamma\n", "A\nbeta\ngamma\n"]
     assert (workspace / "note.txt").read_text() == "A\nbeta\ngamma\nP\n"
     assert "fresh copy" in last(model, "child").text
-    assert (copies(server), kept_branches(workspace)) == ([], [])
+    assert (copies(server), kept_branches(workspace)) == (kept_earlier, [])
     assert [(c["path"], c["lines_added"]) for c in await api.items(session, "file-changes")] == [
         ("parent.txt", 1),
         ("note.txt", 2),

@@ -123,7 +123,7 @@ class GitView:
         """Gives the variables that git needs there."""
         folder, common = self.folder, self.repository.common
         box.show_folder(folder, writable=False)
-        box.show_toolchains(folder, network=False)
+        box.show_toolchains(folder)
         box.show_program(_program(), folder)
         git = mounts.prepare_for_command(box, folder, writable=False, author=self._author)
         if not folder.copy:
