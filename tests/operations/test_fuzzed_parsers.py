@@ -1,4 +1,4 @@
-"""The fuzzers' checks hold for their seeds, among which are the inputs that once failed."""
+"""The fuzzers' checks hold for their seeds."""
 
 from importlib import import_module
 
