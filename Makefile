@@ -14,7 +14,7 @@ TOOLS := $(VENV)/.requirements-dev
 debian = { PATH="$$PATH:/usr/sbin" command -v $(1) >/dev/null || { [ "$$(id -u)" = 0 ] && apt-get update -qq && \
 	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $(2) >/dev/null; } || { echo "Install $(2) first."; false; }; }
 
-.PHONY: run install test test-postgres lint real-model demo bench bench-wide bench-neighbours chaos chaos-workflow fuzz lock browser pgbouncer netfilter
+.PHONY: run install test test-postgres lint real-model demo bench bench-coding bench-wide bench-neighbours chaos chaos-workflow fuzz lock browser pgbouncer netfilter
 
 run: install
 	@exec $(BIN)/retinue serve $(ARGS)
@@ -43,6 +43,9 @@ demo: $(TOOLS)
 
 bench: $(TOOLS)
 	PATH="$(BIN):$$PATH" python -m tests.benchmarks $(ARGS)
+
+bench-coding: $(TOOLS)
+	PATH="$(BIN):$$PATH" python -m tests.benchmarks.coding $(ARGS)
 
 bench-wide: $(TOOLS)
 	PATH="$(BIN):$$PATH" python -m tests.benchmarks.wide $(ARGS)

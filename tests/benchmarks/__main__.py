@@ -14,7 +14,7 @@ from pathlib import Path
 from .bench import RETINUES, measure, raise_file_limit
 from .peer import DRIVERS, PEERS
 from .targets import verdicts
-from .workloads import WORKLOADS
+from .workloads import OWN_WORKLOADS, WORKLOADS
 
 PEER_ENVIRONMENT = Path(__file__).parents[2] / ".venv-peers"
 
@@ -34,7 +34,7 @@ async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     usual = [*RETINUES, "langgraph", "agents-sdk"]
     parser.add_argument("--systems", nargs="+", choices=[*RETINUES, *PEERS], default=usual)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS | OWN_WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--repeat", type=int, default=3)
     parser.add_argument("--limit", type=float, default=300, help="seconds for one run")
     options = parser.parse_args()

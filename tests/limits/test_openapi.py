@@ -13,7 +13,8 @@ from tests.support.product import eventually
 from tests.support.scripted_model import Reply
 from tests.support.scripts import call, script, spawn, use
 
-MANUAL = (Path(__file__).parents[2] / "docs/api.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = (DOCS / "api.md").read_text()
 CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,"
     "unsupported_method"
@@ -74,18 +75,19 @@ async def test_the_manual_names_every_route_and_field(spec):
     for path, methods in spec["paths"].items():
         for method in methods:
             route = re.sub(r"{\w+}", "{id}", path.removeprefix("/api/v1"))
-            assert f"`{method.upper()} {route}`" in MANUAL
+            assert f"`{method.upper()} {route}`" in re.sub(r"{\w+}", "{id}", MANUAL)
+    pages = "".join(page.read_text() for page in DOCS.glob("*.md"))
     for schema in spec["components"]["schemas"].values():
-        assert [name for name in schema.get("properties", ()) if not re.search(rf"\b{name}\b", MANUAL)] == []
+        assert [name for name in schema.get("properties", ()) if not re.search(rf"\b{name}\b", pages)] == []
 
 
 async def test_the_manuals_client_runs(member, model, server):
-    @model.role
-    async def greeter(turn):
-        return Reply("Hello there.")
+    script(model, "greeter", call("shell", command="true", hosts=["example.com"]))
 
     [client] = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
-    assert len(client.splitlines()) <= 20
+    assert len(client.splitlines()) <= 25
     variables = os.environ | {"RETINUE_URL": server.url, "RETINUE_TOKEN": member.token}
-    said = await run(sys.executable, "-c", client, "[[greeter]]", env=variables)
-    assert said.splitlines() == ["USER [[greeter]]", "ASSISTANT Hello there.", "COMPLETED"]
+    said = await run(sys.executable, "-c", client, "[[greeter]]", env=variables, input="n\n")
+    first, *_, question, result, answer, last = said.splitlines()
+    assert (first, answer, last) == ("USER [[greeter]]", "ASSISTANT RESULT()", "COMPLETED")
+    assert question.startswith("Allow shell") and "denied" in result
