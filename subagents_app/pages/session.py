@@ -7,6 +7,7 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationError
 
+from sessions_app.common.strings import storable
 from sessions_app.models import Session
 from sessions_app.pages.common import LARGEST_NUMBER, number, own_session, signed_in
 from sessions_app.pages.markdown import LONGEST
@@ -53,7 +54,8 @@ def _context(request: HttpRequest, session: Session, view: str, shown: Shown) ->
     if view == "timeline":
         return context | timeline(session, number(request, "page", 1))
     if session.runs_script:
-        context["workflow"] = workflow_panel(session, number(request, "page", 1))
+        stage = storable(request.GET["stage"]) if "stage" in request.GET else None
+        context["workflow"] = workflow_panel(session, number(request, "page", 1), stage)
     stages = {(reply_id, index): stage for reply_id, index, stage in shown.steps}
     return context | {
         "window": _window(session, shown),

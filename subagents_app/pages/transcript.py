@@ -28,6 +28,7 @@ class Entry:
     text: str = ""
     is_cut: bool = False
     card: Json | None = None
+    is_workflow: bool = False  # the card is a workflow's
     steps: list[Step] = field(default_factory=list)
 
     @property
@@ -76,6 +77,7 @@ def window(session: Session, after: int, before: int) -> Window:
         characters, steps = characters + len(entry.text), steps + len(entry.steps)
     look_up(session, (step for entry in entries for step in entry.steps))
     _reopen_code_blocks(session, entries)
+    _mark_workflows(entries)
     if session.history_start:
         marks = session.events.filter(type="history_compacted", **between)
         entries += map(Entry, marks.values_list("seq", flat=True))
@@ -98,6 +100,14 @@ def moved_on(session: Session, stages: dict[tuple[int, int], str]) -> list[Step]
     ]
     look_up(session, steps)
     return [step for step in steps if step.stage != stages[step.reply.pk, step.index]]
+
+
+def _mark_workflows(entries: list[Entry]) -> None:
+    children = [(entry, entry.card["child_session_id"]) for entry in entries if entry.card]
+    scripts = Session.objects.filter(pk__in=[child for _, child in children], runs_script=True)
+    ids = set(scripts.values_list("id", flat=True))
+    for entry, child in children:
+        entry.is_workflow = child in ids
 
 
 def _in_reading_order(entries: list[Entry]) -> list[Entry]:

@@ -1,7 +1,11 @@
 import asyncio
+import os
+from pathlib import Path
 
+from axe_playwright_python.base import AXE_SCRIPT
 from playwright.async_api import expect
 
+PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobile": True}
 # What the page says, less the clocks that tick between two looks.
 SAYS = """() => [...document.querySelectorAll("#heading, #pane, #dock, #sessions")].map(part => {
     const copy = part.cloneNode(true);
@@ -38,6 +42,18 @@ async def show(page, view):
 
 async def confirm(page):
     await page.locator("#confirm .danger").click()
+
+
+async def assert_accessible(page, name):
+    """Run axe in both themes. With PICTURES set to a folder, save pictures of the page there."""
+    await page.evaluate(AXE_SCRIPT)
+    for theme in ("dark", "light"):
+        await page.emulate_media(color_scheme=theme)
+        if folder := os.environ.get("PICTURES"):
+            await page.screenshot(path=Path(folder, f"{name}-{page.viewport_size['width']}-{theme}.png"))
+        found = await page.evaluate("axe.run({runOnly: ['wcag2a', 'wcag2aa', 'wcag21a', 'wcag21aa']})")
+        faults = [(rule["id"], node["html"][:200]) for rule in found["violations"] for node in rule["nodes"]]
+        assert faults == []
 
 
 async def assert_as_if_loaded(page):

@@ -14,7 +14,7 @@ from tests.support.chromium import chromium
 from tests.support.product import Client, Server, eventually
 from tests.support.scripted_model import ScriptedModel
 
-from . import project, script
+from . import project, review, script
 
 USER = "demo"
 
@@ -40,8 +40,15 @@ async def show(client, session, link):
     print("This is Retinue with a scripted model: its replies are canned, and all else is real.")
     print(f"Open this link, and the run begins. Ctrl-C ends the demo.\n\n  {link}\n", flush=True)
     await eventually(lambda: has_signed_in(client.server), math.inf)
-    await client.say(session, script.PROMPT)
+    await begin(client, session)
     await asyncio.Event().wait()
+
+
+async def begin(client, session):
+    """Start a workflow in a session of its own, which is returned, and then the run that the link opens."""
+    reviewing = await client.start(review.PROMPT, title="Scripted demo: a review as a workflow")
+    await client.say(session, script.PROMPT)
+    return reviewing
 
 
 def has_signed_in(server):
@@ -53,9 +60,10 @@ async def photograph(client, session, link, picture):
     async with chromium() as browser:
         page = await browser.new_page(viewport={"width": 1280, "height": 800}, device_scale_factor=1.5)
         await page.goto(link)
-        await client.say(session, script.PROMPT)
-        await page.locator(".card").wait_for()
+        reviewing = await begin(client, session)
+        await page.locator(".card").first.wait_for(timeout=90_000)
         await page.screenshot(path=picture, animations="disabled")
+        assert await client.answer(reviewing, 90) == review.SUMMARY
 
 
 async def main():

@@ -1,10 +1,13 @@
 """What the demo's model says. It understands nothing: each reply is written here."""
 
 import asyncio
+import random
 from typing import NamedTuple
 
 from tests.support.scripted_model import Reply, text_of
 from tests.support.scripts import call
+
+from . import review
 
 PROMPT = "The checkout tests fail. Find out why, and fix each cause in parallel."
 TESTS = "python3 -m unittest"
@@ -108,6 +111,11 @@ def play(model, pace=1.0):
         if fix := next((fix for fix in FIXES if task(fix) in first), None):
             await asyncio.sleep(fix.seconds * pace)
             return worker(turn, fix)
+        if task_given := next(filter(review.is_reviewer, first.splitlines()), None):
+            await asyncio.sleep(random.uniform(0.5, 3) * pace)
+            return say(*review.reviewer(turn, task_given))
+        if review.PROMPT in first and review.SUMMARY not in turn.text:
+            return say(*review.lead(turn))
         return lead(turn) if PROMPT in first and "spawn_subagent" in turn.tools else say(OFF_SCRIPT)
 
     model.roles[""] = answer

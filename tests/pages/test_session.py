@@ -165,7 +165,7 @@ def test_an_uncertain_author_is_marked(client, bo):
     main = big_session(bo, 1, 0)
     FileChange.objects.update(uncertain=True)
     assert "Author uncertain" in client.get(f"/sessions/{main.pk}/changes/").text
-    assert "overlapped" in client.get(f"/sessions/{main.pk}/diffs/?path=src/0.py").text
+    assert "may have made this change" in client.get(f"/sessions/{main.pk}/diffs/?path=src/0.py").text
 
 
 def test_tokens_come_with_cached_tokens_and_money(client, session):
