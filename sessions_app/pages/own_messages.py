@@ -41,8 +41,8 @@ def _values(text: str, parts: list[str]) -> list[str] | None:
         return None
     rest, values = text[len(first) : len(text) - len(last)], []
     for part in middle:
-        value, found, rest = rest.partition(part)
-        if not found:
+        if (end := rest.find(part)) < 0:
             return None
-        values.append(value)
+        values.append(rest[:end])
+        rest = rest[end + len(part) :]
     return [*values, rest]

@@ -14,6 +14,7 @@ from sessions_app.common.titles import clean_title
 from sessions_app.llm.types import ToolCall
 from sessions_app.models import Message, Role, Session
 from sessions_app.tooling.labels import Label
+from sessions_app.workspace.types.merges import AWAITING_DECISION
 from subagents_app.models import Status, SubagentExecution
 
 SUMMARY_LENGTH = 160
@@ -66,6 +67,8 @@ class Step:
         """Changes whenever the step's look does. Empty once it never will again."""
         is_running = self.execution and self.execution.is_running
         status = "".join(self.task_state) if is_running else ""
+        if self.execution and (merge := self.execution.merge) and merge["state"] in AWAITING_DECISION:
+            status += merge["state"]
         return status + ("-open" if self.outcome is None else "")
 
 
@@ -88,7 +91,7 @@ def look_up(session: Session, steps: Iterable[Step]) -> None:
         if step := by_call.get((number, call_id)):
             step.outcome = metadata
     started = session.executions.filter(parent_round__in=rounds, tool_call_id__in=call_ids)
-    shown = ("parent", "parent_round", "tool_call_id", "title", "agent_type", "status")
+    shown = ("parent", "parent_round", "tool_call_id", "title", "agent_type", "status", "merge")
     for execution in started.select_related("child").only(*shown, "child__phase", "child__waiting_for"):
         if step := by_call.get((execution.parent_round, execution.tool_call_id)):
             step.execution = execution

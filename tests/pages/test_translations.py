@@ -1,9 +1,15 @@
 import ast
 import gettext
+import json
 import re
 from pathlib import Path
 
+from django.utils import translation
 from django.utils.translation.template import templatize
+
+from sessions_app.pages.own_messages import in_readers_language
+
+from .own_sentences import sentences
 
 ROOT = Path(__file__).parents[2]
 CATALOG = ROOT / "sessions_app/locale/zh_Hans/LC_MESSAGES/django.po"
@@ -39,3 +45,22 @@ def test_the_compiled_catalog_is_current():
     with CATALOG.with_suffix(".mo").open("rb") as file:
         compiled = gettext.GNUTranslations(file)
     assert {key: compiled.gettext(key) for key in translations()} == translations()
+
+
+def test_every_refusal_is_translated_and_none_is_left_over():
+    catalog = json.loads((CATALOG.parents[1] / "own_messages.json").read_bytes())
+    in_the_source, refusals = sentences()
+    assert refusals - catalog.keys() == set()
+    assert catalog.keys() - in_the_source == set()
+    with translation.override("zh-hans"):
+        for sentence, translated in catalog.items():
+            values = [f"<{number}>" for number in range(sentence.count("{}"))]
+            assert in_readers_language(sentence.format(*values)) == translated.format(*values)
+            assert all(value in translated.format(*values) for value in values)
+
+
+def test_a_message_within_a_message_is_translated_and_a_providers_words_are_not():
+    cause = "It failed: The provider answered 401: Bad key {0}\n\nIts last output:\nThe end."
+    assert in_readers_language(cause) == cause
+    with translation.override("zh-hans"):
+        assert in_readers_language(cause) == "失败：服务商返回 401：Bad key {0}\n\n最后的输出：\nThe end."  # noqa: RUF001
