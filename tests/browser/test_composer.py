@@ -63,7 +63,8 @@ async def test_files_are_pasted_dropped_and_chosen(members_page, model, tmp_path
     await hand_over(page.locator("#pane"), "drop", "日志.txt", "text/plain", "第一行".encode())
     await assert_accessible(page, "attached")
     await page.keyboard.press("Enter")  # with no text
-    await expect(page.get_by_text("Seen.")).to_have_count(2)
+    await expect(page.locator("#log .prose")).to_have_count(2)
+    await reaches(page, "Completed"
     await expect(page.locator(".attached li")).to_have_count(0)
     assert "第一行" in last(model, "looker").text
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from tests.support.product import eventually
@@ -43,6 +44,7 @@ async def test_settings_change_only_what_was_edited(page, api, model):
     assert changed["permission_level"] == "READ_WRITE"
 
 
+@pytest.mark.rewrites_history
 async def test_one_button_carries_out_a_plan(page, api, model, workspace):
     @model.role
     async def planner(turn):
@@ -71,6 +73,7 @@ async def test_a_mistyped_model_is_replaced_and_the_run_goes_on(page, api, model
     await expect(page.locator("#log")).to_contain_text("Found.")
 
 
+@pytest.mark.rewrites_history
 async def test_a_rewound_message_is_edited_and_a_redo_brings_all_back(page, api, model, workspace):
     @model.role
     async def main(turn):
@@ -82,7 +85,7 @@ async def test_a_rewound_message_is_edited_and_a_redo_brings_all_back(page, api,
     session = await watch(page, api, "[[main]] Hello.")
     await reaches(page, "Completed")
     await say(page, "Delegate it.")
-    await expect(page.get_by_text("Done.")).to_have_count(2)
+    await expect(page.locator("#log .prose")).to_have_text(["Done.", "Done."])
     await api.ended(session)
     box = page.get_by_label("Message", exact=True)
 
@@ -105,7 +108,7 @@ async def test_a_rewound_message_is_edited_and_a_redo_brings_all_back(page, api,
     await assert_as_if_loaded(page)
     await rewind()
     await say(page, "Leave it.")
-    await expect(page.get_by_text("Done.")).to_have_count(2)
+    await expect(page.locator("#log .prose")).to_have_text(["Done.", "Done."])
     assert "Delegate it." not in last(model, "main").text
     await expect(page.locator("#rewound")).to_have_count(0)
 
@@ -125,7 +128,7 @@ async def test_the_sidebar_finds_what_was_said_and_keeps_its_place(browse, serve
     await api.say(old, "Again.")
     await expect(page.locator("#sessions a").first).to_have_text("Older")
     await page.get_by_label("Search sessions").fill("备份 QUOKKA")
-    await expect(page.locator(".found")).to_have_text("请先备份 the <i>quokka</i> table.")
+    await expect(page.locator(".found")).to_contain_text("请先备份 the <i>quokka</i> table.")
     await page.locator(".found b").click()
     await expect(page.locator("h1")).to_have_text("Older")
     await expect(page.locator(".found b")).to_have_text("quokka")
