@@ -52,7 +52,11 @@ async def assert_accessible(page, name):
         if folder := os.environ.get("PICTURES"):
             await page.screenshot(path=Path(folder, f"{name}-{page.viewport_size['width']}-{theme}.png"))
         found = await page.evaluate("axe.run({runOnly: ['wcag2a', 'wcag2aa', 'wcag21a', 'wcag21aa']})")
-        faults = [(node["html"][:200], node["failureSummary"]) for rule in found["violations"] for node in rule["nodes"]]
+        faults = [
+            (node["html"][:200], node["failureSummary"])
+            for rule in found["violations"]
+            for node in rule["nodes"]
+        ]
         assert not faults, faults
 
 

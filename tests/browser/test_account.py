@@ -6,7 +6,7 @@ from tests.support.product import Client
 from tests.support.scripted_model import Reply
 from tests.support.scripts import call, held, lead, spawn
 
-from .support import button, confirm, reaches, watch
+from .support import assert_accessible, button, confirm, reaches, watch
 
 PASSWORD = "correct horse battery"
 OVERFLOWS = """() => [...document.querySelectorAll("html, main, #pane, #dock, #heading")]
@@ -87,7 +87,7 @@ async def test_the_theme_and_the_language_are_kept(page, api, model):
     await expect(page.locator("html")).to_have_attribute("lang", "zh-hans")
 
 
-async def test_every_page_fits_a_phone_and_every_control_has_a_name(browse, server, api, model):
+async def test_every_page_fits_a_phone_and_is_accessible(browse, server, api, model):
     page = await browse(server, "ada", viewport={"width": 360, "height": 700}, is_mobile=True, has_touch=True)
     held(model)
     wide = "w" * 200
@@ -98,12 +98,10 @@ async def test_every_page_fits_a_phone_and_every_control_has_a_name(browse, serv
     )
     await api.parked(session := await api.start(f"[[lead]] {wide}"))
     views = (f"/sessions/{session}/{view}" for view in ("", "changes/", "timeline/"))
-    for path in (*views, "/login/", "/", "/setup/", "/password/", "/tokens/"):
+    for path in (*views, "/login/", "/", "/setup/", "/password/", "/tokens/", "/git-tokens/", "/webhook/"):
         await page.goto(path)
         assert await page.evaluate(OVERFLOWS) == [], path
-        for role in ("button", "link", "textbox", "combobox", "spinbutton", "radio"):
-            for control in await page.get_by_role(role).all():
-                await expect(control).not_to_have_accessible_name("")
+        await assert_accessible(page, f"page{path.replace('/', '-')}")
     await expect(page.locator("#sidebar")).to_be_hidden()
     await button(page, "Sessions").tap()
     await page.locator(f"#listed-{session}").tap()

@@ -64,7 +64,7 @@ async def test_files_are_pasted_dropped_and_chosen(members_page, model, tmp_path
     await assert_accessible(page, "attached")
     await page.keyboard.press("Enter")  # with no text
     await expect(page.locator("#log .prose")).to_have_count(2)
-    await reaches(page, "Completed"
+    await reaches(page, "Completed")
     await expect(page.locator(".attached li")).to_have_count(0)
     assert "第一行" in last(model, "looker").text
 

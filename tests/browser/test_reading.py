@@ -81,7 +81,7 @@ async def test_retrying_is_shown_with_its_cause_and_only_while_it_lasts(page, ap
 
     @model.role
     async def down(turn):
-        return Reply("<html><h1>Bad gateway</h1></html>", status=502, headers={"Retry-After": "600"})
+        return Reply("Bad gateway", status=502, headers={"Retry-After": "600"})
 
     await watch(page, api, "[[flaky]]")
     await expect(page.locator(".draft")).to_contain_text("Back.")
@@ -186,3 +186,33 @@ log("Begun.")
     await show(page, "Timeline")
     await expect(page.locator(".bar")).to_have_count(2)
     await assert_accessible(page, "timeline")
+
+
+async def test_a_plan_a_process_and_held_work_share_the_dock(browse, page, api, model, workspace):
+    steps = [{"text": "Serve it", "status": "done"}, {"text": "Try the change", "status": "in_progress"}]
+    script(model, "writer", call("write_file", path="attempt.txt", content="held\n"))
+    lead(
+        model,
+        call("update_plan", steps=steps),
+        call("write_file", path="own.txt", content="own\n"),
+        call("shell", command="echo serving; sleep 600", background=True),
+        spawn("writer", title="Attempt", isolation="worktree", hold=True),
+    )
+    session = await watch(page, api, "[[lead]]")
+    await reaches(page, "Completed")
+    await expect(page.locator(".call", has_text="Attempt")).to_contain_text("Held")
+    phone = await browse(api.server, "ada", **PHONE)
+    await phone.goto(page.url)
+    for each in (page, phone):
+        await each.locator("#plan summary").click()
+        await assert_accessible(each, "dock")
+        await expect(button(each, "Send")).to_be_in_viewport()
+        await each.locator(".call").get_by_role("link", name="Attempt").click()
+        await expect(each.locator("#state")).to_have_text("Held")
+        await assert_accessible(each, "held")
+        await each.goto(f"/sessions/{session}/publish/")
+        await assert_accessible(each, "publish")
+    await phone.goto(f"/sessions/{session}/")
+    await phone.locator(".composer .settings").click()
+    await expect(button(phone, "Save")).to_be_in_viewport()
+    await assert_accessible(phone, "settings")

@@ -142,7 +142,10 @@ async def test_the_sidebar_finds_what_was_said_and_keeps_its_place(browse, serve
 async def test_a_page_that_is_out_of_sight_tells_of_an_approval_and_an_end(page, api, model):
     await page.add_init_script("""
         window.told = [];
-        window.Notification = class { static permission = "granted"; constructor(what, {body}) { told.push([what, body]); } };
+        window.Notification = class {
+            static permission = "granted";
+            constructor(what, {body}) { told.push([what, body]); }
+        };
         Object.defineProperty(document, "hidden", {value: true});
     """)
     script(model, "asker", call("shell", command="true"))

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 from tests.support.product import kill, tree
 from tests.support.scripts import call, last, lead, script, spawn
 
-from .support import assert_as_if_loaded, button, confirm, reaches, show, watch
+from .support import assert_accessible, assert_as_if_loaded, button, confirm, reaches, show, watch
 
 
 def edit(old, new):
@@ -61,8 +61,9 @@ async def test_changes_name_their_authors_and_are_undone_in_parts(page, api, mod
 
     (workspace / "新.txt").write_text("edited since\n")
     await new.get_by_role("button").click()
-    await confirm(page)
-    await expect(page.locator("#toast")).to_contain_text("新.txt")
+    await expect(page.locator("#consequences")).to_contain_text("later edit to 新.txt")
+    await expect(page.locator("#confirm .danger")).to_be_disabled()
+    await button(page, "Cancel").click()
     (workspace / "新.txt").write_text("new\n")
     await new.get_by_role("button").click()
     await confirm(page)
@@ -70,6 +71,7 @@ async def test_changes_name_their_authors_and_are_undone_in_parts(page, api, mod
 
     await note.locator(".path").click()
     await expect(note.locator(".added td:last-child")).to_have_text(["ALPHA", "GAMMA"])
+    await assert_accessible(page, "changes")
     await note.get_by_role("link", name="[[second]]").click()
     await expect(page.locator(".path")).to_have_text(["note.txt"])
     await page.go_back()
@@ -79,7 +81,7 @@ async def test_changes_name_their_authors_and_are_undone_in_parts(page, api, mod
     await expect(page.locator(".added td:last-child")).to_have_text(["GAMMA"])
     await button(page, "Undo all").click()
     await confirm(page)
-    await expect(page.locator("#changes")).to_have_text("No files have been changed.")
+    await expect(page.locator("#changes")).to_contain_text("No files have been changed.")
     assert [path.read_text() for path in workspace.iterdir()] == ["alpha\nbeta\ngamma\n"]
 
 

@@ -88,7 +88,7 @@ def test_an_update_repeats_what_followed_a_queued_message(client, session):
 @pytest.mark.parametrize(
     ("text", "shown"),
     [
-        ("**注意：**请先备份", "<strong>注意：</strong>请先备份"),  # noqa: RUF001
+        ("**注意：**请先备份", "<strong>注意：</strong>请先备份"),
         ("这是**“重点”**内容", "这是<strong>“重点”</strong>内容"),
         ("用**`git`**提交", "用<strong><code>git</code></strong>提交"),
         ("*すごい。*そして~~旧。~~新", "<em>すごい。</em>そして<s>旧。</s>新"),

@@ -63,4 +63,4 @@ def test_a_message_within_a_message_is_translated_and_a_providers_words_are_not(
     cause = "It failed: The provider answered 401: Bad key {0}\n\nIts last output:\nThe end."
     assert in_readers_language(cause) == cause
     with translation.override("zh-hans"):
-        assert in_readers_language(cause) == "失败：服务商返回 401：Bad key {0}\n\n最后的输出：\nThe end."  # noqa: RUF001
+        assert in_readers_language(cause) == "失败：服务商返回 401：Bad key {0}\n\n最后的输出：\nThe end."
