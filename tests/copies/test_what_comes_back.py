@@ -281,3 +281,11 @@ async def test_a_file_too_large_to_diff_is_carried_through_a_follow_up_and_lands
     await project.workspace.isolate(copy="c", key="again", refresh=True)
     await merged(project)
     assert (project.root / "large").stat().st_size == 65 << 20
+
+
+async def test_work_that_cannot_be_shelved_can_still_be_dropped(project, child, monkeypatch):
+    monkeypatch.setattr("sessions_app.workspace.copies.differences.DEEPEST", 2)
+    await run(child, "mkdir -p a/b/c/d/e")
+    with pytest.raises(WorkspaceError, match="too deep"):
+        await project.workspace.shelve(author="c", copy="c")
+    assert (await decide(project, "drop"))["merge"]["state"] == "DROPPED" and copies(project) == []

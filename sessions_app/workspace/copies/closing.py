@@ -37,6 +37,8 @@ def close(copy: Copy, key: str, author: str, decision: Decision, *, by_its_agent
         making.finish_replacing(copy)
         old_copies.convert(copy, starts.last_begun(copy.state), key, author)
         recover(copy, author)
+        if decision == "shelve" and copy.exists():
+            copy.stop_marker.touch()
         report = _report_for(copy, key, by_its_agent=by_its_agent) or _decide(copy, key, author, decision)
         tidy(copy)
         if not copy.exists():
@@ -52,7 +54,7 @@ def _report_for(copy: Copy, key: str, *, by_its_agent: bool) -> CopyReport | Non
         return record["reports"][key]
     if by_its_agent:  # a cancel or a merge may have closed its task already
         return None if is_open else last or report_of("UNCHANGED")
-    if is_open:
+    if is_open and not copy.stop_marker.exists():
         raise WorkspaceError("It is still at work.")
     if not (copy.exists() or last):
         raise WorkspaceError("It has no unmerged work any more.")
@@ -92,6 +94,7 @@ def tidy(copy: Copy) -> None:
         if report["merge"]["state"] not in AWAITING_DECISION:
             branches.delete_work_branch(copy)
             making.remove(copy)
+            making.remove(copy.for_checks())  # which a crash may have left
 
 
 def _decide(copy: Copy, key: str, author: str, decision: Decision) -> CopyReport:

@@ -68,6 +68,11 @@ class Copy:
         """Exists while its agent may work in it."""
         return self.home / "open"
 
+    @property
+    def stop_marker(self) -> Path:
+        """Exists once its agent has been stopped, so its work can be dropped even if shelving fails."""
+        return self.home / "stopped"
+
     def exists(self) -> bool:
         return (self.home / "inheritance.json").exists()  # the last part to be written
 

@@ -24,6 +24,7 @@ def open_copy(copy: Copy, key: str, newer_than: str, *, refresh: bool = False) -
             return record["openings"][key]
         making.finish_replacing(copy)
         old_copies.convert(copy, newer_than)
+        copy.stop_marker.unlink(missing_ok=True)
         notices = []
         if is_new := not copy.open_marker.exists() or refresh:
             notices = _renew(copy, newer_than, had_one=bool(record["reports"]))
