@@ -23,14 +23,13 @@ from sessions_app.workspace.types.changes import Change, Reversal, Touched
 
 from . import rewound_history, runner
 from .file_changes import record_changes
-from .messages import receive
+from .undo_notices import tell_of_undo
 
 T = TypeVar("T")
 
 SETTLING_SECONDS = 5
 LOCK_SECONDS = 15  # that a request waits for a busy workspace
 TAKEN_OVER_AFTER = timedelta(seconds=10)
-LISTED_IN_NOTICE = 50
 
 
 def undo(
@@ -121,13 +120,7 @@ def finish_undo(tx: Tx, session: Session, owed: OwedUndo, reversal: Reversal | N
         Undo.objects.filter(session_id=session.pk, key=owed["arguments"]["undo_key"]).delete()
     if rewind or "restores" in owed:  # the history agrees with the files, so there is nothing to tell
         return
-    root, paths = tx.root(session), reversal["touched"]["paths"]
-    touched = [*paths, *(f"git's {ref}" for ref in reversal["touched"]["refs"])]
-    for member, own in reported.items():
-        if member is not root:
-            _tell(tx, member, is_undo, "your changes", [path for path in paths if path in own])
-    whose = "this session's changes" if session is root else f"the changes of {_child_name(session)}"
-    _tell(tx, root, is_undo, whose, touched)
+    tell_of_undo(tx, session, reversal["touched"], reported, is_redo=not is_undo)
 
 
 def patch(session: Session) -> bytes:
@@ -259,17 +252,3 @@ def _update_rows(tx: Tx, session: Session, owed: OwedUndo, changes: list[Change]
     for pk, own in by_session.items():
         record_changes(tx, tx.session(pk), list(own.values()))
     return {tx.session(pk): set(own) for pk, own in by_session.items() if pk in covered}
-
-
-def _tell(tx: Tx, session: Session, is_undo: bool, whose: str, paths: list[str]) -> None:
-    if paths:
-        listed = ", ".join(paths[:LISTED_IN_NOTICE])
-        listed += f" and {len(paths) - LISTED_IN_NOTICE} more" if len(paths) > LISTED_IN_NOTICE else ""
-        notice = f"[Retinue] The user undid {whose} to: {listed}. Do not redo them unless asked."
-        if not is_undo:
-            notice = f"[Retinue] The user took back an undo of {whose} to: {listed}. They are there again."
-        receive(tx, session, notice, shown=False)
-
-
-def _child_name(child: Session) -> str:
-    return f"child_session_id {child.pk} (task #{child.task_number}, {child.title})"

@@ -14,11 +14,6 @@ ROWS_PER_QUERY = 500
 MOST_FRAMES = 1000  # for one call. The last of them says how many more paths changed.
 
 
-def mark_merged(tx: Tx, session: Session) -> None:
-    tx.flush(FileChange)
-    FileChange.objects.filter(session_id=session.pk).update(unmerged=False)
-
-
 def record_changes(tx: Tx, session: Session, changes: list[Change], unmerged: bool = False) -> None:
     """Replace what was known of the session's work on each of these paths."""
     if not changes:

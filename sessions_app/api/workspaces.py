@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from sessions_app.actions import archives, changes
 from sessions_app.api.schemas import Out, RewindIn, SessionIn, SessionOut
-from sessions_app.common.strings import storable
+from sessions_app.common.strings import storable_json
 
 from .common import ERRORS, answer, own_session, user_of
 from .sessions import SESSION
@@ -57,7 +57,7 @@ class SessionForm(SessionIn):
     @classmethod
     def _filled_in(cls, fields: dict[str, Any]) -> dict[str, Any]:
         """A browser sends a field that was left blank."""
-        return {name: storable(value) for name, value in fields.items() if value}
+        return {name: storable_json(value) for name, value in fields.items() if value}
 
 
 def _file(content_type: str) -> dict[str, Any]:

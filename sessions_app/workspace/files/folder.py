@@ -25,7 +25,7 @@ LOCK_SECONDS = 5
 FEW_NAMES = 3  # a path with no more is opened as quickly name by name
 OPENAT2, RESOLVE_NO_SYMLINKS = 437, 4
 
-_libc = ctypes.CDLL(None)
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def within(path: str, folder: str) -> bool:
@@ -83,11 +83,10 @@ class Folder:
         return path, self.open(path)
 
     def open(self, path: str, flags: int = OPEN_FILE) -> int:
-        descriptor = os.open(self.path, OPEN_FOLDER)
         names = path.split("/") if path else []
-        if len(names) > FEW_NAMES and (opened := _open_at_once(descriptor, path, flags)) >= 0:
-            os.close(descriptor)
+        if len(names) > FEW_NAMES and (opened := _open_at_once(self.path, path, flags)) is not None:
             return opened
+        descriptor = os.open(self.path, OPEN_FOLDER)
         for left, name in enumerate(names, 1 - len(names)):
             outer = descriptor
             try:
@@ -184,12 +183,16 @@ class Folder:
             (os.rmdir if stat.S_ISDIR(mode) else os.unlink)(name, dir_fd=folder)
 
 
-def _open_at_once(folder: int, path: str, flags: int) -> int:
-    """Open a path through no symlink in one system call, or give -1 if that fails or is not possible."""
+def _open_at_once(top: str, path: str, flags: int) -> int | None:
+    """Open a path through no symlink in one system call, or give None where that call cannot be used."""
     if sys.platform != "linux" or "\0" in path:
-        return -1
-    how = struct.pack("QQQ", flags | os.O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS)
-    return _libc.syscall(OPENAT2, folder, os.fsencode(path), how, ctypes.c_size_t(len(how)))
+        return None
+    how, folder = struct.pack("QQQ", flags | os.O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS), os.open(top, OPEN_FOLDER)
+    opened = _libc.syscall(OPENAT2, folder, os.fsencode(path), how, ctypes.c_size_t(len(how)))
+    os.close(folder)
+    if opened < 0 and (error := ctypes.get_errno()) in GONE:
+        raise OSError(error, os.strerror(error), path)
+    return opened if opened >= 0 else None
 
 
 def try_lock(file: IO | int, kind: int = fcntl.LOCK_EX) -> bool:

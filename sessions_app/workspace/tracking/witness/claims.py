@@ -1,7 +1,7 @@
 """Locks on paths, which make writers of one file take turns, so that each change has one author.
 
 A witness holds a path's claim from before a command changes the file until it has read the result. A claim
-is a lock on one byte of a file that all of a machine's workspaces share, so it goes with its process.
+is a lock on one byte of a file that all of a data folder's workspaces share, so it goes with its process.
 """
 
 import fcntl
@@ -19,10 +19,10 @@ PATIENCE_SECONDS = 2.0  # a command that keeps a file open keeps its claim
 
 
 class Claims:
-    """`home` is the workspace's folder of records."""
+    """`home` is the workspace's folder of records, two levels below the data folder."""
 
     def __init__(self, home: Path, folder: Folder) -> None:
-        self._descriptor = os.open(home.parent / "claims", os.O_RDWR | os.O_CREAT, 0o600)
+        self._descriptor = os.open(home.parents[1] / "claims.lock", os.O_RDWR | os.O_CREAT, 0o600)
         self._folder = folder
 
     def take(self, path: str, meanwhile: Callable[[], object] = lambda: None, patient: bool = True) -> bool:
