@@ -99,7 +99,7 @@ def get_attachment(request: HttpRequest, session_id: int, digest: str) -> HttpRe
 
 @router.post(f"{SESSION}/cancel", response={202: SessionOut, **ERRORS})
 def cancel(request: HttpRequest, session_id: int) -> HttpResponse:
-    """Stops it and its subagents. Does nothing if it is idle or has ended."""
+    """Stops it, its subagents and its background processes."""
     return answer(SessionOut, requests.cancel(own_session(request, session_id)), 202)
 
 
