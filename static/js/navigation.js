@@ -7,7 +7,7 @@ let waiting = null;
 // Only the latest wish is kept.
 export function whenServerIsBack(go) {
   waiting = go;
-  toast(words.willOpen);
+  toast(isConnected() ? words.unreachable : words.willOpen);
 }
 
 export const forgetWaiting = () => (waiting = null);

@@ -105,7 +105,7 @@ async function visit(url, arrive) {
   forgetWaiting();
   const page = await fragment(url).catch((error) => error);
   if (ownVisit !== visits) return;
-  if (page instanceof Error) return page.status < 500 ? location.assign(url) : whenServerIsBack(() => visit(url, arrive));
+  if (page instanceof Error) return page.status <= 500 ? location.assign(url) : whenServerIsBack(() => visit(url, arrive));
   if (page.getElementById("heading")?.dataset.main !== byId("heading").dataset.main) return location.assign(url);
   arrive?.();
   address = url;

@@ -2,11 +2,13 @@
 
 import base64
 import io
+import subprocess
 import zipfile
 
 from PIL import Image
 from playwright.async_api import expect
 
+from tests.support.scenarios import commit_all
 from tests.support.scripted_model import Reply
 from tests.support.scripts import last
 
@@ -122,3 +124,17 @@ async def test_the_next_user_of_a_tab_sees_nothing_that_was_typed(members_page, 
     await expect(members_page.get_by_label("Task")).to_have_value("")
     await expect(members_page.get_by_label("Search sessions")).to_have_value("")
     assert "rivate" not in await members_page.evaluate("JSON.stringify(sessionStorage)")
+
+
+async def test_a_session_starts_from_a_branch_of_a_repository(page, model, workspace):
+    commit_all(workspace)
+    subprocess.run(["git", "branch", "topic"], cwd=workspace, check=True)
+    await page.goto("/")
+    await page.get_by_label("Task").fill("Look around.")
+    await page.get_by_label("Workspace").select_option("repository")
+    await page.get_by_role("textbox", name="Repository").fill(workspace.as_uri())
+    await page.get_by_label("Branch").fill("topic")
+    await button(page, "Start").click()
+    await reaches(page, "Completed")
+    await page.get_by_label("Message", exact=True).press_sequentially("@not")
+    await expect(page.get_by_role("option")).to_have_text(["note.txt"])

@@ -7,6 +7,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.product import eventually
+from tests.support.scenarios import commit_all
 from tests.support.scripted_model import Reply
 from tests.support.scripts import call, held, lead, script, spawn, use
 
@@ -189,6 +190,7 @@ log("Begun.")
 
 
 async def test_a_plan_a_process_and_held_work_share_the_dock(browse, page, api, model, workspace):
+    commit_all(workspace)
     steps = [{"text": "Serve it", "status": "done"}, {"text": "Try the change", "status": "in_progress"}]
     script(model, "writer", call("write_file", path="attempt.txt", content="held\n"))
     lead(

@@ -122,6 +122,8 @@ async def test_a_local_session_shows_the_command_that_it_waits_for(members_page,
     runner = member.server.launch(*arguments, env=env)
     try:
         await reaches(page, "Completed")
+        await page.get_by_label("Message", exact=True).press_sequentially("@not")
+        await expect(page.get_by_role("option")).to_have_text(["note.txt"])
     finally:
         kill(tree(runner))
     await expect(page.locator("#runner")).to_have_count(0)

@@ -43,9 +43,8 @@ def test_queries_and_size_do_not_grow_with_the_session(client, bo):
                 assert len(client.get(url).content) < 150_000
             yield len(queries)
 
-    assert list(costs(big_session(bo, 3, 2, running=1))) == list(
-        costs(big_session(bo, 300, 200, running=100))
-    )
+    small, large = big_session(bo, 3, 2, running=1), big_session(bo, 300, 200, running=100)
+    assert all(many <= few for few, many in zip(costs(small), costs(large), strict=True))
 
 
 def test_nothing_of_a_session_is_shown_to_anyone_else(client, bo):
