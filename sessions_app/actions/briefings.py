@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from sessions_app.common.strings import storable, storable_json, to_json
 from sessions_app.llm.types import ToolSpec
-from sessions_app.models import Briefing, Message, Role, Session
+from sessions_app.models import Briefing, Message, Permission, Role, Session
 from sessions_app.models.formats import BriefingFacts
 from sessions_app.store.tx import Tx
 
@@ -38,6 +38,24 @@ class Briefings:
 def brief(tx: Tx, session: Session, briefing: Briefing) -> None:
     tx.part(Briefings).used[briefing.digest] = briefing
     session.briefing = briefing.digest
+
+
+def brief_if_current(tx: Tx, session: Session, briefing: Briefing, settings_version: int) -> None:
+    """Save a briefing that a run made, unless the session's settings have changed since its claim.
+
+    The user may raise a session from READ_ONLY while its workspace is being surveyed. Saving the briefing
+    then would leave it without the tools that write, for good. The next run makes a new one.
+    """
+    if session.settings_version == settings_version:
+        brief(tx, session, briefing)
+
+
+def ask_if_parent_does(tx: Tx, parent: Session, child: Session, briefing: Briefing) -> None:
+    """Make a READ_ONLY subagent that was briefed at another level ask before commands, if its parent must."""
+    is_below_ask = (parent.permission_level, child.permission_level) == (Permission.ASK, Permission.READ_ONLY)
+    if is_below_ask and not briefing.facts.get("asks"):
+        brief(tx, child, new_briefing(briefing.system, briefing.tools, briefing.facts | {"asks": True}))
+        child.settings_version += 1
 
 
 def tell(tx: Tx, session: Session, text: str, told: dict[str, str]) -> list[Message]:

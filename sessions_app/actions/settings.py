@@ -14,6 +14,7 @@ from sessions_app.store.tx import Tx, changing
 from sessions_app.tooling.approval import Grant
 
 from . import approvals, commands
+from .briefings import ask_if_parent_does, stored_briefing
 from .scheduling import wake
 
 LEVELS = tuple(Permission.values)  # from the fewest rights to the most
@@ -53,7 +54,7 @@ def change_settings(user: User, session: Session, **changes: Unpack[Changes]) ->
         if model and model != session.model:
             _change_model(tx, session, model)
         if level and level != session.permission_level:
-            _change_level(session, level)
+            _change_level(tx, session, level)
         if _run_settings(session) != before:
             session.settings_version += 1
             # A workflow gives its new agents what their parent has.
@@ -87,7 +88,7 @@ def _change_model(tx: Tx, session: Session, model: str) -> None:
         wake(tx, session)
 
 
-def _change_level(session: Session, level: str) -> None:
+def _change_level(tx: Tx, session: Session, level: str) -> None:
     if LEVELS.index(level) < LEVELS.index(session.permission_level):
         session.grants = []
         higher = LEVELS[LEVELS.index(level) + 1 :]
@@ -96,6 +97,11 @@ def _change_level(session: Session, level: str) -> None:
     elif session.permission_level == Permission.READ_ONLY:
         session.briefing = ""  # it was not offered the tools that write, so it is briefed again
     session.permission_level = level
+    if level == Permission.ASK:
+        readers = session.children.filter(type=SessionType.SUBAGENT, permission_level=Permission.READ_ONLY)
+        tx.lock(ids := list(readers.exclude(briefing="").values_list("id", flat=True)))
+        for child in map(tx.session, ids):
+            ask_if_parent_does(tx, session, child, stored_briefing(child.briefing))
 
 
 def _stop_processes(tx: Tx, root: Session) -> None:

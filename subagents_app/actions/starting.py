@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from sessions_app.actions.briefings import brief, stored_briefing
+from sessions_app.actions.briefings import ask_if_parent_does, brief, stored_briefing
 from sessions_app.actions.copy_reports import plan_step
 from sessions_app.actions.forks import copy_history
 from sessions_app.actions.messages import receive
 from sessions_app.actions.requests import INHERITED
 from sessions_app.actions.scheduling import wake
+from sessions_app.actions.settings import LEVELS
 from sessions_app.common.errors import ToolError
 from sessions_app.common.titles import clean_title
 from sessions_app.models import Briefing, Session, SessionType
@@ -71,11 +72,14 @@ def start_children(tx: Tx, origin: Origin, tasks: list[NewTask]) -> list[Subagen
     for new in tasks:
         setup = new.setup
         child = new_child(tx, parent, title_for(setup.agent_type, new.task, new.title))
-        child.permission_level, child.model, child.effort = setup.permission_level, setup.model, setup.effort
+        child.model, child.effort = setup.model, setup.effort
+        # The set-up has the level that the parent's run began with, which the user may have lowered since.
+        child.permission_level = min(setup.permission_level, parent.permission_level, key=LEVELS.index)
         child.copy = child.uid if setup.isolated else ""
         child.round_limit = setup.briefing.facts["max_turns"]
         child.answer_rules = setup.answer_rules.copy()
         brief(tx, child, setup.briefing)
+        ask_if_parent_does(tx, parent, child, setup.briefing)
         children.append(child)
     tx.insert(children)
     copy_history(

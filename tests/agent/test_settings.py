@@ -53,6 +53,31 @@ async def test_lower_rights_reach_a_child_whose_reply_is_on_its_way(api, model, 
     assert not list(workspace.glob("late.*"))
 
 
+async def test_lower_rights_reach_a_child_that_a_reply_on_its_way_then_spawns(api, model, workspace):
+    gate = waits_then(model, "slow", spawn("writer"))
+    script(model, "writer", call("write_file", path="late.txt", content="x"))
+    session = await api.start("[[slow]]")
+    await eventually(lambda: model.turns_of("slow"))
+    await change(api, session, permission_level="READ_ONLY")
+    gate.set()
+    await api.answer(session)
+    assert "read-only" in last(model, "writer").results("write_file")[0]
+    assert not (workspace / "late.txt").exists()
+
+
+async def test_a_read_only_child_asks_before_commands_once_its_parent_must(api, model):
+    gate = waits_then(model, "slow", call("shell", command="true"))
+    lead(model, spawn("slow", agent_type="explorer"))
+    session = await api.start("[[lead]]")
+    await eventually(lambda: model.turns_of("slow"))
+    await change(api, session, permission_level="ASK")
+    gate.set()
+    [approval] = await eventually(lambda: api.items(session, "approvals"))
+    await api.post(f"/approvals/{approval['id']}", approve=True)
+    assert await api.answer(session) == "seen 1"
+    assert "must approve each command" in last(model, "slow").text
+
+
 @pytest.mark.rewrites_history
 async def test_higher_rights_bring_the_tools_that_write(api, model, workspace):
     write = call("write_file", path="new.txt", content="x")
