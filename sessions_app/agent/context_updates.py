@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import cast
 
-from sessions_app.actions.briefings import brief, new_briefing, tell, warn
+from sessions_app.actions.briefings import brief_if_current, new_briefing, tell, warn
 from sessions_app.common.errors import ToolError
 from sessions_app.common.strings import storable
 from sessions_app.llm.types import ToolCall
@@ -48,6 +48,7 @@ class ContextUpdates:
         self._reader = SetupReader(context.services, context.session, context.workspace)
         self._is_child = context.session.type == SessionType.SUBAGENT
         self._has_path_rules = context.briefing.facts.get("has_path_rules", False)
+        self._was_briefed_earlier = bool(context.session.briefing)  # and not just now, by this run
         self._history: History | None = None
         self._may_repeat = False
         self._looked_at: set[str] = set()
@@ -62,7 +63,9 @@ class ContextUpdates:
         if is_new_history:
             self._history, self._looked_at = history, set()
         paths = self._new_paths(history)
-        surveys = bool(history.new_request and round_number and not self._is_child)
+        surveys = (
+            bool(history.new_request and (round_number or self._was_briefed_earlier)) and not self._is_child
+        )
         nested, stale = None, set()
         try:
             if surveys:
@@ -140,7 +143,7 @@ class ContextUpdates:
         self._has_path_rules |= facts["has_path_rules"]
         if facts != briefing.facts:
             renewed = new_briefing(briefing.system, briefing.tools, facts)
-            context.journal.defer(brief, renewed)
+            context.journal.defer(brief_if_current, renewed, self._session.settings_version)
             briefing.digest, briefing.facts = renewed.digest, facts
         context.journal.defer(warn, warnings)
         return survey.get("nested")

@@ -27,7 +27,7 @@ class History:
         self.reported_tokens = self._size_when_reported = 0
         # What the model knows of its instructions and lists. A compaction forgets it, so it is told again.
         self.told = dict(briefing.facts.get("told", {}))
-        self.new_request = 0  # the position of a user's message that has no reply yet
+        self.new_request = 0  # the `seq` of a user's message that has no reply yet
         self.next_position = 0
         self._early: dict[int, Message] = {}
         messages = claim.messages
@@ -64,11 +64,11 @@ class History:
                 self.conversation.append(turn)
                 self.told.update(message.private.get("told", ()))
                 if message.seq:
-                    self.new_request = message.position or 0
+                    self.new_request = message.seq
                     self._failures.clear()
             elif message.tool_call_id in self.last_calls:
                 self.conversation.append(turn)
-                self._note_result(message)
+                self._note_result(message, is_cut=bool(compacted) and turn.text != message.content)
             elif is_input(message):  # its call is in the summary, so it can be no tool's turn
                 self.conversation.append(
                     Turn("user", text_parts(f"[Retinue] {message.metadata['tool']} gave: {turn.text}"))
@@ -92,8 +92,12 @@ class History:
         if not before_compaction:
             self.reported_tokens, self._size_when_reported = message.private["tokens"], self.conversation.size
 
-    def _note_result(self, message: Message) -> None:
-        self.seen.update(message.private.get("seen", ()))
+    def _note_result(self, message: Message, is_cut: bool) -> None:
+        for name, fingerprint in message.private.get("seen", {}).items():
+            if is_cut:  # the model has only a part of what was read, so it must not replace that file
+                self.seen.pop(name, None)
+            else:
+                self.seen[name] = fingerprint
         call = self.last_calls[message.tool_call_id]
         if "failed" in message.metadata:
             attempt = call["name"], call["arguments"]

@@ -42,6 +42,10 @@ def system_of(turn):
     return turn.messages[0]["content"]
 
 
+def saved_at(result):
+    return re.search(r"is in (/\S+)", result)[1]
+
+
 def replies(model, name, *rounds):
     """A role that makes each round's calls, or for None, answers."""
     waiting = list(rounds)
@@ -103,6 +107,34 @@ async def test_a_file_that_was_read_in_part_is_not_replaced_whole(api, model, wo
     reads = [call("read_file", path="table.py", **part) for part in ({"limit": 2000}, {"offset": 2001})]
     _, refused, _, replaced = await outputs(api, model, reads[0], rewrite, reads[1], rewrite)
     assert "only in part" in refused and replaced == "Replaced table.py."
+
+
+@pytest.mark.rewrites_history
+async def test_a_file_whose_read_was_cut_to_fit_the_context_is_not_replaced_whole(api, model, workspace):
+    put(workspace, {"table.py": (table := "value = 'a long enough line'\n" * 1500)})
+
+    @model.role
+    async def main(turn):
+        if len(turn.text) > 30_000:
+            return Reply("This model's maximum context length is 8000 tokens.", status=400)
+        steps = call("read_file", path="table.py"), call("write_file", path="table.py", content="# Values\n")
+        return use(steps[turn.step]) if turn.step < 2 else Reply("Done.")
+
+    await api.ask("[[main]]")
+    assert "left out to fit the context" in last(model, "main").text
+    assert (workspace / "table.py").read_text() == table
+
+
+async def test_a_commands_cut_output_can_be_searched(api, model):
+    @model.role
+    async def main(turn):
+        if turn.step == 1:
+            return use(call("grep", pattern="^12345$", path=saved_at(turn.results("shell")[0])))
+        return Reply("Done.") if turn.step else use(shell("seq 30000"))
+
+    await api.ask("[[main]]")
+    turn = last(model, "main")
+    assert turn.results("grep") == [f"{saved_at(turn.results('shell')[0])}:12345:12345"]
 
 
 async def test_text_in_another_encoding_is_said_to_be_so_and_can_be_read(api, model, workspace):
@@ -168,6 +200,33 @@ async def test_changed_instructions_are_appended_at_the_next_message(api, model,
         assert text in news
     assert "Use pnpm." in system_of(last(model, "child"))
     assert await follow_up(api, model, session, "main") == ""
+
+
+@pytest.mark.rewrites_history
+async def test_changed_instructions_reach_a_session_that_was_rewound_to_its_start(api, model, workspace):
+    put(workspace, {"AGENTS.md": "Use npm."})
+    script(model, "main")
+    session = await api.start("[[main]]")
+    await api.answer(session)
+    first, _ = await api.items(session, "messages")
+    await api.post(f"/sessions/{session}/rewind", message_id=first["id"])
+    put(workspace, {"AGENTS.md": "Use pnpm."})
+    await api.say(session, "[[main]] Again.")
+    await api.answer(session)
+    assert "Use pnpm." in last(model, "main").text
+
+
+async def test_changed_instructions_reach_a_session_whose_first_call_failed(api, model, workspace):
+    put(workspace, {"AGENTS.md": "Use npm."})
+
+    @model.role
+    async def main(turn):
+        return Reply("Done.") if "Go on." in turn.text else Reply("No such model.", status=404)
+
+    session = await api.start("[[main]]")
+    assert (await api.ended(session))["phase"] == "FAILED"
+    put(workspace, {"AGENTS.md": "Use pnpm."})
+    assert "Use pnpm." in await follow_up(api, model, session, "main")
 
 
 @pytest.mark.rewrites_history

@@ -1,5 +1,6 @@
 """grep: finds lines in files."""
 
+import os
 import re
 import stat
 
@@ -29,8 +30,8 @@ class Grep(Arguments):
 
 
 async def grep(call: WorkspaceCall, wanted: Grep) -> Outcome:
-    folder = call.folder
-    path = folder.resolve(wanted.path)
+    folder, name = call.locate(wanted.path)
+    path = folder.resolve(name)
     status = folder.stat(path)
     if not status or not (stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)):
         raise WorkspaceError(f"{wanted.path} is not a file or folder in the workspace.")
@@ -42,7 +43,11 @@ async def grep(call: WorkspaceCall, wanted: Grep) -> Outcome:
     if re.search(r"\n|(?<!\\)\\n", wanted.pattern):
         options.append("--multiline")
     await run_ripgrep(folder, options, path, results, wanted.include_ignored)
-    return outcome(results.text("No matches."))
+    # Outside the workspace, as in saved output, a match is named as the call named it.
+    above = (
+        "" if folder is call.folder else os.path.normpath(wanted.path).removesuffix(name).rstrip("/") + "/"
+    )
+    return outcome(results.text("No matches.", above))
 
 
 TOOL = Tool(

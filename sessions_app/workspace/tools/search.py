@@ -60,8 +60,8 @@ class SearchResults:
                 self.size += len(path) + len(line)
         return None
 
-    def text(self, nothing: str) -> str:
-        lines = [path + line for path, line in sorted(self.found, key=lambda found: found[0])]
+    def text(self, nothing: str, above: str = "") -> str:
+        lines = [above + path + line for path, line in sorted(self.found, key=lambda found: found[0])]
         if self.cut:
             lines.append(f"[Stopped, as {self.cut}. Narrow the search.]")
         text = "\n".join(lines) or self.complaint() or nothing
