@@ -45,8 +45,8 @@ def receive(
     """Put input in the inbox. A notice, which is for the model alone, is not `shown`."""
     message = new_message(tx, session, Role.USER, content, event_id=event_id, unread=True)
     attach(session, message, attached)
-    if session.history_length == 0:
-        place(session, message)  # nothing can come before it
+    if session.history_length == 0 and shown:  # a history begins with a request, which compactions keep
+        place(session, message)
     else:
         session.unread_messages += 1
     _store(tx, session, message, shown)

@@ -28,6 +28,7 @@ class ParkedHistories:
         self._bytes = 0
 
     def keep(self, session: Session, history: History) -> None:
+        self.forget(session.pk)  # an earlier run may have kept one after this run began
         conversation = history.conversation
         if WORTH_KEEPING <= conversation.size <= MOST_BYTES:
             made_for = _made_for(session, history.briefing_digest, conversation.endpoint)

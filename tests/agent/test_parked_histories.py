@@ -37,6 +37,13 @@ def test_the_oldest_make_room_and_small_ones_take_none(monkeypatch):
     assert [bool(histories.find(session, ENDPOINT)) for session in sessions] == [False, True, True, False]
 
 
+def test_a_session_that_is_kept_again_takes_room_once(monkeypatch):
+    monkeypatch.setattr(parked_histories, "MOST_BYTES", len(LARGE) * 2.5)
+    histories = ParkedHistories()
+    first, *_, latest = [parked(histories, pk)[0] for pk in (1, 2, 2, 2)]
+    assert histories.find(first, ENDPOINT) and histories.find(latest, ENDPOINT)
+
+
 async def test_what_came_while_it_was_parked_is_read_once_and_in_order(api, model):
     gates = held(model)
 

@@ -2,6 +2,9 @@
 
 import pytest
 
+from sessions_app.actions.messages import receive
+from sessions_app.models import Session
+from sessions_app.store.tx import Tx
 from tests.support.product import eventually
 from tests.support.scripted_model import Reply
 from tests.support.scripts import call, held, last, script, spawn, use
@@ -98,6 +101,11 @@ async def test_to_the_first_message(api, model, workspace):
     assert (await api.get(session))["phase"] == "IDLE"
     await api.say(session, "do other [[chat]]")
     assert await api.answer(session) == "did other" and len(last(model, "chat").messages) == 2
+
+
+def test_a_notice_takes_no_place_in_an_emptied_history_that_a_redo_would_need():
+    receive(Tx(), session := Session(pk=1), "[Retinue] The user undid a change.", shown=False)
+    assert (session.history_length, session.unread_messages) == (0, 1)
 
 
 async def test_a_child_forgets_the_follow_up_that_was_rewound(api, model):
