@@ -2,6 +2,7 @@
 
 import base64
 import io
+import zlib
 from typing import TYPE_CHECKING, Literal
 
 from typing_extensions import TypedDict
@@ -14,7 +15,8 @@ MOST_PIXELS = 64_000_000  # which take 256 MB once decoded
 LONGEST_SIDE = 2000  # Anthropic's limit in a request with more than 20 pictures
 LARGEST_SENT = 3 << 20  # 4 MiB as base64, under Anthropic's 5 MB
 FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
-SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
+_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+SIGNATURES = (_PNG_SIGNATURE, b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 _ORIENTATION_TAG = 0x112
 
 
@@ -41,6 +43,8 @@ def load_picture(content: bytes) -> Picture:
 
     if len(content) > LARGEST_FILE:
         raise BadPicture(f"it is larger than {LARGEST_FILE >> 20} MiB")
+    if content.startswith(_PNG_SIGNATURE):
+        content = _without_damaged_extras(content)
     try:
         with Image.open(io.BytesIO(content), formats=FORMATS) as opened:
             if opened.width * opened.height > MOST_PIXELS:
@@ -61,6 +65,17 @@ def load_picture(content: bytes) -> Picture:
     return Picture(
         type="picture", media_type=f"image/{kind.lower()}", data=data, width=size[0], height=size[1]
     )
+
+
+def _without_damaged_extras(png: bytes) -> bytes:
+    """Leave out optional chunks whose checksum is wrong, as viewers do. Pillow would refuse the file."""
+    kept, start = bytearray(_PNG_SIGNATURE), len(_PNG_SIGNATURE)
+    while (end := start + 12 + int.from_bytes(png[start : start + 4])) <= len(png):
+        chunk, start = png[start:end], end  # a length, a type, the data, and a checksum of type and data
+        is_optional = chunk[4:5].islower()
+        if not is_optional or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept += chunk
+    return bytes(kept) + png[start:]
 
 
 def _redrawn(opened: "PillowImage", kinds: tuple[str, ...]) -> tuple[bytes, str, tuple[int, int]]:

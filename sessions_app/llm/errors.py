@@ -76,7 +76,7 @@ _REQUEST_AT_FAULT = re.compile(r"image|policy")  # in the code of a failed respo
 _FINAL_CODES = {"insufficient_quota"}  # OpenAI sends it as a 429
 _BAD_SAMPLE_CODES = {"tool_use_failed", "output_parse_failed"}  # Groq sends them as a 400
 _MARKUP = re.compile(r"<(script|style)\b.*?(</\1>|$)|<[^<>]*>", re.IGNORECASE | re.DOTALL)
-_LONGEST_PAGE_TEXT = 300
+_LONGEST_PAGE, _LONGEST_PAGE_TEXT = 64 << 10, 300
 
 
 def from_response(status: int, headers: Mapping[str, str], body: bytes) -> ProviderError:
@@ -87,7 +87,7 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Provi
         detail = to_json(error)
     except (ValueError, TypeError, RecursionError):
         detail = body.decode(errors="replace")
-        error = {"message": _page_text(detail) if detail.lstrip().startswith("<") else detail}
+        error = {"message": detail}
     message = f"The provider answered {status}: {_message(error) or 'no reason given'}"
     return _classified(status, message, error, detail, retry_after(headers))
 
@@ -146,9 +146,12 @@ def _count(pattern: re.Pattern[str], detail: str) -> int | None:
     return int(found[1].replace(",", "")) or None if found else None
 
 
-def _page_text(page: str) -> str:
-    """The start of the text of an HTML page, such as a gateway's for an error."""
-    return " ".join(html.unescape(_MARKUP.sub(" ", page)).split())[:_LONGEST_PAGE_TEXT]
+def _without_markup(said: str) -> str:
+    """The words as they are, or the start of the text of an HTML page, such as a gateway's for an error."""
+    if not said.lstrip().startswith("<"):
+        return said
+    text = html.unescape(_MARKUP.sub(" ", said[:_LONGEST_PAGE]))
+    return " ".join(text.split())[:_LONGEST_PAGE_TEXT]
 
 
 def _innermost(body: Any) -> Json:
@@ -166,4 +169,6 @@ def _message(error: Json) -> str:
     said = [error.get("message", error.get("detail", error))]
     if isinstance(metadata := error.get("metadata"), dict):  # OpenRouter keeps the real cause here
         said.append(metadata.get("raw"))
-    return " ".join(part if isinstance(part, str) else to_json(part) for part in said if part)
+    return " ".join(
+        _without_markup(part) if isinstance(part, str) else to_json(part) for part in said if part
+    )

@@ -4,7 +4,7 @@ from email.utils import formatdate
 import pytest
 from aiohttp import web
 
-from sessions_app.llm.errors import retry_after
+from sessions_app.llm.errors import from_event, retry_after
 from sessions_app.llm.types import Overflow, Refused, Transient
 from tests.llm.support import DONE, KEY, data, delta
 
@@ -182,3 +182,9 @@ async def test_a_model_that_needs_the_responses_api_says_how_to_name_it(reply_to
     provider.refuses(bool, "Function tools are not supported in /v1/chat/completions. Use /v1/responses.")
     with pytest.raises(Refused, match="openai-responses:NAME"):
         await reply_to()
+
+
+def test_a_page_that_a_gateway_wraps_in_json_is_shown_as_text():
+    page = "<html><style>h1 {}</style><h1>Bad gateway</h1></html>"
+    for error in ({"message": page}, {"message": "", "metadata": {"raw": page}}):
+        assert str(from_event({"error": error})) == "The provider reported an error: Bad gateway"

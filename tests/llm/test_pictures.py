@@ -155,6 +155,13 @@ def test_what_is_no_picture_is_refused(content):
         load_picture(content)
 
 
+def test_a_png_loses_only_an_optional_chunk_whose_checksum_is_wrong():
+    whole = saved(Image.new("RGB", (30, 20), "red"), "PNG")
+    after_header = whole.index(b"IDAT") - 4
+    damaged = whole[:after_header] + b"\0\0\0\1sRGB\0" + b"oops" + whole[after_header:]
+    assert load_picture(damaged) == load_picture(whole)
+
+
 def test_sixteen_bits_keep_their_shade_when_scaled():
     loaded = load_picture(saved(Image.new("I;16", (2100, 10), 0x8000), "PNG"))
     assert opened(loaded).getpixel((0, 0)) == (128, 128, 128)
