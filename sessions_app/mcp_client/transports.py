@@ -13,7 +13,9 @@ from mcp import StdioServerParameters
 from mcp.client.sse import sse_client
 from mcp.client.stdio import get_default_environment, stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from yarl import URL
 
+from sessions_app.common import outbound
 from sessions_app.common.strings import Json
 from sessions_app.mcp_client import keeper
 
@@ -86,14 +88,7 @@ class Http:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
-        # Loading certificates blocks. Time is limited by the connection, for each call.
-        client = await asyncio.to_thread(
-            httpx2.AsyncClient,
-            headers=self._config.get("headers"),
-            timeout=None,
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
-            event_hooks={"response": [self._note]},
-        )
+        client = await asyncio.to_thread(self._new_client)  # loading certificates blocks
         if self._config.get("type") == "sse":
             url = self._config["url"]
             async with sse_client(
@@ -109,6 +104,18 @@ class Http:
         )
         async with client, transport as streams:
             yield streams
+
+    def _new_client(self) -> httpx2.AsyncClient:
+        url = URL(self._config["url"])
+        return httpx2.AsyncClient(
+            headers=self._config.get("headers"),
+            trust_env=False,  # httpx2 knows neither ranges in NO_PROXY nor REQUESTS_CA_BUNDLE
+            proxy=outbound.proxy_for(url.scheme, url.host or "", url.port or 0),
+            verify=outbound.tls_context(),
+            timeout=None,  # the connection limits each call
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+            event_hooks={"response": [self._note]},
+        )
 
     async def _note(self, response: httpx2.Response) -> None:
         # The SDK's error leaves the status out.
