@@ -99,7 +99,8 @@ def _change_level(tx: Tx, session: Session, level: str) -> None:
     session.permission_level = level
     if level == Permission.ASK:
         readers = session.children.filter(type=SessionType.SUBAGENT, permission_level=Permission.READ_ONLY)
-        tx.lock(ids := list(readers.exclude(briefing="").values_list("id", flat=True)))
+        # A workflow is left out, as it gets its parent's level itself.
+        tx.lock(ids := list(readers.filter(runs_script=False).values_list("id", flat=True)))
         for child in map(tx.session, ids):
             ask_if_parent_does(tx, session, child, stored_briefing(child.briefing))
 
