@@ -166,5 +166,6 @@ class FileChangeOut(Out):
     lines_added: int
     lines_deleted: int
     diff: str
-    uncertain: bool = Field(description="Commands overlapped, so another agent may have made it.")
+    detail: str = Field(description="Why there is no diff, if there is none.")
+    uncertain: bool = Field(description="It was made outside the sandbox, so it may be someone else's.")
     unmerged: bool = Field(description="It is in a private copy or on a branch, not in the workspace.")

@@ -21,6 +21,7 @@ from rq.serializers import JSONSerializer
 from sessions_app.store.layer import redis
 from sessions_app.store.outbox import JOB_FUNCTION, QUEUES, job_options, queue
 from sessions_app.workspace.operations.surveying import warm_up
+from sessions_app.workspace.tracking.witness.launching import can_watch, helper_process
 
 from .host import Host, activate, current
 from .rq_records import RqRecords, fetch_own_jobs
@@ -67,6 +68,8 @@ class AgentWorker(Worker):
         await self.serve(stop)
 
     async def serve(self, stop: asyncio.Event) -> None:
+        if can_watch():  # it takes a while to start, which the first command should not wait for
+            helper_process.channel()
         host = Host(self.name, self._start_own_job)
         current.set(host)
         upkeep = Upkeep(host)

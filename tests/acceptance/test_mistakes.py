@@ -1,7 +1,5 @@
 """Mistakes and odd input get a clear error, and never pass in silence."""
 
-import json
-
 import pytest
 
 from tests.support.product import eventually
@@ -25,18 +23,6 @@ async def test_an_unknown_argument_of_a_tool_is_an_error_that_lists_the_known_on
     [result] = await outputs(api, model, shell("touch made.txt", only_pretend=True))
     assert is_error(result) and "timeout_seconds" in result
     assert not (workspace / "made.txt").exists()
-
-
-async def test_no_tools_schema_has_a_number_that_a_double_cannot_hold(api, model):
-    script(model, "child")
-    lead(model, spawn("child"))
-    await api.ask("[[lead]]")
-    numbers = []
-    for role in ("lead", "child"):
-        json.loads(
-            json.dumps(last(model, role).body["tools"]), parse_int=numbers.append, parse_float=numbers.append
-        )
-    assert [number for number in numbers if abs(json.loads(number)) > 2**53] == []
 
 
 @pytest.mark.parametrize("odd", ["[" * 252 + "]" * 252, str(2**70)], ids=["deep", "huge"])

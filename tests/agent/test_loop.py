@@ -181,7 +181,7 @@ async def test_only_changes_that_were_merged_count_as_in_the_workspace(api, mode
     gates["b"].set()
     await api.answer(session)
     assert await unmerged() == [False, True]
-    assert await api.post(f"/sessions/{session}/undo") == {"undone": ["note.txt"]}
+    assert await api.post(f"/sessions/{session}/undo") == {"undone": ["note.txt"], "kept": []}
     assert await unmerged() == [True]
 
 

@@ -35,7 +35,7 @@ async def test_a_parked_parent_from_a_release_finishes(model, tmp_path, release)
 
         folder = Path((await client.get(1))["workspace"])
         assert (folder / "made.txt").read_text() == "made\n"
-        assert await client.post("/sessions/1/undo") == {"undone": ["made.txt", "plan.md"]}
+        assert await client.post("/sessions/1/undo") == {"undone": ["made.txt", "plan.md"], "kept": []}
         assert list(folder.iterdir()) == []
     finally:
         await client.http.close()
