@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -61,37 +62,13 @@ def _level(text: str) -> str:
     return text.upper().replace("-", "_")
 
 
-def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
-    parser = argparse.ArgumentParser(
-        prog="retinue",
-        description="A server for coding agents with durable background subagents.",
-        epilog="Django's own commands work too: `retinue help` lists them.",
-    )
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-
-    def command(name: str, handler: str, summary: str | None = None) -> Callable[..., object]:
-        """One with no summary is left out of the help."""
-        listed: dict[str, Any] = {"help": summary} if summary else {}
-        subparser = commands.add_parser(name, description=summary, **listed)
-        subparser.set_defaults(handler=handler)
-        return subparser.add_argument
-
-    option = command("serve", "serve:serve", "start the web server, the workers and Redis")
-    option("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
-    option("--port", type=_between(0, 65535), default=8000, help="(default: %(default)s)")
-    option("--workers", type=_between(0, 256), default=1, metavar="N", help="(default: %(default)s)")
-
-    option = command("run", "run:run", "carry out one task, and print the answer")
-    option("prompt", metavar="PROMPT", help="the task, or - to read it from stdin")
-    option("--workspace", default=".", metavar="DIR", help="the folder to work in (default: this one)")
-    option("--json", dest="as_json", action="store_true", help="print the session, subagents and changes")
+def _session_options(parser: argparse.ArgumentParser) -> None:
+    option = parser.add_argument
     option("--model", help="openai:NAME, anthropic:NAME or an alias (default: RETINUE_MODEL)")
     option(
         "--effort", type=_effort, help="how hard the model thinks: low, medium, high, or what else it takes"
     )
-    option(
-        "--permission-level", type=_level, choices=LEVELS, default="READ_WRITE", help="(default: %(default)s)"
-    )
+    option("--permission-level", type=_level, choices=LEVELS, help="(default: READ_WRITE)")
     option(
         "--allow-host",
         dest="allowed_hosts",
@@ -101,6 +78,64 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         help="let commands and web_fetch reach this host unasked (may be repeated)",
     )
     option("--token-budget", type=_between(1, 2**62), metavar="N", help="fail once this many tokens are used")
+
+
+def _choice_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--workspace", metavar="DIR", help="the folder to work in (default: this one)")
+    option = parser.add_mutually_exclusive_group().add_argument
+    option(
+        "-c", "--continue", dest="latest", action="store_true", help="go on with the folder's latest session"
+    )
+    option("-r", "--resume", metavar="ID", help="go on with that session")
+
+
+def _run_options(parser: argparse.ArgumentParser) -> None:
+    option = parser.add_argument
+    option("prompt", nargs="?", metavar="PROMPT", help="the task, or - for stdin; piped text is added to it")
+    _choice_options(parser)
+    _session_options(parser)
+    option("--stdin", dest="waits_for_stdin", action="store_true", help="wait for piped text, however slow")
+    option("--output-schema", type=Path, metavar="FILE", help="answer with JSON that fits this JSON Schema")
+    option("--workflow", metavar="FILE", help="run this script, or a saved one by name, and print its result")
+    option("--args", metavar="JSON", help="the workflow's `args`")
+    form = partial(parser.add_mutually_exclusive_group().add_argument, dest="output", action="store_const")
+    form("--json", const="json", help="print the session, subagents and changes")
+    form(
+        "--stream-json", const="frames", help="print the frames of the session and its subagents as they come"
+    )
+    parser.set_defaults(output="text")
+
+
+def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
+    parser = argparse.ArgumentParser(
+        prog="retinue",
+        description="A server for coding agents with durable background subagents.",
+        epilog="Django's own commands work too: `retinue help` lists them.",
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def subcommand(name: str, handler: str, summary: str | None) -> argparse.ArgumentParser:
+        """Add a command. One with no summary is left out of the help."""
+        listed: dict[str, Any] = {"help": summary} if summary else {}
+        subparser = commands.add_parser(name, description=summary, **listed)
+        subparser.set_defaults(handler=handler)
+        return subparser
+
+    def command(name: str, handler: str, summary: str | None = None) -> Callable[..., object]:
+        return subcommand(name, handler, summary).add_argument
+
+    option = command("serve", "serve:serve", "start the web server, the workers and Redis")
+    option("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    option("--port", type=_between(0, 65535), default=8000, help="(default: %(default)s)")
+    option("--workers", type=_between(0, 256), default=1, metavar="N", help="(default: %(default)s)")
+
+    _run_options(subcommand("run", "run:run", "carry out one task, and print the answer"))
+
+    option = command("sessions", "sessions:sessions", "list your sessions, or search them")
+    option("words", nargs="*", metavar="WORD", help="only those in which all these words occur")
+    option("--workspace", metavar="DIR", help="only those that work in this folder")
+    option("--limit", type=_between(1, 100_000), default=50, metavar="N", help="(default: %(default)s)")
+    option("--json", dest="as_json", action="store_true", help="print them as REST does")
 
     command("worker", "worker:worker", "start one more worker process")
     command("connect", "", "let a server's agents work in a folder on this computer")

@@ -26,7 +26,7 @@ async def test_json_has_the_answer_the_subagents_and_the_changes(alone, model, w
     assert [(row["title"], row["status"]) for row in session["subagents"]] == [("Write it", "COMPLETED")]
     assert [(row["path"], row["type"]) for row in session["file_changes"]] == [("out.txt", "CREATED")]
     assert {turn.body["model"] for turn in model.turns} == {"other"}
-    assert "[Write it] completed, 1 tool call" in done.stderr
+    assert "[#1 Write it] completed, 1 tool call" in done.stderr
     assert "\x1b" not in done.stderr
 
 
@@ -112,7 +112,7 @@ async def test_ctrl_c_cancels_the_task_and_ends_its_commands(fresh, model, works
     await terminal.shows("cannot be paused")
     terminal.type("\x03")
     assert await terminal.exit_code() == 130
-    assert "[Sleep well] cancelled" in terminal.text
+    assert "[#1 Sleep well] cancelled" in terminal.text
     await eventually(lambda: not any(map(alive, members)), 2)
 
 
@@ -125,7 +125,7 @@ async def test_what_a_model_writes_is_shown_and_not_obeyed(fresh, model, workspa
         return Reply(HOSTILE, calls if turn.step == 0 else [])
 
     terminal = Terminal(fresh, *run("[[hostile]]", workspace))
-    await terminal.shows("  [bold red]x[/] [/oops]")
+    await terminal.shows("  #1 [bold red]x[/] [/oops]")
     gates["a"].set()
     assert await terminal.exit_code() == 0
     assert not {"\x07", "\x9b"} & set(terminal.text)

@@ -1,43 +1,49 @@
 """`retinue run`. The task has a worker to itself, in this process and so with this environment."""
 
-import os
-import secrets
-import sys
+from pathlib import Path
+from typing import Any
 
-from config import environment
+from config.command_line.frontend.launch import launched, workspace_folder
+from config.command_line.terminal.task_input import PipedText, parse_json, read_schema
 from config.environment import SetupError
 from config.processes import startup
-from config.processes.child import stop
-from config.processes.embedded_redis import EmbeddedRedis
-from config.processes.supervisor import raise_open_file_limit
 
 
-def run(prompt: str, workspace: str, as_json: bool, **options: object) -> int:
-    folder = os.path.abspath(os.path.expanduser(workspace))
-    if not os.path.isdir(folder):
-        raise SetupError(f"The workspace {workspace} is not a folder.")
-    if prompt == "-":
-        prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
-    if not prompt.strip():
-        raise SetupError("The prompt is empty.")
-    worker = os.environ["RETINUE_TIED_WORKER"] = f"run-{os.getpid()}-{secrets.token_hex(3)}"
-    os.environ.setdefault("RETINUE_LOG_LEVEL", "ERROR")  # the progress display says the rest
-    raise_open_file_limit()
-    redis = [EmbeddedRedis(environment.home())] if environment.embeds_redis() else []
-    try:
-        for child in redis:
-            child.launch()
-        startup.load_django()
-        startup.prepare_database()
+def run(
+    prompt: str | None,
+    workspace: str | None,
+    latest: bool,
+    resume: str | None,
+    output: str,
+    output_schema: Path | None,
+    waits_for_stdin: bool,
+    workflow: str | None,
+    args: str | None,
+    **options: Any,
+) -> int:
+    piped = PipedText()
+    if workflow is not None and (prompt or latest or resume or output_schema or waits_for_stdin):
+        raise SetupError("--workflow takes no prompt, --stdin, --continue, --resume or --output-schema.")
+    if workflow is None and args is not None:
+        raise SetupError("--args is for --workflow.")
+    if workflow is None and prompt is None and not waits_for_stdin:
+        raise SetupError("Give the task as PROMPT, or - to read it from stdin.")
+    folder = workspace_folder(workspace)
+    schema = read_schema(output_schema) if output_schema else ""
+    workflow_args = None if args is None else parse_json("--args", args)
+    with launched(prefers_server=False) as runtime:
         with startup.loading():
+            from config.command_line.frontend.session_choice import SessionOptions, chosen_session
+            from config.command_line.terminal import task_start
             from config.command_line.terminal.task import Task
-        return Task(
-            worker,
-            redis,
-            prompt=prompt,
-            workspace=folder,
-            unattended=not (os.isatty(0) and sys.stderr.isatty()),
-            **options,
-        ).run(as_json)
-    finally:
-        stop(redis, 0)
+        earlier = chosen_session(runtime.user, folder if workspace or latest else None, latest, resume)
+        start = task_start.TaskStart(runtime, folder, SessionOptions(**options), earlier)
+        if workflow is not None:
+            start.workflow = task_start.find_workflow(workflow, folder, workflow_args)
+        else:
+            typed = "" if prompt in (None, "-") else prompt
+            text = piped.read(required=waits_for_stdin or prompt == "-")
+            start.prompt, start.schema = "\n\n".join(filter(None, (typed, text.strip() and text))), schema
+            if not start.prompt.strip():
+                raise SetupError("The prompt is empty.")
+        return Task(runtime, start, output).run()

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 
 from django.db.models import Q
 
+from config.command_line.frontend.wording import subject_of
 from sessions_app.actions.allowed_hosts import all_allowed
-from sessions_app.agent.registry import built_in_tools
 from sessions_app.common.hosts import REGISTRIES, missing_entries
 from sessions_app.common.strings import counted
 from sessions_app.common.terminal_text import one_line
@@ -19,9 +20,7 @@ MOST_LISTED = 20
 @dataclass
 class Denials:
     approvals: list[Approval]  # that were denied
-    refused_hosts: list[
-        str
-    ]  # that the proxy refused to a command which then failed, and nobody allowed later
+    refused_hosts: list[str]  # to a command which then failed, and that nobody allowed later
     unattended: bool
 
     @property
@@ -52,13 +51,13 @@ class Denials:
         return list(dict.fromkeys(each if each in others else REGISTRIES for each in wanted))[:MOST_LISTED]
 
 
-def find_denials(session: Session) -> Denials:
-    asked = list(Approval.objects.of_family(session))
+def find_denials(session: Session, since: datetime) -> Denials:
+    asked = list(Approval.objects.of_family(session).filter(created_at__gte=since))
     family = Q(session=session) | Q(session__parent=session)
-    results = Message.objects.filter(family, role=Role.TOOL).values_list("metadata", flat=True)
+    results = Message.objects.filter(family, role=Role.TOOL, created_at__gte=since)
     refused = [
         host
-        for result in results.order_by("id").iterator()
+        for result in results.order_by("id").values_list("metadata", flat=True).iterator()
         if result.get("exit_code") or result.get("failed")
         for host in result.get("refused_hosts", [])
     ]
@@ -71,7 +70,5 @@ def find_denials(session: Session) -> Denials:
 
 
 def _summary(approval: Approval) -> str:
-    tool = built_in_tools().get(approval.tool)
-    subject = approval.arguments.get(tool.label.subject, "") if tool else ""
     hosts = f" (for {', '.join(approval.hosts)})" if approval.hosts else ""
-    return one_line(f"{approval.tool} {one_line(str(subject), 100)}{hosts}", 300)
+    return one_line(f"{approval.tool} {subject_of(approval.tool, approval.arguments)}{hosts}", 300)

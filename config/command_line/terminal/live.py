@@ -1,26 +1,27 @@
 """Progress in a terminal. Whatever a model wrote goes in as `Text`, which rich never reads as markup."""
 
 from collections.abc import Iterator
+from datetime import datetime
 
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
-from rich.table import Column, Table
 from rich.text import Text
 
+from config.command_line.frontend import wording
+from config.command_line.frontend.follower import Update
+from config.command_line.frontend.task_board import ShownTask, TaskNews
 from sessions_app.common.strings import counted
 from sessions_app.common.terminal_text import one_line
-from subagents_app.models import SubagentExecution
 
-from .progress import Progress, elapsed
-from .task_state import Snapshot
+from .progress import Progress
 
 COLOURS = {"RUNNING": "cyan", "RECOVERING": "yellow"}
 
 
 class LiveProgress(Progress):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, began: datetime) -> None:
+        super().__init__(began)
         self._console = Console(stderr=True)
         self._spinner = Spinner("dots")
         self._live: Live | None = None
@@ -28,39 +29,49 @@ class LiveProgress(Progress):
     def say(self, line: str) -> None:
         self._console.print(Text(line))
 
-    def show(self, snapshot: Snapshot) -> None:
-        super().show(snapshot)
-        if not self._live:
-            self._live = Live(console=self._console, auto_refresh=False, transient=True)
-            self._live.start()
-        session = snapshot.session
-        running = [execution for execution in snapshot.executions if execution.is_running]
-        shown = running[: max(1, self._console.height - 4)]
-        doing = (
-            f"Waiting for {counted(len(running), 'subagent')}" if session.waiting_for_subagents else "Working"
-        )
-        hidden = f" ({len(running) - len(shown):,} not shown)" if len(running) > len(shown) else ""
-        self._spinner.update(text=Text(f"{doing}{hidden}  {elapsed(session.created_at)}"))
-        self._live.update(Group(_table(shown), self._spinner), refresh=True)
-
     def clear(self) -> None:
         if self._live:
             self._live.stop()
             self._live = None
 
-    def _changed(self, execution: SubagentExecution) -> Iterator[str]:
-        if not execution.is_running:  # until then it has a live line
-            yield from super()._changed(execution)
+    def _draw(self, update: Update) -> None:
+        if not self._live:
+            self._live = Live(
+                console=self._console, transient=True, redirect_stdout=False, refresh_per_second=8
+            )
+            self._live.start()
+        self._live.update(live_lines(update, self._spinner, self.began, self._console.height - 4))
+
+    def _task_lines(self, tasks: TaskNews) -> Iterator[str]:
+        return ended_task_lines(tasks)
 
 
-def _table(executions: list[SubagentExecution]) -> Table:
-    table = Table.grid(*(Column(no_wrap=True) for _ in range(5)), padding=(0, 2))
-    for execution in executions:
-        table.add_row(
-            Text(f"  #{execution.pk} {one_line(execution.title)}"),
-            Text(execution.status.lower(), COLOURS[execution.status]),
-            counted(execution.total_tool_calls, "tool call"),
-            elapsed(execution.created_at),
-            Text(one_line(execution.current_tool, 20), "dim"),
+def ended_task_lines(tasks: TaskNews) -> Iterator[str]:
+    for task in tasks.changed:
+        if not task.execution.is_running:  # until then it has a live line
+            yield from wording.task_lines(task)
+
+
+def live_lines(update: Update, spinner: Spinner, began: datetime, most: int) -> RenderableType:
+    """A line for each running task, up to `most`, and one for the session."""
+    running = update.tasks.running
+    shown = running[: max(1, most)]
+    doing = "Working"
+    if update.session.waiting_for_subagents:
+        workflows = sum(bool(task.workflow) for task in running)
+        counts = {"subagent": len(running) - workflows, "workflow": workflows}
+        doing = "Waiting for " + (
+            " and ".join(counted(n, kind) for kind, n in counts.items() if n) or "results"
         )
-    return table
+    hidden = f" ({len(running) - len(shown):,} not shown)" if len(running) > len(shown) else ""
+    spinner.update(text=Text(f"{doing}{hidden}  {wording.elapsed(began)}"))
+    return Group(*map(_live_line, shown), spinner)
+
+
+def _live_line(task: ShownTask) -> Text:
+    execution = task.execution
+    line = Text(f"  #{execution.pk} {one_line(execution.title, 40)}  ", no_wrap=True, overflow="ellipsis")
+    line.append(execution.status.lower(), COLOURS[execution.status])
+    line.append(f"  {wording.elapsed(execution.created_at)}  {wording.task_progress(task)}")
+    line.append(f"  {one_line(execution.current_tool, 20)}", "dim")
+    return line

@@ -1,77 +1,78 @@
-"""Progress, on stderr: plain lines, and in a terminal a live line for each subagent too."""
+"""Progress as plain lines on stderr."""
 
 import sys
+import time
 from collections.abc import Iterator
 from datetime import datetime
 
-import orjson
-from django.utils import timezone
-
-from sessions_app.agent.registry import built_in_tools
-from sessions_app.common.strings import counted
+from config.command_line.frontend import wording
+from config.command_line.frontend.follower import Update
+from config.command_line.frontend.task_board import TaskNews
 from sessions_app.common.terminal_text import one_line
-from sessions_app.models import Message, Session
-from subagents_app.models import SubagentExecution
+from sessions_app.models import Role, Session
 
-from .task_state import Snapshot
-
-
-def elapsed(start: datetime, end: datetime | None = None) -> str:
-    minutes, seconds = divmod(max(0, int(((end or timezone.now()) - start).total_seconds())), 60)
-    return f"{minutes}:{seconds:02}"
+WORKFLOW_SECONDS = 10  # between a running workflow's lines
 
 
 class Progress:
-    def __init__(self) -> None:
-        self._statuses: dict[int, str] = {}
-        self._warnings = 0
-        self._retrying: object = None
+    def __init__(self, began: datetime) -> None:
+        self.began = began
+        self._held: list[str] | None = None
+        self._counts: dict[int, str] = {}  # the last shown, by workflow
+        self._counted_at = time.monotonic()
 
     def say(self, line: str) -> None:
         print(line, file=sys.stderr, flush=True)
 
-    def show(self, snapshot: Snapshot) -> None:
-        for line in self._news(snapshot):
+    def show(self, update: Update) -> None:
+        lines = [*_own_lines(update), *wording.log_lines(update.tasks), *self._task_lines(update.tasks)]
+        if self._held is not None:
+            self._held += lines
+            return
+        for line in lines:
+            self.say(line)
+        self._draw(update)
+
+    def hold(self) -> None:
+        """Leave the terminal to a question."""
+        self.clear()
+        self._held = []
+
+    def release(self) -> None:
+        held, self._held = self._held or [], None
+        for line in held:
             self.say(line)
 
     def clear(self) -> None:
-        """Leave the terminal to a question or the answer."""
+        """Remove what `_draw` has drawn."""
 
     def finish(self, session: Session) -> None:
-        tokens = counted(session.total_prompt_tokens + session.total_completion_tokens, "token")
-        cost = f", ${session.total_cost:.4f}" if session.total_cost else ""
         cause = f": {one_line(session.error, 2000)}" if session.error else "."
-        took = elapsed(session.created_at)
-        self.say(f"Session {session.pk} {session.phase.lower()} after {took} ({tokens}{cost}){cause}")
+        took, spent = wording.elapsed(self.began), wording.spending(session)
+        self.say(f"Session {session.pk} {session.phase.lower()} after {took} ({spent}){cause}")
 
-    def _news(self, snapshot: Snapshot) -> Iterator[str]:
-        session = snapshot.session
-        for warning in session.warnings[self._warnings :]:
-            yield f"Warning: {one_line(warning, 500)}"
-        if session.retrying and session.retrying != self._retrying:
-            yield f"The model failed, and will be tried again: {one_line(session.retrying['error'])}"
-        self._warnings, self._retrying = len(session.warnings), session.retrying
-        for reply in snapshot.replies:
-            yield from _steps(reply)
-        for execution in snapshot.executions:
-            if self._statuses.get(execution.pk) != execution.status:
-                self._statuses[execution.pk] = execution.status
-                yield from self._changed(execution)
+    def _draw(self, update: Update) -> None:
+        """Draw what changes in place, which plain lines cannot."""
 
-    def _changed(self, execution: SubagentExecution) -> Iterator[str]:
-        calls = counted(execution.total_tool_calls, "tool call")
-        took = elapsed(execution.created_at, execution.ended_at)
-        yield f"[#{execution.pk} {one_line(execution.title)}] {execution.status.lower()}, {calls}, {took}"
+    def _task_lines(self, tasks: TaskNews) -> Iterator[str]:
+        for task in tasks.changed:
+            yield from wording.task_lines(task)
+        if time.monotonic() > self._counted_at + WORKFLOW_SECONDS:
+            self._counted_at = time.monotonic()
+            for task in tasks.running:
+                if task.workflow and self._counts.get(task.execution.pk) != wording.task_progress(task):
+                    self._counts[task.execution.pk] = wording.task_progress(task)
+                    yield from wording.task_lines(task)
 
 
-def _steps(reply: Message) -> Iterator[str]:
-    if reply.tool_calls and reply.content.strip():
-        yield one_line(reply.content, 500)
-    for call in reply.tool_calls:
-        try:
-            arguments = dict(orjson.loads(call["arguments"]))
-        except (ValueError, TypeError):  # the model is told of its mistake
-            arguments = {}
-        tool = built_in_tools().get(call["name"])
-        detail = arguments.get("title") or (arguments.get(tool.label.subject) if tool else "") or ""
-        yield one_line(f"> {call['name']} {detail}", 100)
+def _own_lines(update: Update) -> Iterator[str]:
+    for frame in update.frames:
+        data = frame["data"]
+        if frame["sessionId"] != update.session.pk:
+            continue
+        if frame["type"] == "message_saved" and data["role"] == Role.ASSISTANT and data["toolCalls"]:
+            if data["content"].strip():
+                yield one_line(data["content"], 500)
+            yield from map(wording.call_line, data["toolCalls"])
+        elif notice := wording.notice_for(frame):
+            yield notice

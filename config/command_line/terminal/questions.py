@@ -1,10 +1,11 @@
 """Asks for approvals in the terminal, one at a time. Nothing here blocks, as other agents work meanwhile."""
 
+import asyncio
 import json
 import os
-import select
 import sys
 import termios
+from collections.abc import Callable
 from typing import NamedTuple
 
 from sessions_app.common.terminal_text import inert, one_line
@@ -44,8 +45,9 @@ def question_for(approval: Approval) -> str:
 
 
 class Questions:
-    def __init__(self, progress: Progress) -> None:
-        self.progress = progress
+    def __init__(self, progress: Progress, on_answer: Callable[[], None]) -> None:
+        self.progress, self._on_answer = progress, on_answer
+        self._typed: list[TypedDecision] = []
         self.open: Approval | None = None
         self._can_ask = os.isatty(0) and sys.stderr.isatty()
 
@@ -56,20 +58,29 @@ class Questions:
                 self.progress.say(f"Denied, as there is no terminal to ask in: {_headline(approval)}")
             return [TypedDecision(approval, False, reason=NOBODY_TO_ASK) for approval in approvals]
         if self.open and self.open not in approvals:
-            self.open = None
             self.progress.say("\nThat no longer needs an answer.")
-        if not self.open and approvals:
+            self._close()
+        typed, self._typed = self._typed, []
+        if not typed and not self.open and approvals:
             self._ask(approvals[0])
-        if self.open and select.select([0], [], [], 0)[0]:
-            approval, self.open = self.open, None
-            return [read_decision(approval, os.read(0, 4096).decode(errors="replace"))]
-        return []
+        return typed
 
     def _ask(self, approval: Approval) -> None:
         self.open = approval
-        self.progress.clear()
+        self.progress.hold()
         termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the question is no answer to it
         print(question_for(approval), end="", file=sys.stderr, flush=True)
+        asyncio.get_running_loop().add_reader(0, self._read_answer, approval)
+
+    def _read_answer(self, approval: Approval) -> None:
+        self._typed.append(read_decision(approval, os.read(0, 4096).decode(errors="replace")))
+        self._close()
+        self._on_answer()
+
+    def _close(self) -> None:
+        asyncio.get_running_loop().remove_reader(0)
+        self.open = None
+        self.progress.release()
 
 
 def _headline(approval: Approval) -> str:

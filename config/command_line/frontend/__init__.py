@@ -1,0 +1,1 @@
+"""What `run`, `chat` and `acp` share."""

@@ -1,0 +1,68 @@
+"""Starts what a front end needs before it can use Django, and decides where its agents will run."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from config import environment
+from config.environment import SetupError
+from config.processes import startup
+from config.processes.child import stop
+from config.processes.embedded_redis import EmbeddedRedis
+from config.processes.supervisor import raise_open_file_limit
+from sessions_app.common.errors import Rejected
+
+if TYPE_CHECKING:
+    from .runtime import Runtime
+
+SILENT_WORKER = timedelta(seconds=8)
+
+
+@contextlib.contextmanager
+def launched(*, prefers_server: bool) -> Iterator["Runtime"]:
+    """Give a runtime with a worker of its own, in this process, unless a running server is preferred."""
+    # The settings name this process's queues, so this is decided before they are loaded.
+    uses_server = prefers_server and server_is_running()
+    os.environ["RETINUE_TIED_WORKER"] = "" if uses_server else f"run-{os.getpid()}-{secrets.token_hex(3)}"
+    os.environ.setdefault("RETINUE_LOG_LEVEL", "ERROR")  # the front end says the rest
+    raise_open_file_limit()
+    redis = [EmbeddedRedis(environment.home())] if environment.embeds_redis() else []
+    try:
+        for child in redis:
+            child.launch()
+        startup.load_django()
+        startup.prepare_database()
+        with startup.loading():
+            from .runtime import Runtime
+        yield Runtime(redis, hands_over=prefers_server)
+    except Rejected as error:
+        raise SetupError(str(error)) from None
+    finally:
+        stop(redis, 0)
+
+
+def server_is_running() -> bool:
+    """Whether a worker that takes anyone's sessions has just reported to RQ."""
+    from redis import Redis, RedisError
+    from redis.backoff import NoBackoff
+    from redis.retry import Retry
+    from rq import Queue, Worker
+
+    options = {"socket_connect_timeout": 5, "socket_timeout": 5, "retry": Retry(NoBackoff(), 0)}
+    try:
+        with Redis.from_url(environment.redis_url(), **options) as redis:
+            workers = Worker.all(queue=Queue("main", connection=redis))
+    except (RedisError, ValueError, TypeError):  # `require_redis` reports these, if they last
+        return False
+    recently = datetime.now(UTC) - SILENT_WORKER
+    return any(worker.last_heartbeat and worker.last_heartbeat > recently for worker in workers)
+
+
+def workspace_folder(named: str | None) -> str:
+    folder = os.path.realpath(os.path.expanduser(named or "."))
+    if not os.path.isdir(folder):
+        raise SetupError(f"The workspace {named} is not a folder.")
+    return folder
