@@ -17,6 +17,7 @@ from sessions_app.common.terminal_text import inert
 
 INTERRUPTED = 130
 LEVELS = ("READ_ONLY", "ASK", "READ_WRITE", "FULL")
+USER_HELP = "the admin to act as (default: the oldest)"
 
 
 def main() -> None:
@@ -64,6 +65,7 @@ def _level(text: str) -> str:
 
 def _session_options(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument
+    option("--user", metavar="NAME", help=USER_HELP)
     option("--model", help="openai:NAME, anthropic:NAME or an alias (default: RETINUE_MODEL)")
     option(
         "--effort", type=_effort, help="how hard the model thinks: low, medium, high, or what else it takes"
@@ -131,8 +133,16 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
     _run_options(subcommand("run", "run:run", "carry out one task, and print the answer"))
 
+    chat = subcommand("chat", "chat:chat", "work with an agent in this terminal")
+    chat.add_argument("prompt", nargs="?", metavar="PROMPT", help="the first message")
+    _choice_options(chat)
+    _session_options(chat)
+
+    _session_options(subcommand("acp", "acp:acp", "be an agent in an editor: ACP on stdin and stdout"))
+
     option = command("sessions", "sessions:sessions", "list your sessions, or search them")
     option("words", nargs="*", metavar="WORD", help="only those in which all these words occur")
+    option("--user", metavar="NAME", help=USER_HELP)
     option("--workspace", metavar="DIR", help="only those that work in this folder")
     option("--limit", type=_between(1, 100_000), default=50, metavar="N", help="(default: %(default)s)")
     option("--json", dest="as_json", action="store_true", help="print them as REST does")

@@ -68,6 +68,7 @@ def create_session(
     attachments: Sequence[Upload] = (),
     event_id: str | None = None,
     unattended: bool = False,
+    result_schema: str = "",
     make_folder: Callable[[Path], None] = Path.mkdir,
 ) -> Session:
     """Make a main session. An `event_id` that the user has sent before gives the session made then."""
@@ -105,7 +106,7 @@ def create_session(
         with transact() as tx:
             tx.insert([session])
             if prompt or attached:
-                _deliver(tx, session, prompt or "", attached=attached)
+                _deliver(tx, session, prompt or "", attached=attached, result_schema=result_schema)
     except IntegrityError:
         # Two requests with one `event_id` can both pass the check above. The database lets only one through.
         if session.owns_workspace:
@@ -115,7 +116,11 @@ def create_session(
 
 
 def send_message(
-    session: Session, content: str, event_id: str | None = None, attachments: Sequence[Upload] = ()
+    session: Session,
+    content: str,
+    event_id: str | None = None,
+    attachments: Sequence[Upload] = (),
+    result_schema: str = "",
 ) -> Session:
     _refuse_subagent(session, "A subagent takes messages only from its parent.")
     attached = read_uploads(attachments)
@@ -123,7 +128,7 @@ def send_message(
     with changing(session) as (tx, session):
         require_none_underway(session)
         if not event_id or not Message._base_manager.filter(session=session, event_id=event_id).exists():
-            _deliver(tx, session, content, event_id or None, attached)
+            _deliver(tx, session, content, event_id or None, attached, result_schema)
     return session
 
 
@@ -203,8 +208,15 @@ def delete(session: Session) -> None:
 
 
 def _deliver(
-    tx: Tx, session: Session, content: str, event_id: str | None = None, attached: Sequence[NamedPart] = ()
+    tx: Tx,
+    session: Session,
+    content: str,
+    event_id: str | None = None,
+    attached: Sequence[NamedPart] = (),
+    result_schema: str = "",
 ) -> None:
+    if not session.is_active:  # the form of an answer belongs to one turn
+        session.answer_rules = {"result_schema": result_schema} if result_schema else {}
     session.title = (
         session.title or clean_title(content) or clean_title(" ".join(name for name, _ in attached))
     )

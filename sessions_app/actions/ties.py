@@ -1,4 +1,4 @@
-"""Which workers run a session that a terminal or an editor takes up: the one in that process, or the server's."""
+"""Which workers run a session that a terminal or an editor takes up: its own, or the server's."""
 
 from django.conf import settings
 from django.db.models import Q

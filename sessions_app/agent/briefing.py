@@ -51,7 +51,7 @@ async def find_facts(
     services: Services, session: Session, survey: Survey, retry_mcp: bool = False
 ) -> Findings:
     """Add the roles and the MCP servers' tools to a survey."""
-    servers, unusable = await configured_servers(services)
+    servers, unusable = await configured_servers(services, session)
     offer = await services.mcp.offer(servers, retry_now=retry_mcp)
     extension = hooks.Extension()
     if session.type == SessionType.MAIN or session.runs_script:

@@ -4,9 +4,10 @@ from pydantic import RootModel
 
 from sessions_app.common.errors import ToolError
 from sessions_app.common.strings import Json
-from sessions_app.models import Briefing, Permission
+from sessions_app.models import Briefing, Permission, Session
 from sessions_app.models.formats import McpToolSource
 from sessions_app.resources.mcp_servers import enabled_servers
+from sessions_app.resources.session_servers import servers_in_use, servers_of
 from sessions_app.tooling import approval
 from sessions_app.tooling.labels import Label
 from sessions_app.tooling.tool import Kind, Tool, to_all, to_writers
@@ -36,14 +37,18 @@ def mcp_tool(name: str, source: McpToolSource) -> Tool:
     )
 
 
-async def configured_servers(services: Services) -> tuple[dict[str, Json], list[str]]:
-    """Read the enabled servers and any problems, and see that a server stops once it is deleted."""
+async def configured_servers(services: Services, session: Session) -> tuple[dict[str, Json], list[str]]:
+    """Read a session's servers and any problems, and see that a server stops once nobody has it."""
 
-    async def read() -> dict[str, Json]:
-        return (await services.reader.run(enabled_servers))[0]
+    def all_wanted() -> list[tuple[str, Json]]:
+        return [*enabled_servers()[0].items(), *servers_in_use()]
 
-    services.mcp.watch(read)
-    return await services.reader.run(enabled_servers)
+    def of_session() -> tuple[dict[str, Json], list[str]]:
+        servers, problems = enabled_servers()
+        return servers_of(session) | servers, problems
+
+    services.mcp.watch(lambda: services.reader.run(all_wanted))
+    return await services.reader.run(of_session)
 
 
 def is_in_catalog(briefing: Briefing, name: str) -> bool:
@@ -62,7 +67,7 @@ def usable_source(briefing: Briefing, name: str) -> McpToolSource:
 async def call_mcp_tool(context: ToolContext, source: McpToolSource, arguments: Json) -> Outcome:
     if context.session.permission_level == Permission.READ_ONLY and not source["read_only"]:
         raise ToolError("You may only read, and that tool may change things.")
-    servers, _ = await configured_servers(context.services)
+    servers, _ = await configured_servers(context.services, context.session)
     if (name := source["server"]) not in servers:
         raise ToolError(f"The MCP server {name} is no longer set up. Go on without it.")
     answer = await context.services.mcp.call(name, servers[name], source["tool"], arguments)

@@ -4,7 +4,7 @@ import asyncio
 import importlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from contextvars import Context
 from dataclasses import dataclass
@@ -63,7 +63,7 @@ class McpPool:
         self._closed = False
 
     async def offer(self, servers: dict[str, Json], retry_now: bool = False) -> McpOffer:
-        """Start these servers if need be, close any other, and say what they offer.
+        """Start these servers if need be, and say what they offer.
 
         A server that has failed is tried again after a pause, or with `retry_now`, at once. It is waited
         for again only if it failed quickly, so one that hangs delays no more than its first sessions.
@@ -72,7 +72,6 @@ class McpPool:
             await self._load_sdk()
         if self._closed:
             return McpOffer([], {}, [])
-        self._keep_only(servers)
         wanted = [self._server(name, config) for name, config in sorted(servers.items())]
         starting = [server for server in wanted if server.listing is None]
         for server in starting:
@@ -94,8 +93,8 @@ class McpPool:
             return McpAnswer("The worker is stopping, so the call was not sent.", True)
         return await self._connect(self._server(server, config)).call(tool, arguments)
 
-    def watch(self, configured: Callable[[], Awaitable[dict[str, Json]]]) -> None:
-        """From now on, close each server soon after `configured` stops naming it."""
+    def watch(self, configured: Callable[[], Awaitable[Iterable[tuple[str, Json]]]]) -> None:
+        """From now on, close each server soon after `configured` stops giving its name and entry."""
 
         async def close_unwanted() -> None:
             while True:
@@ -119,10 +118,10 @@ class McpPool:
         if self._open:
             await asyncio.wait([connection.task for connection in self._open])
 
-    def _keep_only(self, servers: dict[str, Json], among: set[tuple[str, bytes]] | None = None) -> None:
-        """Forget all other servers, or all others `among` those. Each closes when its last call has ended."""
-        wanted = {_key(name, config) for name, config in servers.items()}
-        for key in self._servers.keys() & (among or self._servers.keys()) - wanted:
+    def _keep_only(self, servers: Iterable[tuple[str, Json]], among: set[tuple[str, bytes]]) -> None:
+        """Forget all other servers `among` those. Each closes when its last call has ended."""
+        wanted = {_key(name, config) for name, config in servers}
+        for key in self._servers.keys() & among - wanted:
             if connection := self._servers.pop(key).connection:
                 connection.retire()
 

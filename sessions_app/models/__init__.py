@@ -3,6 +3,7 @@ from .approvals import Approval
 from .changes import FileChange
 from .commands import Command
 from .disk import DiskQuota, WorkspaceSize
+from .editor_servers import EditorServers
 from .history import Attachment, Briefing, Compaction, Event, Message, Role
 from .model_config import ModelConfig
 from .repositories import GitToken, Publication, SessionRepository
@@ -27,6 +28,7 @@ __all__ = [
     "DailyBudget",
     "DailyUsage",
     "DiskQuota",
+    "EditorServers",
     "Event",
     "FileChange",
     "GitToken",

@@ -1,4 +1,4 @@
-"""`retinue run` going on with a session, with piped text, schemas, frames and workflows; and `retinue sessions`."""
+"""`retinue run` with earlier sessions, piped text, schemas, frames and workflows; and `retinue sessions`."""
 
 import asyncio
 import json
@@ -8,7 +8,6 @@ from tests.support.commands import refusal
 from tests.support.product import COMMAND, eventually
 from tests.support.scripted_model import Reply
 from tests.support.scripts import call, held, last, lead, script, spawn, use
-from tests.workspace.support import git
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
@@ -29,7 +28,8 @@ async def test_later_turns_have_the_history_but_not_the_schema_or_the_denials(
             Reply("seven"),
             Reply('Here it is:\n```json\n{"n": 7}\n```'),
         ]
-        return replies[turn.step] if turn.step < len(replies) else Reply("in plain words 备份")
+        said = sum(message["role"] == "assistant" for message in turn.messages)
+        return replies[said] if said < len(replies) else Reply("in plain words 备份")
 
     schema = tmp_path / "schema.json"
     schema.write_text("\ufeff" + json.dumps(SCHEMA, indent=2), newline="\r\n")
@@ -62,7 +62,8 @@ async def test_bad_options_are_refused_with_their_cause(fresh, tmp_path):
         (["Hi", "--workflow", "review"], "takes no prompt"),
         ([], "Give the task"),
         (["--workflow", "missing"], "none of best_of, migrate, review"),
-        (["Hi", "--resume", "seven"], "has no session seven"),
+        (["Hi", "--resume", "seven"], "No admin has a session seven"),
+        (["Hi", "--user", "nobody"], "no admin named nobody"),
     ]:
         assert cause in await refusal(fresh, "run", *options, "--workspace", str(tmp_path))
 
@@ -87,9 +88,10 @@ async def test_piped_text_is_added_and_an_idle_pipe_is_given_up_aloud(fresh, mod
 
 
 async def test_stream_json_has_every_frame_of_the_family_once_and_merges_are_told(fresh, model, workspace):
-    git(workspace, "init", "-q")
+    subprocess.run(["git", "init", "-q"], cwd=workspace, check=True)
     script(model, "writer", call("write_file", path="out.txt", content="hello\n"))
-    lead(model, spawn("writer", title="Write it", isolation="worktree", hold=True), spawn("writer:other"))
+    script(model, "idle")
+    lead(model, spawn("writer", title="Write it", isolation="worktree", hold=True), spawn("idle"))
     done = await run(fresh, workspace, "[[lead]]", "--stream-json")
     frames = [json.loads(line) for line in done.stdout.splitlines()]
     for session in (1, 2, 3):
@@ -112,7 +114,7 @@ async def test_a_workflow_is_one_line_with_its_log_and_prints_its_result(fresh, 
         "{'last': done[-1]['result']}\n"
     )
     done = await run(fresh, workspace, "--workflow", "wide", "--args", '{"n": 30}')
-    assert (done.returncode, json.loads(done.stdout)) == (0, {"last": "RESULT(29)"}), done.stderr
+    assert (done.returncode, done.stdout) == (0, '{"last": "RESULT(29)"}\n'), done.stderr
     assert "[#1 wide] starting" in done.stderr
     assert "[#1 wide] completed, work: 30 completed" in done.stderr
     assert len(done.stderr.splitlines()) < 10

@@ -10,6 +10,7 @@ from config.processes import startup
 
 
 def run(
+    user: str | None,
     prompt: str | None,
     workspace: str | None,
     latest: bool,
@@ -31,7 +32,7 @@ def run(
     folder = workspace_folder(workspace)
     schema = read_schema(output_schema) if output_schema else ""
     workflow_args = None if args is None else parse_json("--args", args)
-    with launched(prefers_server=False) as runtime:
+    with launched(user, prefers_server=False) as runtime:
         with startup.loading():
             from config.command_line.frontend.session_choice import SessionOptions, chosen_session
             from config.command_line.terminal import task_start

@@ -8,17 +8,15 @@ from config.environment import SetupError
 from config.processes import startup
 from sessions_app.common.errors import Rejected
 
-from .accounts import first_admin
 
-
-def sessions(words: list[str], workspace: str | None, limit: int, as_json: bool) -> None:
+def sessions(user: str | None, words: list[str], workspace: str | None, limit: int, as_json: bool) -> None:
     folder, query = workspace and workspace_folder(workspace), " ".join(words)
     startup.load_django()
     startup.prepare_database()
-    from config.command_line.frontend.session_choice import recent_sessions, session_lines
+    from config.command_line.frontend.session_choice import acting_admin, recent_sessions, session_lines
 
     try:
-        found = list(recent_sessions(first_admin(), query, folder)[: limit + 1])
+        found = list(recent_sessions(acting_admin(user), query, folder)[: limit + 1])
     except Rejected as error:
         raise SetupError(str(error)) from None
     if as_json:

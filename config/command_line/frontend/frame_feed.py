@@ -19,6 +19,7 @@ class FrameFeed(Subscriber):
     def __init__(self, user_id: int) -> None:
         super().__init__()
         self.credential = Credential(user_id)
+        self.scope = {"extensions": {"send_at_once": self._keep}}
         self.arrived = asyncio.Event()
         self._frames: list[Json] = []
 
@@ -44,8 +45,12 @@ class FrameFeed(Subscriber):
         """There is no handshake."""
 
     async def send(self, text_data: str, *args: Any, **options: Any) -> None:
-        self._frames.append(orjson.loads(text_data))
+        self._keep(text_data)
+
+    def _keep(self, text: str) -> bool:
+        self._frames.append(orjson.loads(text))
         self.arrived.set()
+        return True
 
     async def close(self, code: Any = None, reason: str | None = None) -> None:
         self._forget()

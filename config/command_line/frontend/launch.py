@@ -22,7 +22,7 @@ SILENT_WORKER = timedelta(seconds=8)
 
 
 @contextlib.contextmanager
-def launched(*, prefers_server: bool) -> Iterator["Runtime"]:
+def launched(username: str | None, *, prefers_server: bool) -> Iterator["Runtime"]:
     """Give a runtime with a worker of its own, in this process, unless a running server is preferred."""
     # The settings name this process's queues, so this is decided before they are loaded.
     uses_server = prefers_server and server_is_running()
@@ -37,7 +37,8 @@ def launched(*, prefers_server: bool) -> Iterator["Runtime"]:
         startup.prepare_database()
         with startup.loading():
             from .runtime import Runtime
-        yield Runtime(redis, hands_over=prefers_server)
+            from .session_choice import acting_admin
+        yield Runtime(acting_admin(username), redis, hands_over=prefers_server)
     except Rejected as error:
         raise SetupError(str(error)) from None
     finally:

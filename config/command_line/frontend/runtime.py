@@ -11,9 +11,9 @@ from typing import Any, ParamSpec, TypeVar
 
 import uvloop
 from django.conf import settings
+from django.contrib.auth.models import User
 from redis import RedisError
 
-from config.command_line.commands.accounts import first_admin
 from config.processes import startup
 from config.processes.child import Child
 from config.processes.supervisor import stop_signals
@@ -32,14 +32,14 @@ TIDY_SECONDS = 5
 
 
 class Runtime:
-    def __init__(self, children: Sequence[Child], *, hands_over: bool) -> None:
-        self.user = first_admin()
+    def __init__(self, user: User, children: Sequence[Child], *, hands_over: bool) -> None:
+        self.user = user
         self.worker_name: str | None = settings.TIED_WORKER  # None if the server's workers are used
         self.stop_signal = 0
         self.stopping = asyncio.Event()
         self.before_abrupt_exit: Callable[[], None] = lambda: None
         self._children, self._hands_over = children, hands_over
-        self._database = Database("terminal")
+        self._database, self._slow_database = Database("terminal"), Database("command")
         self._stopped_at = 0.0
 
     def run(self, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
@@ -60,14 +60,19 @@ class Runtime:
         """Run a short function that uses the database."""
         return await self._database.run(partial(function, *args, **keywords))
 
+    async def call_slow(self, function: Callable[P, T], *args: P.args, **keywords: P.kwargs) -> T:
+        """Run a function that may wait for a workspace or a forge, and must not hold up a cancel."""
+        return await self._slow_database.run(partial(function, *args, **keywords))
+
     def take_up(self, session: Session, unattended: bool = False) -> bool:
         """Prepare to give a session work. False if another process is at work on it, and will do that too."""
         has_server = session.is_active and server_is_running()
         return ties.take_up(session, has_server=has_server, unattended=unattended)
 
     async def wait_for_loose_ends(self) -> None:
+        assert self.worker_name
         deadline = time.monotonic() + TIDY_SECONDS
-        while self.worker_name and await self.call(ties.has_loose_ends, self.worker_name):
+        while await self.call(ties.has_loose_ends, self.worker_name):
             if time.monotonic() > deadline:
                 return
             await asyncio.sleep(0.05)
@@ -87,6 +92,7 @@ class Runtime:
         finally:
             tending.cancel()
             self._database.close()
+            self._slow_database.close()
 
     @contextlib.asynccontextmanager
     async def _own_worker(self) -> AsyncIterator[list[asyncio.Task[None]]]:

@@ -7,7 +7,7 @@ from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.utils.timesince import timesince
 
-from sessions_app.actions import requests
+from config.command_line.commands.accounts import first_admin
 from sessions_app.actions.settings import change_settings
 from sessions_app.common.errors import Conflict, NotFound
 from sessions_app.common.terminal_text import one_line
@@ -35,19 +35,27 @@ class SessionOptions:
         return change_settings(user, session, **changes) if changes else session
 
 
+def acting_admin(username: str | None) -> User:
+    if username is None:
+        return first_admin()
+    if not (user := User.objects.filter(username=username, is_staff=True, is_active=True).first()):
+        raise NotFound(f"There is no admin named {username[:150]}. `retinue link NAME --admin` makes one.")
+    return user
+
+
 def recent_sessions(user: User, words: str = "", folder: str | None = None) -> QuerySet[Session]:
     """The user's sessions in which anything was said, the latest active first."""
     sessions = finding.find(user, words).exclude(title="").order_by("-active_at", "-id")
     return sessions.filter(workspace=folder, execution_mode=Mode.CLOUD) if folder else sessions
 
 
-def session_numbered(user: User, number: str) -> Session:
-    try:
-        session = requests.find_session(user.pk, int(number))
-    except (NotFound, ValueError):
-        raise NotFound(
-            f"{user.username} has no session {number[:40]}. `retinue sessions` lists them."
-        ) from None
+def session_numbered(number: str) -> Session:
+    """Any admin's session. Whoever can use the data folder can act as any of them."""
+    of_admins = Session.objects.filter(user__is_staff=True, user__is_active=True)
+    if not (
+        number.isdecimal() and len(number) < 19 and (session := of_admins.filter(pk=int(number)).first())
+    ):
+        raise NotFound(f"No admin has a session {number[:40]}. `retinue sessions` lists yours.")
     if session.type == SessionType.SUBAGENT:
         raise Conflict(f"Session {number} is a subagent. Resume its parent, session {session.parent_id}.")
     return session
@@ -61,7 +69,7 @@ def chosen_session(user: User, folder: str | None, latest: bool, number: str | N
         return session
     if number is None:
         return None
-    session = session_numbered(user, number)
+    session = session_numbered(number)
     if folder and folder != session.workspace:
         raise Conflict(f"Session {number} works in {session.workspace}, and cannot move to {folder}.")
     return session

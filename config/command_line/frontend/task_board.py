@@ -95,5 +95,5 @@ class TaskBoard:
         after = self._logged.get(workflow.pk, 0)
         messages = Message.objects.filter(session_id=workflow.child_id, role=Role.ASSISTANT, seq__gt=after)
         rows = list(messages.order_by("seq").values_list("seq", "content"))
-        self._logged[workflow.pk] = rows[-1][0] if rows else after
+        self._logged[workflow.pk] = (rows and rows[-1][0]) or after
         return [line for _, content in rows for line in content.splitlines()]

@@ -1,5 +1,6 @@
-"""One-line descriptions of calls, tasks and events. Each is safe to print in a terminal."""
+"""Descriptions of calls, tasks and events. All but `result_text` are safe to print in a terminal."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
@@ -9,9 +10,9 @@ from django.utils import timezone
 
 from sessions_app.agent.registry import built_in_tools
 from sessions_app.common.strings import Json, counted
-from sessions_app.common.terminal_text import one_line
+from sessions_app.common.terminal_text import inert, one_line
 from sessions_app.llm.types import ToolCall
-from sessions_app.models import Session
+from sessions_app.models import Approval, Session
 from sessions_app.workspace.types.merges import AWAITING_DECISION, Merge
 from subagents_app.models import SubagentExecution
 from subagents_app.workflows.progress import WorkflowProgress
@@ -52,6 +53,18 @@ def subject_of(name: str, arguments: Json) -> str:
 
 def call_line(call: ToolCall) -> str:
     return f"> {one_line(call['name'], 80)} {subject_of(call['name'], arguments_of(call))}".rstrip()
+
+
+def result_text(message: Json) -> str:
+    """The text of a call's result, from its frame. That of a failure is stored as JSON, for the model."""
+    if message["metadata"].get("failed") and not message.get("truncated"):
+        return orjson.loads(message["content"])["error"]
+    return message["content"]
+
+
+def call_details(approval: Approval) -> str:
+    """All that a person is asked to approve, on many lines."""
+    return inert(approval.preview or json.dumps(approval.arguments, ensure_ascii=False, indent=2)).rstrip()
 
 
 def notice_for(frame: Json) -> str | None:

@@ -1,13 +1,13 @@
 """Asks for approvals in the terminal, one at a time. Nothing here blocks, as other agents work meanwhile."""
 
 import asyncio
-import json
 import os
 import sys
 import termios
 from collections.abc import Callable
 from typing import NamedTuple
 
+from config.command_line.frontend.wording import call_details
 from sessions_app.common.terminal_text import inert, one_line
 from sessions_app.models import Approval
 from sessions_app.tooling.grants import describe_allowance
@@ -34,14 +34,16 @@ def read_decision(approval: Approval, typed: str) -> TypedDecision:
     return TypedDecision(approval, False, reason="" if word in ("n", "no", "a") else typed.strip())
 
 
-def question_for(approval: Approval) -> str:
-    """The call in full, as a command's danger may lie in its last line, and the ways to answer."""
-    details = approval.preview or json.dumps(approval.arguments, ensure_ascii=False, indent=2)
-    lines = ["", _headline(approval), inert(details).rstrip()]
+def question_text(approval: Approval) -> str:
+    """The call in full, as a command's danger may lie in its last line."""
+    lines = ["", _headline(approval), call_details(approval)]
     if allowance := describe_allowance(approval.hosts, approval.grant):
         lines.append(f"a allows for this session: {inert(allowance)}")
-    lines.append(f"Allow it? [y/{'a/' if allowance else ''}N, or say why not] ")
     return "\n".join(lines)
+
+
+def answer_prompt(approval: Approval) -> str:
+    return f"Allow it? [y/{'a/' * approval.can_be_remembered}N, or say why not] "
 
 
 class Questions:
@@ -69,7 +71,7 @@ class Questions:
         self.open = approval
         self.progress.hold()
         termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the question is no answer to it
-        print(question_for(approval), end="", file=sys.stderr, flush=True)
+        print(question_text(approval), answer_prompt(approval), sep="\n", end="", file=sys.stderr, flush=True)
         asyncio.get_running_loop().add_reader(0, self._read_answer, approval)
 
     def _read_answer(self, approval: Approval) -> None:
@@ -84,6 +86,7 @@ class Questions:
 
 
 def _headline(approval: Approval) -> str:
-    who = f"[{approval.session.title}]" if approval.session.parent_id else "The agent"
+    asker = approval.session
+    who = f"[#{asker.task_number} {asker.title}]" if asker.root_id != asker.pk else "The agent"
     hosts = f" Hosts: {', '.join(approval.hosts)}" if approval.hosts else ""
     return one_line(f"{who} wants to use {approval.tool}. {approval.reason}", 500) + hosts

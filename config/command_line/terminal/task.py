@@ -77,9 +77,11 @@ class Task:
         questions, updates = Questions(self._progress, follower.wake), follower.updates()
         while (update := await anext(updates)).session.is_active:
             await self._show(update)
-            for approval, *decision in questions.answers(update.questions):
+            for approval, approve, remember, reason in questions.answers(update.questions):
                 with contextlib.suppress(Conflict):  # it was answered in the browser
-                    await self._runtime.call(approvals.decide, approval, self._runtime.user, *decision)
+                    await self._runtime.call(
+                        approvals.decide, approval, self._runtime.user, approve, remember, reason
+                    )
         questions.answers([])
         await self._show(update)
         await self._runtime.wait_for_loose_ends()  # what was stopped may still have files to report

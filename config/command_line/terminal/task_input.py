@@ -29,7 +29,8 @@ class PipedText:
         if not required and not _has_input(self._deadline - time.monotonic()):
             print(SILENT_PIPE, file=sys.stderr, flush=True)
             return ""
-        pieces, has_warned = [], os.isatty(0)
+        pieces: list[bytes] = []
+        has_warned = os.isatty(0)
         while True:
             if not has_warned and not _has_input(PIPE_SECONDS):
                 has_warned = True

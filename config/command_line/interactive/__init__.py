@@ -1,0 +1,1 @@
+"""`retinue chat`: an interactive terminal."""
