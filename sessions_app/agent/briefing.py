@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from sessions_app.actions import hooks
-from sessions_app.actions.briefings import brief, new_briefing, warn
+from sessions_app.actions.briefings import brief_if_current, new_briefing, warn
 from sessions_app.llm.types import ToolSpec
 from sessions_app.models import Briefing, Permission, Session, SessionType
 from sessions_app.models.formats import BriefingFacts, CatalogEntry, McpToolSource
@@ -42,7 +42,7 @@ async def brief_session(
     tools = specs_for(agent) + catalog_lists.direct_tools(facts["catalog"], facts["mcp"])
     opening = [prompts.FOR_THE_USER, prompts.HOW_TO_WORK, plugin_prompt]
     briefing = _assemble(session, level, opening, survey, tools, facts)
-    journal.defer(brief, briefing)
+    journal.defer(brief_if_current, briefing, session.settings_version)
     journal.defer(warn, warnings)
     return briefing
 

@@ -4,6 +4,7 @@ from pydantic import RootModel
 
 from sessions_app.common.errors import ToolError
 from sessions_app.common.strings import Json
+from sessions_app.mcp_client.results import MAX_RESULT_CHARS, bounded
 from sessions_app.models import Briefing, Permission, Session
 from sessions_app.models.formats import McpToolSource
 from sessions_app.resources.mcp_servers import enabled_servers
@@ -11,6 +12,7 @@ from sessions_app.resources.session_servers import servers_in_use, servers_of
 from sessions_app.tooling import approval
 from sessions_app.tooling.labels import Label
 from sessions_app.tooling.tool import Kind, Tool, to_all, to_writers
+from sessions_app.workspace.operations.saved_output import save_output
 from sessions_app.workspace.types.outcomes import Outcome, outcome
 
 from .catalog_lists import SEARCH_TOOL
@@ -71,7 +73,20 @@ async def call_mcp_tool(context: ToolContext, source: McpToolSource, arguments: 
     if (name := source["server"]) not in servers:
         raise ToolError(f"The MCP server {name} is no longer set up. Go on without it.")
     answer = await context.services.mcp.call(name, servers[name], source["tool"], arguments)
-    result = outcome(answer.text, failed=answer.failed)
+    result = outcome(bounded(answer.text, await _save_if_long(context, answer.text)), failed=answer.failed)
     if answer.pictures:
         result["pictures"] = list(answer.pictures)
     return result
+
+
+async def _save_if_long(context: ToolContext, text: str) -> str:
+    """Return the path of the saved text, or nothing."""
+    workspace = context.workspace
+    # To ask a runner, the run would park in the middle of the call, and so lose its result.
+    if len(text) <= MAX_RESULT_CHARS or workspace.is_remote:
+        return ""
+    family = await context.journal.write(lambda tx, session: tx.root(session).uid)
+    sandboxed = context.session.permission_level != Permission.FULL and workspace.has_sandbox(
+        context.briefing
+    )
+    return await workspace.perform("", save_output, family=family, text=text, sandboxed=sandboxed)

@@ -15,7 +15,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from sessions_app.common.strings import Json, storable, storable_json
 from sessions_app.mcp_client import specs
 from sessions_app.mcp_client.config import redact, timeout_of
-from sessions_app.mcp_client.results import McpAnswer, answer_of, bounded
+from sessions_app.mcp_client.results import McpAnswer, answer_of
 from sessions_app.mcp_client.transports import Http, Stdio
 
 MAX_PAGES = 1000
@@ -74,9 +74,7 @@ class Connection:
                 answer = self._lost(ended)
         finally:
             attempt.cancel()
-        return answer._replace(
-            text=bounded(redact(answer.text, self.config) if answer.failed else answer.text)
-        )
+        return answer._replace(text=redact(answer.text, self.config)) if answer.failed else answer
 
     def _release(self, _: object) -> None:
         self._users -= 1

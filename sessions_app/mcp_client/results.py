@@ -28,13 +28,15 @@ def answer_of(result: "CallToolResult") -> McpAnswer:
     data = result.structured_content
     if data is not None and not _repeats(data, parts):
         parts.append(json.dumps(data, ensure_ascii=False, separators=(",", ":")))
-    return McpAnswer("\n".join(parts) or "(no output)", result.is_error, tuple(pictures))
+    return McpAnswer(storable("\n".join(parts)) or "(no output)", result.is_error, tuple(pictures))
 
 
-def bounded(text: str) -> str:
+def bounded(text: str, saved_at: str = "") -> str:
+    """A result's text, or if that is too long, its two ends and the way to the rest."""
     if len(text) > MAX_RESULT_CHARS:
-        half = MAX_RESULT_CHARS // 2 - 50
-        text = f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out; ask for less]\n{text[-half:]}"
+        advice = f"All the output is in {saved_at} " if saved_at else "Ask for less."
+        half = (MAX_RESULT_CHARS - len(advice)) // 2 - 50
+        text = f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out. {advice}]\n{text[-half:]}"
     return storable(text)
 
 

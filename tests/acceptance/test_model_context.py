@@ -420,6 +420,21 @@ async def test_data_and_pictures_beside_a_summary_reach_the_model(api, model, de
     assert "T-42" in result and data in json.dumps(last(model, "probe0").body)
 
 
+async def test_a_long_result_is_saved_to_be_read_on(api, model, desk):
+    text = "".join(f"ticket {n}\n" for n in range(1, 10_001))
+    assert await desk(result={"content": [{"type": "text", "text": text}]})
+
+    @model.role
+    async def main(turn):
+        if turn.step == 1:
+            return use(call("read_file", path=saved_at(turn.results(LOOK.name)[0]), offset=5000, limit=1))
+        return Reply("Done.") if turn.step else use(LOOK)
+
+    await api.ask("[[main]]")
+    turn = last(model, "main")
+    assert "ticket 5000" not in turn.results(LOOK.name)[0] and "ticket 5000" in turn.results("read_file")[0]
+
+
 async def test_a_servers_advice_on_its_tools_reaches_the_model(api, model, desk):
     assert await desk(about={"instructions": "Look before you file a ticket."}, wrapped=False)
     (result,) = await outputs(api, model, LOOK)
@@ -434,6 +449,23 @@ async def test_a_placeholder_is_filled_or_refused_and_a_deleted_server_stops(api
     assert folder == f"{server.env['HOME']}/tickets"
     await desk.delete()
     await eventually(lambda: not psutil.pid_exists(process))
+
+
+@pytest.mark.rewrites_history
+async def test_rights_that_are_raised_while_a_server_starts_bring_their_tools(api, model, desk, tmp_path):
+    assert await desk()
+    started, may_go_on = tmp_path / "started", tmp_path / "go"
+    wait = (
+        f"import os, time\nopen('{started}', 'w')\nwhile not os.path.exists('{may_go_on}'): time.sleep(0.02)"
+    )
+    put(tmp_path, {"desk.py": f"{wait}\n{DESK}"})
+    script(model, "main")
+    session = await api.start("[[main]]", permission_level="READ_ONLY")
+    await eventually(started.exists)
+    assert await api.status("PATCH", f"/sessions/{session}", permission_level="READ_WRITE") == 200
+    may_go_on.touch()
+    await api.answer(session)
+    assert "write_file" in last(model, "main").tools
 
 
 async def test_a_repaired_server_reaches_a_session_at_its_next_message(api, model, desk, tmp_path):

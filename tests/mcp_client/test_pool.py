@@ -10,7 +10,7 @@ import pytest
 
 from sessions_app.mcp_client import McpPool
 from sessions_app.mcp_client import pool as pool_module
-from sessions_app.mcp_client.results import MAX_RESULT_CHARS
+from sessions_app.mcp_client.results import MAX_RESULT_CHARS, bounded
 
 SERVER = str(Path(__file__).with_name("sample_server.py"))
 STDIO = {"command": sys.executable, "args": [SERVER, "--paged"]}
@@ -91,7 +91,8 @@ async def test_tools_are_listed_and_called_by_many_agents_at_once(pool, config, 
     assert (await call("missing"))[1]
     assert (await call("echo", times="many"))[1]
     text, failed, _ = await call("echo", text="x", times=2_000_000)
-    assert not failed and len(text) <= MAX_RESULT_CHARS and "characters left out" in text
+    assert not failed and len(text) == 2_000_000
+    assert len(cut := bounded(text)) <= MAX_RESULT_CHARS and "characters left out" in cut
 
     logs = [tmp_path / "cancelled", tmp_path / "kept"]
     cancelled, kept = (asyncio.create_task(call("record", path=str(log), seconds=0.5)) for log in logs)
@@ -147,7 +148,7 @@ async def test_a_server_that_died_while_idle_costs_nothing(pool):
     assert await pid_of(pool, STDIO) != first
 
 
-async def test_one_process_is_shared_and_replaced_only_with_its_config(pool, tmp_path):
+async def test_one_process_is_shared_and_replaced_only_with_its_config(pool, tmp_path, monkeypatch):
     starter = asyncio.create_task(pool.offer({"s": STDIO}))
     others = asyncio.gather(*(pid_of(pool, STDIO) for _ in range(20)))
     await asyncio.sleep(0.1)
@@ -158,12 +159,18 @@ async def test_one_process_is_shared_and_replaced_only_with_its_config(pool, tmp
     under_way = asyncio.create_task(pool.call("s", STDIO, "record", {"path": str(log), "seconds": 0.5}))
     await until(log.exists)
     changed = STDIO | {"env": {"MODE": "other"}}
-    await pool.offer({"s": changed})
+    servers = {"s": changed}
+
+    async def configured():
+        return servers.items()
+
+    monkeypatch.setattr(pool_module, "WATCH_SECONDS", 0.02)
+    pool.watch(configured)
     assert await under_way == ("recorded", False, ())
     second = await pid_of(pool, changed)
     await until(lambda: gone(first))
     assert not gone(second)
-    assert await pool.offer({}) == ([], {}, [])
+    servers.clear()
     await until(lambda: gone(second))
 
 
@@ -227,7 +234,7 @@ async def test_a_server_that_is_no_longer_configured_stops(pool, monkeypatch):
     servers = {"s": STDIO}
 
     async def configured():
-        return servers
+        return servers.items()
 
     pool.watch(configured)
     first = await pid_of(pool, STDIO)

@@ -1,0 +1,32 @@
+"""Keeps a result that is too long for a model beside commands' output, where it can be read on."""
+
+import asyncio
+import secrets
+
+from sessions_app.workspace.sandbox.lasting_folders import FamilyFolders
+from sessions_app.workspace.sandbox.output import LONGEST_LOG
+from sessions_app.workspace.sandbox.process_files import ProcessFiles
+from sessions_app.workspace.tracking.workspace import Workspace, checked
+
+from .table import operation
+
+
+@operation
+async def save_output(workspace: Workspace, *, family: str, text: str, sandboxed: bool) -> str:
+    """Save the text, and return the path by which agents know it, or nothing if that fails."""
+    files = ProcessFiles(FamilyFolders(workspace.home, checked(family)), secrets.token_hex(6))
+    is_saved = await asyncio.to_thread(_write, files, text)
+    return files.log_shown_as(sandboxed=sandboxed) if is_saved else ""
+
+
+def _write(files: ProcessFiles, text: str) -> bool:
+    if len(content := text.encode(errors="replace")) > LONGEST_LOG:
+        return False
+    try:
+        files.remove_old_logs()
+        files.log.parent.mkdir(parents=True, exist_ok=True)
+        files.log.touch(0o600)
+        files.log.write_bytes(content)
+    except OSError:  # the disk is full, which must not cost the call its result
+        return False
+    return True
