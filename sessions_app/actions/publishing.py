@@ -14,6 +14,7 @@ from sessions_app.forges.remotes import Remote, check_branch
 from sessions_app.forges.transfers import Push
 from sessions_app.models import Mode, Session, SessionType
 from sessions_app.models.repositories import Publication, SessionRepository
+from sessions_app.resources.disk_quota import recorded_usage
 from sessions_app.resources.scratch import scratch_folder
 from sessions_app.workspace.types.publications import PackedWork, WorkPreview
 
@@ -57,7 +58,9 @@ def publish(
     _check_work(shown, tree, include_uncertain)
     earlier = Publication.objects.filter(session=session, repository=remote.url, branch=branch)
     with transfer_slot(session.user), scratch_folder() as scratch:
-        push = Push(remote, scratch, "sha256" if len(shown["tree"]) == 64 else "sha1")
+        # The whole quota, as a user with no room left must still be able to save their work.
+        room = recorded_usage(session.user_id).quota
+        push = Push(remote, scratch, room, "sha256" if len(shown["tree"]) == 64 else "sha1")
         tip = push.branches.get(branch)
         if tip and not earlier.filter(commit=tip).exists():
             raise Conflict(

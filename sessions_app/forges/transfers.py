@@ -2,8 +2,9 @@
 
 import os
 import shutil
-from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
 
 from asgiref.sync import async_to_sync
 
@@ -21,17 +22,21 @@ from .remotes import Remote
 
 TIMEOUT = 600
 MOST_KNOWN = 5000
+BLOCK = 4096  # what an empty file counts for, as inodes run out too
+MOST_PRINTED, LONGEST_ERROR = 16 << 20, 1000
 # A few small objects can describe more files than any machine has memory for.
 MEMORY_LIMIT = ("/bin/sh", "-c", 'ulimit -d 4194304 2>/dev/null; exec "$@"', "sh")
 
 
 class Transfer:
-    """Git, set up to reach one remote under the rule on addresses."""
+    """Git, set up to reach one remote under the rule on addresses, and to put `most_bytes` in `scratch`."""
 
-    def __init__(self, remote: Remote) -> None:
-        self.remote = remote
+    def __init__(self, remote: Remote, scratch: Path, most_bytes: int) -> None:
+        self.remote, self.scratch, self.most_bytes = remote, scratch, most_bytes
+        self._disk_used_at_first = shutil.disk_usage(scratch).used
         settings = {"http.followRedirects": "false", "http.lowSpeedLimit": "1", "http.lowSpeedTime": "60"}
         self.environment = ENVIRONMENT | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+        self.environment["GIT_CEILING_DIRECTORIES"] = str(scratch.parent)
         if remote.is_web:
             settings |= _web_settings(remote)
             self.environment["GIT_ALLOW_PROTOCOL"] = remote.url.partition(":")[0]
@@ -48,26 +53,40 @@ class Transfer:
             [(name.encode(), value.encode()) for name, value in settings.items()]
         )
 
-    def git(
-        self,
-        folder: Path,
-        *arguments: str,
-        input: bytes | None = None,
-        watch: Callable[[], None] | None = None,
-    ) -> str:
-        """Run git in `folder`. Raises Rejected with git's own words if it fails."""
+    def git(self, *arguments: str, input: bytes | None = None) -> str:
+        """Run git in the scratch folder. Raises Rejected with git's own words if it fails."""
         command = [*MEMORY_LIMIT, program(), *NO_PROGRAMS, *arguments]
-        environment = self.environment | {"GIT_CEILING_DIRECTORIES": str(folder.parent)}
-        try:
-            done = execute(command, TIMEOUT, env=environment, input=input, watch=watch, cwd=folder)
-        except WorkspaceError:
-            raise Rejected(f"{self.remote.url} took over {TIMEOUT // 60} minutes.") from None
-        if done.returncode:
-            said = " ".join(done.stderr.decode(errors="replace").split())[-1000:]
-            has_no_login = self.remote.is_web and not self.remote.login
-            advice = " If it needs a login, save a git token for its host." * has_no_login
-            raise Rejected(f"git {arguments[0]} failed for {self.remote.url}: {said}{advice}")
-        return done.stdout.decode(errors="surrogateescape")
+        # A remote can make git print without end, so the output is kept out of this process's memory.
+        with TemporaryFile(dir=self.scratch) as printed, TemporaryFile(dir=self.scratch) as errors:
+
+            def watch() -> None:
+                if max(os.fstat(file.fileno()).st_size for file in (printed, errors)) > MOST_PRINTED:
+                    raise TooLarge(f"{self.remote.url} sent over {MOST_PRINTED >> 20} MiB of text.")
+                # The folder cannot have grown by more than the whole disk has, which is far quicker to ask.
+                if shutil.disk_usage(self.scratch).used - self._disk_used_at_first > self.most_bytes:
+                    self.refuse_if_too_large()
+
+            options: dict[str, Any] = {"cwd": self.scratch, "stdout": printed, "stderr": errors}
+            try:
+                done = execute(command, TIMEOUT, env=self.environment, input=input, watch=watch, **options)
+            except WorkspaceError:
+                raise Rejected(f"{self.remote.url} took over {TIMEOUT // 60} minutes.") from None
+            watch()
+            if done.returncode:
+                errors.seek(max(0, errors.seek(0, os.SEEK_END) - LONGEST_ERROR))
+                said = " ".join(errors.read().decode(errors="replace").split())
+                has_no_login = self.remote.is_web and not self.remote.login
+                advice = " If it needs a login, save a git token for its host." * has_no_login
+                raise Rejected(f"git {arguments[0]} failed for {self.remote.url}: {said}{advice}")
+            printed.seek(0)
+            return printed.read(MOST_PRINTED).decode(errors="surrogateescape")
+
+    def refuse_if_too_large(self) -> None:
+        entries = (entry for entry in walk(self.scratch) if not entry.finished)
+        if sum(max(entry.status.st_blocks * 512, BLOCK) for entry in entries) > self.most_bytes:
+            raise TooLarge(
+                f"The repository is larger than the {self.most_bytes >> 20:,} MiB that your disk quota allows."
+            )
 
 
 def _web_settings(remote: Remote) -> dict[str, str]:
@@ -93,27 +112,18 @@ def _web_settings(remote: Remote) -> dict[str, str]:
 
 def clone(remote: Remote, branch: str | None, scratch: Path, most_bytes: int) -> Path:
     """Clone into a new folder in `scratch`, and return that."""
-    used_at_first = shutil.disk_usage(scratch).used
-
-    def refuse_if_too_large() -> None:
-        # The clone cannot have grown by more than the whole disk has, which is far quicker to ask.
-        may_be = shutil.disk_usage(scratch).used - used_at_first > most_bytes
-        if may_be and sum(entry.status.st_blocks * 512 for entry in walk(scratch)) > most_bytes:
-            raise TooLarge(
-                f"The repository is larger than the {most_bytes >> 20:,} MiB left of your disk quota."
-            )
-
     options = ["--quiet", "--no-local", *([f"--branch={branch}"] if branch else [])]
-    Transfer(remote).git(scratch, "clone", *options, "--", remote.url, "clone", watch=refuse_if_too_large)
-    refuse_if_too_large()
+    transfer = Transfer(remote, scratch, most_bytes)
+    transfer.git("clone", *options, "--", remote.url, "clone")
+    transfer.refuse_if_too_large()  # what others freed meanwhile may have hidden its growth
     return scratch / "clone"
 
 
 class Push:
     """A push from a repository of Retinue's own, in `scratch`, which first fetches the remote's commits."""
 
-    def __init__(self, remote: Remote, scratch: Path, object_format: str) -> None:
-        self.transfer, self.scratch = Transfer(remote), scratch
+    def __init__(self, remote: Remote, scratch: Path, most_bytes: int, object_format: str) -> None:
+        self._git = Transfer(remote, scratch, most_bytes).git
         self._git("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
         self._git("remote", "add", "--", "origin", remote.url)
         listing = self._git("ls-remote", "--symref", "origin", "HEAD", "refs/heads/*")
@@ -134,7 +144,7 @@ class Push:
         return list(dict.fromkeys([*latest, *list(self.branches.values())[:MOST_KNOWN]]))
 
     def add(self, pack: bytes) -> None:
-        self.transfer.git(self.scratch, "index-pack", "--stdin", input=pack)
+        self._git("index-pack", "--stdin", input=pack)
 
     def contains(self, commit: str, ancestor: str) -> bool:
         return not self._git("rev-list", "--max-count=1", ancestor, f"^{commit}")
@@ -150,9 +160,7 @@ class Push:
         kept = [line for line in headers.split("\n") if line.startswith(("tree ", "author ", "committer "))]
         text = "\n".join([kept[0], *(f"parent {parent}" for parent in parents), *kept[1:], "", message])
         written = text.encode(errors="surrogateescape")
-        return self.transfer.git(
-            self.scratch, "hash-object", "-w", "-tcommit", "--stdin", input=written
-        ).strip()
+        return self._git("hash-object", "-w", "-tcommit", "--stdin", input=written).strip()
 
     def send(self, commit: str, branch: str) -> None:
         """Push, never by force."""
@@ -160,6 +168,3 @@ class Push:
             self._git("push", "--quiet", "--no-thin", "origin", f"{commit}:refs/heads/{branch}")
         except Rejected as error:
             raise Conflict(str(error)) from None
-
-    def _git(self, *arguments: str) -> str:
-        return self.transfer.git(self.scratch, *arguments)

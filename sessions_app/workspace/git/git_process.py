@@ -56,7 +56,7 @@ def execute(
     for folder in git_folders:
         _refuse_special_files(folder, deep=False)
     options.setdefault("stdin", subprocess.DEVNULL if input is None else subprocess.PIPE)
-    options |= {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
     with subprocess.Popen(command, env=env, start_new_session=True, **options) as child:
         try:
             output = child.communicate(input, timeout) if input else _wait(child, timeout, git_folders, watch)
