@@ -68,6 +68,17 @@ async def test_a_cancel_a_deletion_and_the_user_each_end_a_process(place, model)
             assert len(agent.notices) == 1 and "was stopped" in agent.notices[0]
 
 
+async def test_lowering_a_sessions_rights_ends_its_processes(place, model):
+    client, options = place
+    agent, sleeper = Puppet(client, model, **options), Sleeper()
+    await agent.do(shell(sleeper.command, background=True))
+    await sleeper.starts()
+    await client.call("PATCH", f"/sessions/{agent.session}", {"permission_level": "READ_ONLY"})
+    await sleeper.ends()
+    await agent.do()
+    assert len(agent.notices) == 1 and "rights were lowered" in agent.notices[0]
+
+
 async def test_another_user_can_neither_list_nor_stop_a_process(api, member, model):
     agent = Puppet(api, model)
     started = await agent.do(shell("sleep 600", background=True))
