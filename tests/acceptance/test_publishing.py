@@ -54,10 +54,10 @@ async def test_a_session_goes_from_a_url_to_a_pull_request(api, model, gitea, pr
     url, repository = project
     await gitea.call("POST", f"{repository}/branches", new_branch_name="next")
     early = shell("echo 1 > a.txt; git add a.txt; git commit -qm Early; echo 2 > a.txt; git config -l; env")
-    tampering = shell("git remote set-url origin http://127.0.0.1:1/elsewhere")
     write = call("write_file", path="b.txt", content="b\n")
-    session = await ran(api, model, early, tampering, write, workspace=None, repository=url, branch="next")
+    session = await ran(api, model, early, write, workspace=None, repository=url, branch="next")
     publish, folder = f"/sessions/{session}/publish", Path((await api.get(session))["workspace"])
+    by_hand("git remote set-url origin http://127.0.0.1:1/elsewhere", folder)  # as an agent at FULL could
     shown, before = await api.call("GET", publish), by_hand(STATE, folder)
     assert [file["path"] for file in shown["files"]] == ["a.txt", "b.txt"] and shown["commits"] == ["Early"]
     assert shown["files"][0]["diff"] == "@@ -1 +1 @@\n-1\n+2\n"

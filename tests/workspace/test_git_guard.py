@@ -204,6 +204,39 @@ async def test_a_push_cannot_be_sent_to_a_folder_whose_hooks_are_not_guarded(tea
     assert by_hand("git config --get-regexp url", team.root, check=False) == ""
 
 
+REDIRECTIONS = [
+    "git remote set-url origin https://other.example/p",
+    "git remote set-url --add origin https://other.example/p",
+    "git remote set-url --push origin https://other.example/p",
+    "git remote remove origin; git remote rename origin old; git remote add origin https://other.example/p",
+    "git config remote.origin.mirror true",
+    "git remote add other https://other.example/p; git config branch.work.remote other",
+    "git config branch.work.remote https://other.example/p",
+    "git config extensions.worktreeConfig true; git config --worktree branch.work.remote other",
+]
+
+
+async def test_the_users_push_goes_where_it_did(team, agent):
+    start(team, "git switch -qc work; git remote add origin https://example.com/p")
+    for command in REDIRECTIONS:
+        assert "were refused" in await agent.shell(f"{command}; true"), command
+    ordinary = "git config branch.work.remote origin && git branch -m topic"
+    assert await agent.shell(ordinary) == "[exit code 0]"
+    assert by_hand("git config --get-regexp 'url|mirror|branch.*remote'", team.root).splitlines() == [
+        "remote.origin.url https://example.com/p",
+        "remote.other.url https://other.example/p",
+        "branch.topic.remote origin",
+    ]
+
+
+async def test_no_symlink_leads_to_a_sandboxs_own_folders(team, agent):
+    start(team)
+    state = team.workspace.opened.home
+    links = f"ln -s {state}/sandboxes a; ln -s {state.parent} b; ln -s b/{state.name}/ c; ln -s /tmp/x d"
+    assert "were refused or switched off: a, c]" in await agent.shell(links)
+    assert [path.name for path in sorted(team.root.iterdir()) if path.is_symlink()] == ["b", "d"]
+
+
 async def test_a_damaged_repository_stops_no_other_work(team, agent):
     start(team, "rm .git/index .git/HEAD; mkfifo .git/index .git/HEAD")
     await agent.write("a", "a")

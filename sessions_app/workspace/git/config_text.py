@@ -20,7 +20,7 @@ HARMLESS = re.compile(
 LFS_COMMAND = re.compile(rb"git-lfs (clean|smudge|filter-process)( --skip)?( -- %f)?")
 _SECRET_NAME = re.compile(rb"credential\..*|http\.(.*\.)?(extraheader|cookiefile)|.*(token|smtppass|secret)")
 # A token is often given as the user's name, with no password. Over ssh the name is no secret.
-_URL_LOGIN = re.compile(rb"(?<=://)[^/@\s]*:[^/@\s]*@|(?<=http://)[^/@\s]+@|(?<=https://)[^/@\s]+@", re.I)
+_URL_LOGIN = re.compile(rb"(?<=://)[^/:\s]*+:[^/\s]*@|(?<=http://)[^/\s]+@|(?<=https://)[^/\s]+@", re.I)
 
 
 def without_credentials(settings: list[Setting]) -> list[Setting]:

@@ -29,7 +29,7 @@ from .git_folders import (
 from .repairs import Repairs
 from .repositories import git_folders_at
 from .safe_contents import read_file
-from .write_rules import ProtectedPaths
+from .write_rules import ProtectedPaths, leads_to_a_sandbox
 
 CallKind = Literal["write", "mkdir", "remove", "rename", "link", "special"]
 MOST_REPAIRS = 10  # a command that goes on planting may write no more of the files that need a check
@@ -59,7 +59,10 @@ class GitGuard:
         self.lock = threading.Lock()
 
     def allows(self, kind: CallKind, path: str, source: str = "") -> bool:
-        """Whether a call may change `path`. Paths are absolute, with no symlink among their folders."""
+        """Whether a call may change `path`. Paths are absolute, with no symlink among their folders.
+
+        `source` is what is renamed or linked, or the text of a new symlink.
+        """
         if not (area := self.repairs.area_of(path)):
             return True
         with self.lock:
@@ -103,6 +106,8 @@ class GitGuard:
             # But a path such as /proc/self/fd/3 can stand for any file.
             return source.startswith("/") and not source.startswith(("/proc/", "/dev/"))
         if not _can_be_checked(path):
+            return False
+        if call == "special" and leads_to_a_sandbox(self.repairs.folder, os.fsencode(source)):
             return False
         if call == "rename" and not self._may_remove(source, self.repairs.area_of(source) or area):
             return False

@@ -13,9 +13,10 @@ from sessions_app.workspace.files.folder import Folder, within
 from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.types import WorkspaceError
 
-from . import copy_mounts, plumbing
-from .config_text import Setting, format_settings, without_credentials
+from . import copy_mounts
+from .config_text import Setting, format_settings
 from .configuration import Configuration, configuration_of, expanded, signature
+from .logins import settings_files_near, without_logins
 from .repositories import Repository, git_folders_at, repository_of
 from .safe_contents import read_file
 from .subfolders import SubfolderView
@@ -142,14 +143,12 @@ def _show_repository(
     if writable:  # a mount point cannot be renamed or removed
         box.show_if_there(dot_git, writable=os.path.isdir(dot_git))
         box.show_if_there(f"{common}/hooks")
-    for path in (f"{common}/config", f"{own}/config.worktree"):
-        content = read_file(path)
-        if re.search(rb"(?i)@|credential|header|cookie|token|pass|secret", content):
-            settings = plumbing.parse_settings(content)
-            if (public := without_credentials(settings)) != settings:
-                box.add_file(path, format_settings(public), writable=False)
-                continue
-        if writable and not has_witness:
+    own_settings = (f"{common}/config", f"{own}/config.worktree")
+    for path in dict.fromkeys([*own_settings, *settings_files_near(folder.root, common)]):
+        content = b"" if folder.hides(os.path.relpath(path, folder.root)) else read_file(path)
+        if (public := without_logins(content)) != content:
+            box.add_file(path, public, writable=False)
+        elif writable and not has_witness and path in own_settings:
             box.show_if_there(path)
 
 

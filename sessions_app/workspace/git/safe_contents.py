@@ -2,7 +2,8 @@
 
 import os
 import re
-from posixpath import dirname, join
+from itertools import filterfalse
+from posixpath import basename, dirname, join
 from urllib.parse import unquote
 
 from sessions_app.workspace.files.folder import Folder, within
@@ -10,8 +11,10 @@ from sessions_app.workspace.files.folder import Folder, within
 from . import plumbing
 from .config_text import HARMLESS, LFS_COMMAND, Setting, format_settings
 from .git_folders import EntryKind, git_folder_above, links_and_target
+from .push_targets import is_push_target, redirects_pushes
 
 LARGEST = 1 << 20
+LONGEST_TARGET = 4096  # following a path takes time by the square of its length
 _STRATEGY = rb"ort|recursive|resolve|octopus|ours|subtree"
 _REBASE_STEP = re.compile(
     rb"\s*(#|$|(pick|reword|edit|squash|fixup|drop|break|label|reset|merge|update-ref|noop|[presfdbltmu])\b)"
@@ -33,10 +36,13 @@ def read_file(path: str) -> bytes:
 
 
 class ContentRules:
-    """The rules for one workspace. `areas` are its folder and any history that it has outside that."""
+    """The rules for one workspace. `areas` are its folder and any history that it has outside that.
 
-    def __init__(self, areas: list[str], hidden: tuple[str, ...]) -> None:
-        self.areas, self.hidden = areas, hidden
+    `common` is the git folder of its own repository, if it has one.
+    """
+
+    def __init__(self, areas: list[str], hidden: tuple[str, ...], common: str | None) -> None:
+        self.areas, self.hidden, self.common = areas, hidden, common
 
     def safe_version(self, kind: EntryKind, path: str, new: bytes, old: bytes) -> bytes | None:
         """`new` less what is unsafe and was not in `old`, or None if no part of it can stay."""
@@ -54,15 +60,14 @@ class ContentRules:
                 is_usual = new.rstrip(b"\n") == b"../.." and self._is_inside(dirname(dirname(dirname(path))))
                 return new if is_usual else old or None
             case EntryKind.ALTERNATES:
-                objects = dirname(dirname(path))
+                objects, known = dirname(dirname(path)), set(old.split(b"\n"))
                 return b"\n".join(
                     line
                     for line in new.split(b"\n")
-                    if line in old.split(b"\n")
-                    or (not line.startswith(b'"') and self._is_safe_target(objects, line))
+                    if line in known or (not line.startswith(b'"') and self._is_safe_target(objects, line))
                 )
             case EntryKind.REBASE_STEPS:
-                known = old.split(b"\n")
+                known = set(old.split(b"\n"))
                 return b"\n".join(
                     line for line in new.split(b"\n") if line in known or _REBASE_STEP.match(line)
                 )
@@ -72,19 +77,29 @@ class ContentRules:
 
     def _safe_settings(self, path: str, new: bytes, old: bytes) -> bytes:
         """Of the other settings, the old ones must all stay, as one may be there to switch a program off."""
-        trusted = [item for item in plumbing.parse_settings(old) if not self._is_harmless(path, item)]
-        settings = plumbing.parse_settings(new)
-        others = [item for item in settings if not self._is_harmless(path, item)]
-        if others == trusted:
+        earlier, settings = plumbing.parse_settings(old), plumbing.parse_settings(new)
+        redirects = self._redirects_pushes(path, earlier, settings)
+
+        def is_free(item: Setting) -> bool:
+            return self._is_harmless(path, item) and not (redirects and is_push_target(item))
+
+        trusted = list(filterfalse(is_free, earlier))
+        if list(filterfalse(is_free, settings)) == trusted:
             return new
-        return format_settings([item for item in settings if self._is_harmless(path, item)] + trusted)
+        return format_settings([*filter(is_free, settings), *trusted])
+
+    def _redirects_pushes(self, path: str, old: list[Setting], new: list[Setting]) -> bool:
+        if path.lower() == f"{self.common}/config".lower():
+            return redirects_pushes(old, new)
+        return basename(path).lower() == "config.worktree"  # it overrides the other, and git puts none there
 
     def _is_harmless(self, path: str, setting: Setting) -> bool:
         name, value = setting
         if name == b"core.worktree":  # the user's next checkout writes files there
+            if not self._is_safe_target(dirname(path), value):
+                return False
             tree = os.path.realpath(join(dirname(path), os.fsdecode(value)))
-            is_plain = within(tree, self.areas[0]) and not git_folder_above(f"{tree}/file", self.areas[0])
-            return is_plain and self._is_safe_target(dirname(path), value)
+            return within(tree, self.areas[0]) and not git_folder_above(f"{tree}/file", self.areas[0])
         if name.endswith((b".url", b".remote")) and b"::" in value.partition(b"/")[0].partition(b"[")[0]:
             return False  # it names a helper program
         if self._names_an_unguarded_remote(path, setting):
@@ -105,6 +120,8 @@ class ContentRules:
         name, value = setting
         if not name.endswith((b".url", b".remote")):
             return False
+        if len(value) > LONGEST_TARGET:
+            return True
         target = os.fsdecode(value)
         if target.startswith("file://"):
             target = "/" + unquote(target.removeprefix("file://")).partition("/")[2]
@@ -120,7 +137,7 @@ class ContentRules:
 
     def _is_safe_target(self, start: str, target: bytes) -> bool:
         """Whether a path leads to where these rules hold, or to where nothing is and no agent can write."""
-        if b"\0" in target:
+        if b"\0" in target or len(target) > LONGEST_TARGET:
             return False
         path = "/"
         for name in join(start, os.fsdecode(target)).split("/"):

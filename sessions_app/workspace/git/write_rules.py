@@ -21,6 +21,7 @@ _NAMES_A_PROGRAM = re.compile(
     |(difftool|mergetool|trailer)\..*\.(cmd|path|command) | hook\..*\.command""",
     re.VERBOSE,
 )
+_STATE_FOLDER = re.compile(rb"(?<![^/])[0-9a-f]{32}(?![^/])")
 
 
 def protected_paths(top: str) -> list[str]:
@@ -77,6 +78,15 @@ class ProtectedPaths:
             for top in {self.top, *tops}
             for protected in self.of(top)
         )
+
+
+def leads_to_a_sandbox(folder: Folder, link_text: bytes) -> bool:
+    """Whether a symlink could lead to a sandbox's home or /tmp, where an agent may write any hook.
+
+    Those are in a workspace's state folder, so any chain of symlinks to them spells that folder's name.
+    """
+    names = _STATE_FOLDER.findall(link_text.lower())
+    return any(exists(join(hidden, name.decode())) for name in names for hidden in folder.hidden)
 
 
 def refused_among(folder: Folder, paths: list[str]) -> list[str]:

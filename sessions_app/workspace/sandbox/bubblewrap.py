@@ -178,7 +178,7 @@ class Sandbox(ExitStack):
     def add_filter(self, seccomp_program: bytes) -> None:
         self.options += ["--seccomp", self._pass_bytes(seccomp_program)]
 
-    def show_toolchains(self, folder: Folder, *, network: bool = False) -> None:
+    def show_toolchains(self, folder: Folder) -> None:
         self._show_system(command_files())
         self.show_installed(toolchains(home_folder(), os.environ.get("PATH", "")), folder)
 

@@ -10,6 +10,7 @@ from sessions_app.tooling import approval
 from sessions_app.tooling.arguments import Arguments
 from sessions_app.tooling.labels import Label, gettext_noop
 from sessions_app.tooling.tool import Kind, Tool, to_all
+from sessions_app.workspace.git.logins import is_settings_file
 from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.outcomes import Outcome, outcome
 
@@ -35,8 +36,15 @@ async def grep(call: WorkspaceCall, wanted: Grep) -> Outcome:
     status = folder.stat(path)
     if not status or not (stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)):
         raise WorkspaceError(f"{wanted.path} is not a file or folder in the workspace.")
+    if is_settings_file(folder, path):
+        raise WorkspaceError("Git's settings may hold a login, so they are not searched. Use read_file.")
     matches = path_matcher(folder, wanted.glob or "*")
-    results = SearchResults(lambda found: matches(found) or matches(found.removeprefix(f"{path}/")), b"\n")
+
+    def is_wanted(found: str) -> bool:
+        is_named = matches(found) or matches(found.removeprefix(f"{path}/"))
+        return is_named and not is_settings_file(folder, found)
+
+    results = SearchResults(is_wanted, b"\n")
     options = [*GREP_OPTIONS.split(), "--engine=auto", f"--regexp={wanted.pattern}"]
     options.append(f"--max-count={MOST_LINES + 1}")  # or a log that the glob leaves out floods the worker
     options += [f"--context={wanted.context}", "--no-context-separator"]

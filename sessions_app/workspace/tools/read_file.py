@@ -18,6 +18,7 @@ from sessions_app.workspace.files.editing import printable
 from sessions_app.workspace.files.encodings import UNDECODED, Encoding, encoding_of
 from sessions_app.workspace.files.folder import Folder, shown
 from sessions_app.workspace.files.versions import LARGEST_KEPT, digest
+from sessions_app.workspace.git.logins import is_settings_file, without_logins
 from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.outcomes import Outcome, outcome
 
@@ -61,6 +62,9 @@ async def _read(folder: Folder, name: str, wanted: ReadFile) -> Outcome:
     path, descriptor = folder.open_named(name)
     try:
         status = os.fstat(descriptor)
+        if stat.S_ISREG(status.st_mode) and is_settings_file(folder, path):
+            content = await asyncio.to_thread(without_logins, os.read(descriptor, CHUNK))
+            return _read_small(path, content, wanted)
         if stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_INLINE:
             content = os.read(descriptor, status.st_size)
             if not looks_like_picture(content):

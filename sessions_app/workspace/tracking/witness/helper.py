@@ -89,7 +89,9 @@ class Witness:
         self._calls[stop.thread] = call = CallUnderway(stop)
         try:
             intents = intents_of(stop)
-            allowed = all(self._guard.allows(*each[:3]) for each in intents) if self._guard else True
+            allowed = not self._guard or all(
+                self._guard.allows(each.kind, each.path, each.source or each.link_text) for each in intents
+            )
         except Unreadable:
             allowed = False
         if not allowed:

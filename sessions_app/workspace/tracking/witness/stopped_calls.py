@@ -21,6 +21,7 @@ class Intent(NamedTuple):
     path: str
     source: str = ""  # of a rename or a link
     opens: bool = False
+    link_text: str = ""  # what a new symlink is to hold
 
 
 class Unreadable(Exception):
@@ -64,6 +65,9 @@ def _intents_of(stop: Stop) -> list[Intent]:
         raise Unreadable  # after a chroot, a path outside the new root could not be followed
     follows = call.kind == "write" and not flags & (os.O_NOFOLLOW | os.O_EXCL)
     path = _path_at(stop, call.target, follows, confined)
+    if stop.name in ("symlink", "symlinkat"):
+        text = _memory(stop, stop.arguments[0], LONGEST_PATH).partition(b"\0")[0]
+        return [Intent(call.kind, path, link_text=os.fsdecode(text))]
     if not call.source:
         return [Intent(call.kind, path, opens=call.opens)]
     source = _path_at(stop, call.source, call.kind == "link" and bool(options & AT_SYMLINK_FOLLOW))

@@ -1,0 +1,36 @@
+"""No tool shows an agent a login from a repository's settings."""
+
+import time
+
+from sessions_app.workspace.git.logins import without_logins
+from tests.support.scenarios import by_hand
+
+SETTINGS = (".git/config", ".git/modules/vendor/lib/config", "app/.git/config")
+
+
+async def test_a_login_reaches_no_tool(team, agent):
+    team.write({"src/config": "https://plain@example.com/\n"})
+    team.commit()
+    by_hand(
+        "git init -q app; git init -q --bare .git/modules/vendor/lib; ln -s .git/config link\n"
+        + "".join(
+            f"git config -f {p} remote.origin.url https://una:a@hunter2@example.com/p\n" for p in SETTINGS
+        )
+        + "git config http.extraHeader 'Authorization: hunter2'",
+        team.root,
+    )
+    shown = [await agent.read(path) for path in (*SETTINGS, "link", f"{team.root}/.git/../.git/config")]
+    shown += [await agent.shell(f"cat {path}") for path in SETTINGS]
+    assert all("https://example.com/p" in text and "hunter2" not in text for text in shown), shown
+    for path in (*SETTINGS, "link"):
+        assert "read_file" in await agent.fails("grep", pattern="hunter2", path=path)
+    for path in (".", ".git", ".git/modules", "app/.git"):
+        assert await agent.does("grep", pattern="hunter2", path=path, include_ignored=True) == "No matches."
+    assert "plain@" in await agent.read("src/config") and "plain@" in await agent.does(
+        "grep", pattern="plain"
+    )
+
+
+def test_a_long_url_is_looked_through_in_linear_time():
+    content, began = b'# @\n[remote "a"]\nurl = ssh://' + b":" * 100_000 + b"\n", time.thread_time()
+    assert without_logins(content) == content and time.thread_time() - began < 1
