@@ -85,7 +85,7 @@ class Transfer:
         entries = (entry for entry in walk(self.scratch) if not entry.finished)
         if sum(max(entry.status.st_blocks * 512, BLOCK) for entry in entries) > self.most_bytes:
             raise TooLarge(
-                f"The repository is larger than the {self.most_bytes >> 20:,} MiB that your disk quota allows."
+                f"The repository is over the {self.most_bytes >> 20:,} MiB that your disk quota allows."
             )
 
 

@@ -126,9 +126,8 @@ class Rounds:
             return False
         for name, times in (("Quiet", self.quiet), ("Beside the member", self.hostile)):
             median, slow = statistics.median(times), sorted(times)[len(times) * 95 // 100]
-            print(
-                f"{name}: median {median:.1f} ms, 95% within {slow:.1f}, worst {max(times):.1f}, of {len(times)}"
-            )
+            spread = f"median {median:.1f} ms, 95% within {slow:.1f}, worst {max(times):.1f}"
+            print(f"{name}: {spread}, of {len(times)}")
         slowdown = statistics.median(self.hostile) / statistics.median(self.quiet)
         print(f"The median is {slowdown:.2f} times the quiet one. The target is at most {MOST_SLOWDOWN}.")
         return slowdown <= MOST_SLOWDOWN and not self.faults

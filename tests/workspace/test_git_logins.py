@@ -2,6 +2,7 @@
 
 import time
 
+from sessions_app.workspace.conventions.bounded_files import ConventionFiles, Problems
 from sessions_app.workspace.git.logins import without_logins
 from tests.support.scenarios import by_hand
 
@@ -29,6 +30,13 @@ async def test_a_login_reaches_no_tool(team, agent):
     assert "plain@" in await agent.read("src/config") and "plain@" in await agent.does(
         "grep", pattern="plain"
     )
+
+
+def test_instructions_cannot_bring_in_a_repositorys_settings(team):
+    by_hand("git init -q; ln -s .git/config AGENTS.md", team.root)
+    files = ConventionFiles(team.workspace.opened.folder, Problems())
+    assert files.read("AGENTS.md") is None and files.read(".git/config") is None
+    assert "may hold a login" in files.problems.listed()[0]
 
 
 def test_a_long_url_is_looked_through_in_linear_time():

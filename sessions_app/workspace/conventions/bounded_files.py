@@ -9,6 +9,7 @@ from contextlib import suppress
 from sessions_app.common.strings import storable
 from sessions_app.workspace.files.encodings import UNDECODED, encoding_of
 from sessions_app.workspace.files.folder import Folder, within
+from sessions_app.workspace.git.logins import is_settings_file
 from sessions_app.workspace.types import WorkspaceError
 
 from .limits import OUT_OF_TIME, CpuAllowance
@@ -112,6 +113,8 @@ class ConventionFiles:
             folder, inner = self._locate(path)
             if folder is not self.folder and not inner.lower().endswith(".md"):
                 raise WorkspaceError(LEADS_OUTSIDE)
+            if is_settings_file(folder, inner):
+                raise WorkspaceError("it is git's settings, which may hold a login")
             with open(inner, "rb", opener=lambda *_: folder.open(inner)) as file:
                 if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                     raise WorkspaceError("it is not a regular file")
