@@ -46,7 +46,7 @@ async def show(client, session, link):
 
 async def begin(client, session):
     """Start a workflow in a session of its own, which is returned, and then the run that the link opens."""
-    reviewing = await client.start(review.PROMPT, title="Scripted demo: a review as a workflow")
+    reviewing = await client.start(review.PROMPT, title="Scripted workflow: a review")
     await client.say(session, script.PROMPT)
     return reviewing
 
@@ -63,7 +63,8 @@ async def photograph(client, session, link, picture):
         reviewing = await begin(client, session)
         await page.locator(".card").first.wait_for(timeout=90_000)
         await page.screenshot(path=picture, animations="disabled")
-        assert await client.answer(reviewing, 90) == review.SUMMARY
+        answer = await client.answer(reviewing, 90)
+        assert answer == review.SUMMARY, answer
 
 
 async def main():

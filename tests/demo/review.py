@@ -52,4 +52,4 @@ def lead(turn):
     if not turn.step:
         start = call("run_workflow", title="Review the modules", script=SCRIPT, most_agents=24)
         return "That is twelve reviews and their checks, so a script will run them.", start
-    return (SUMMARY if "has ended" in turn.text else "The workflow is running.",)
+    return (SUMMARY if "An empty basket is charged" in turn.text else "The workflow is running.",)
