@@ -54,6 +54,8 @@ def test_nothing_of_a_session_is_shown_to_anyone_else(client, bo):
         *VIEWS,
         "earlier/",
         "diffs/",
+        "settings/",
+        "news/",
         *(reply + part for part in ("", "reasoning/", "steps/", "steps/0/")),
     )
     urls = [main.get_absolute_url() + part for part in parts]
