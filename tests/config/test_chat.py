@@ -63,8 +63,8 @@ async def test_it_streams_shows_subagents_and_takes_typing_while_it_works(fresh,
     chat = await open_chat(fresh, workspace)
     await chat.enter("[[talker]] Begin", "Waiting for 1 subagent")
     await chat.displays("#1 Look [bold]around  running")
-    await chat.enter("Also the docs\\\rplease", "Noted.")
-    assert "Also the docs\nplease" in last(model, "talker").text
+    await chat.enter("Also the docs\\\rplease\x1b[200~\rpasted\r中文\x1b[201~", "Noted.")
+    assert "Also the docs\nplease\npasted\n中文" in last(model, "talker").text
     chat.type("half typed")
     gates["a"].set()
     await chat.displays("Some bold words")

@@ -9,7 +9,7 @@ from config.command_line.frontend import wording
 from config.command_line.frontend.runtime import Runtime
 from config.command_line.frontend.task_board import TaskNews
 from sessions_app.common.strings import Json
-from sessions_app.models import Role, Session
+from sessions_app.models import ENDED, Role, Session
 from sessions_app.models.todo_lists import TodoList, TodoStep, current_steps
 from sessions_app.tools import update_plan
 
@@ -111,6 +111,8 @@ class Translator:
 
     def _of_frame(self, session: Session, frame: Json) -> Iterator[Json]:
         kind, data = frame["type"], frame["data"]
+        if kind == "session_status" and data["phase"] in ENDED:
+            self._streams.clear()  # a reply that was cut short is never saved
         if kind in CHUNK_OF_DELTA:
             yield from self._stream(CHUNK_OF_DELTA[kind]).extend(data["offset"], data["text"])
         elif kind == "message_saved" and data["role"] == Role.ASSISTANT:

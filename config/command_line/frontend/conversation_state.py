@@ -9,7 +9,7 @@ from sessions_app.actions import requests
 from sessions_app.actions.attachments import Upload
 from sessions_app.common.errors import NotFound
 from sessions_app.common.strings import Json
-from sessions_app.models import Message, Permission, Session
+from sessions_app.models import Message, Mode, Permission, Session
 from sessions_app.store.frames import frame_of
 
 from .runtime import Runtime
@@ -45,6 +45,7 @@ class OpenConversation:
         self.session_id, self.unconfirmed, self.level_after_plan = None, None, Permission.READ_WRITE
         if session:
             self.session_id = session.pk
+            self.folder = session.workspace if session.execution_mode == Mode.CLOUD else self.folder
 
     def send(self, text: str, event_id: str, uploads: Sequence[Upload] = ()) -> Session:
         session = requests.send_message(self.ready_session(), text, event_id, [*self.attachments, *uploads])

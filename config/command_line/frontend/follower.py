@@ -15,7 +15,7 @@ from .frame_feed import FrameFeed
 from .task_board import TaskBoard, TaskNews
 
 IDLE_SECONDS = 1  # the longest time between two updates
-GATHER_SECONDS = 0.05  # while a fan-out sends many frames, the rows are read no oftener than this
+GATHER_SECONDS = 0.05  # between two readings of the rows, unless the session's own status changes
 STREAMED = frozenset({"content_delta", "thinking_delta", "command_output"})
 STARTS_A_CHILD = frozenset({"subagent_session_created", "workflow_created"})
 
@@ -55,16 +55,24 @@ class Follower:
         update, read_at = await self._read([]), time.monotonic()
         while True:
             yield update
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._feed.arrived.wait(), IDLE_SECONDS)
-            frames, age = self._feed.take(), time.monotonic() - read_at
+            frames, age = await self._next_frames(IDLE_SECONDS), time.monotonic() - read_at
             if frames and age < IDLE_SECONDS and all(frame["type"] in STREAMED for frame in frames):
                 tasks = TaskNews(running=update.tasks.running)
                 update = Update(update.session, self._wanted(frames), tasks, update.questions)
                 continue
-            if len(update.tasks.running) > 1 and not any(map(self._is_own_status, frames)):
-                await asyncio.sleep(GATHER_SECONDS - age)
+            latest = frames
+            while latest and not any(map(self._is_own_status, latest)):
+                if (left := read_at + GATHER_SECONDS - time.monotonic()) <= 0:
+                    break
+                latest = await self._next_frames(left)
+                frames = [*frames, *latest]
             update, read_at = await self._read(frames), time.monotonic()
+
+    async def _next_frames(self, seconds: float) -> list[Json]:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._feed.arrived.wait()
+        return self._feed.take()
 
     async def _read(self, frames: list[Json]) -> Update:
         pk = self._session.pk

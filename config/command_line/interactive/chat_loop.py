@@ -117,8 +117,9 @@ class Chat:
                 break
             try:
                 await (self._run_command(*command) if command else self._say(text, question))
-            except Rejected as error:
-                self._screen.print([Text(inert(str(error)), "red")])
+            except Exception as error:  # even a fault must not end the chat, which may be running the work
+                cause = str(error) if isinstance(error, Rejected) else f"Retinue failed at this: {error!r}"
+                self._screen.print([Text(inert(cause), "red")])
                 if not command:
                     self._screen.offer(text)
             await self._follow_current(replay=bool(command and command[0] == "resume"))
