@@ -1,12 +1,10 @@
 """One session goes from the terminal to the browser, to an editor, and to a pull request."""
 
 import pytest
-from playwright.async_api import expect
 
 from tests.browser.support import button, confirm, reaches, say
 from tests.support.editor import open_editor
 from tests.support.gitea import Gitea
-from tests.support.product import eventually
 from tests.support.scenarios import by_hand
 from tests.support.scripted_model import Reply, text_of
 from tests.support.scripts import call, held, last, spawn, use
@@ -55,12 +53,12 @@ async def test_from_chat_through_the_browser_and_an_editor_to_gitea(
     gates["a"].set()
     await reaches(page, "Completed")
     await say(page, "And mistake.txt")
-    await expect(page.get_by_text("Wrote 3 so far.")).to_be_visible()
-    await reaches(page, "Completed")
-    await button(page, "Rewind to here").last.click()
+    await chat.displays("Wrote 3 so far.")
+    await api.ended(session)
+    await button(page.locator(".said", has_text="And mistake.txt"), "Rewind to here").click()
     await confirm(page)
     await chat.displays("The conversation was rewound.")
-    await eventually(lambda: not (project / "mistake.txt").exists())
+    assert [name for name in FILES if (project / name).exists()] == ["terminal.txt", "browser.txt"]
 
     async with open_editor(server) as editor:
         await editor.load(session, project)

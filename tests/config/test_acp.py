@@ -9,6 +9,7 @@ from pathlib import Path
 import PIL.Image
 import pytest
 
+from tests.support.commands import exit_code
 from tests.support.editor import EditorError, open_editor
 from tests.support.product import eventually
 from tests.support.scripted_model import Reply
@@ -105,6 +106,8 @@ async def test_modes_permissions_cancel_and_errors(fresh, model, workspace):
     async def refused(turn):
         return Reply("No credit left", status=402)
 
+    assert await exit_code(fresh.launch("acp"), 60) == 1
+    assert "with pipes for stdin and stdout" in fresh.log.read_text()
     async with open_editor(fresh) as editor:
         session = await editor.new(workspace)
         await editor.request("session/set_mode", sessionId=session, modeId="ASK")
