@@ -66,10 +66,33 @@ def change_settings(user: User, session: Session, **changes: Unpack[Changes]) ->
             approvals.set_allowed_hosts(tx, session, user, hosts)
         if LEVELS.index(session.permission_level) < level_before or hosts_before - {*session.allowed_hosts}:
             _stop_processes(tx, session)
-        shown = {"title": session.title, "model": session.model, "effort": session.effort or None}
-        shown_too = {"permissionLevel": session.permission_level, "tokenBudget": session.token_budget}
-        tx.emit(session, "session_updated", {**shown, **shown_too, "allowedHosts": session.allowed_hosts})
+        if LEVELS.index(session.permission_level) < level_before:
+            _lower_side_tasks(tx, session)
+        _announce(tx, session)
     return session
+
+
+def _announce(tx: Tx, session: Session) -> None:
+    settings = {
+        "title": session.title,
+        "model": session.model,
+        "effort": session.effort or None,
+        "permissionLevel": session.permission_level,
+        "tokenBudget": session.token_budget,
+        "allowedHosts": session.allowed_hosts,
+    }
+    tx.emit(session, "session_updated", settings)
+
+
+def _lower_side_tasks(tx: Tx, main: Session) -> None:
+    higher = LEVELS[LEVELS.index(main.permission_level) + 1 :]
+    side_tasks = main.children.filter(type=SessionType.SIDE_TASK, permission_level__in=higher)
+    tx.lock(ids := list(side_tasks.values_list("id", flat=True)))
+    for side_task in map(tx.session, ids):
+        _change_level(tx, side_task, main.permission_level)
+        side_task.settings_version += 1
+        _stop_processes(tx, side_task)
+        _announce(tx, side_task)
 
 
 def _run_settings(session: Session) -> dict[str, str]:

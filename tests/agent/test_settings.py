@@ -94,6 +94,17 @@ async def test_higher_rights_bring_the_tools_that_write(api, model, workspace):
     await eventually((workspace / "new.txt").exists)
 
 
+async def test_lower_rights_reach_a_side_task(api, model, workspace):
+    gate = waits_then(model, "slow", call("write_file", path="late.txt", content="x"))
+    session = await api.start(None)
+    side_task = await api.post(f"/sessions/{session}/side-tasks", content="[[slow]]")
+    await eventually(lambda: model.turns_of("slow"))
+    await change(api, session, permission_level="READ_ONLY")
+    gate.set()
+    await api.answer(side_task["id"])
+    assert not (workspace / "late.txt").exists()
+
+
 async def test_a_change_is_announced_and_leaves_the_rest_alone(api, model):
     script(model, "quiet")
     await api.answer(session := await api.start("[[quiet]]", effort="low", token_budget=10**6))

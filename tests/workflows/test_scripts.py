@@ -200,9 +200,8 @@ second = await asyncio.gather(agent(f"[[gate:2]] {random.random()}"), agent("[[e
     await eventually(one_agent_is_left, 30)
     await alone.server.crash()
     if upgraded:
-        change_database(
-            alone.server, "UPDATE subagents_app_workflow SET snapshot_version = '0', snapshot = ''"
-        )
+        unreadable = "snapshot_version = '0', snapshot = substr(snapshot, 1, 9)"
+        change_database(alone.server, f"UPDATE subagents_app_workflow SET {unreadable}")
     opened.set()
     await alone.server.start()
     await alone.answer(session, 60)
