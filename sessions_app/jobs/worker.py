@@ -35,6 +35,7 @@ BATCH_ALONE, BATCH_AMONG_OTHERS = 25, 8
 # With this many runs short of CPU, subagents' jobs stay in the queue, where they cost no memory.
 LONGEST_BACKLOG, BACKLOG_SECONDS = 600, 0.05
 LAST_WRITES_SECONDS = 1
+MOST_THREADS = 64
 
 
 def new_worker(name: str | None = None) -> "AgentWorker":
@@ -68,6 +69,8 @@ class AgentWorker(Worker):
         await self.serve(stop)
 
     async def serve(self, stop: asyncio.Event) -> None:
+        # Threads are made on demand. With asyncio's few, one user's slow reads would make all others wait.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(MOST_THREADS, "blocking"))
         if can_watch():  # it takes a while to start, which the first command should not wait for
             helper_process.channel()
         host = Host(self.name, self._start_own_job)

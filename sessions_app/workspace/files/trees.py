@@ -14,8 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from .folder import OPEN_FOLDER
+
 logger = logging.getLogger(__name__)
-_OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class FolderCursor:
@@ -36,7 +37,7 @@ class FolderCursor:
 
     def down(self, name: str) -> None:
         above = os.fstat(self.descriptor)
-        self._replace(os.open(name, _OPEN_FOLDER, dir_fd=self.descriptor))
+        self._replace(os.open(name, OPEN_FOLDER, dir_fd=self.descriptor))
         self._above.append(above)
         self.names.append(name)
 
@@ -45,7 +46,7 @@ class FolderCursor:
         expected = self._above.pop()
         self.names.pop()
         with suppress(OSError):
-            self._replace(os.open("..", _OPEN_FOLDER, dir_fd=self.descriptor))
+            self._replace(os.open("..", OPEN_FOLDER, dir_fd=self.descriptor))
             if os.path.samestat(os.fstat(self.descriptor), expected):
                 return
         # The folder was moved or locked while it was open, so ".." may even be outside the tree.
