@@ -148,3 +148,14 @@ async def test_with_a_server_the_work_goes_on_after_leaving(api, server, model, 
     assert "whole" in last(model, "slow").results("shell")[0]
     chat.type("\x04")
     assert await chat.exit_code() == 0
+
+
+async def test_a_server_that_starts_later_takes_the_work_over(alone, model, workspace):
+    gates = held(model)
+    chat = await open_chat(alone.server, workspace, "[[held:a]]")
+    await eventually(lambda: model.turns_of("held"), 60)
+    await alone.server.start()
+    chat.type("\x04")
+    assert await chat.exit_code() == 0
+    gates["a"].set()
+    assert await alone.answer(1) == "RESULT(a)"

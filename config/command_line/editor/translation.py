@@ -31,7 +31,7 @@ def notice(text: str) -> Json:
     return chunk("agent_message_chunk", f"\n\n{text}\n\n")
 
 
-class StreamedText:
+class AppendOnlyText:
     """One part of a reply. An editor can only append, so text that was sent is never sent again."""
 
     def __init__(self, kind: str) -> None:
@@ -64,7 +64,7 @@ class Translator:
         self.calls: dict[str, ShownCall] = {}  # those with no result yet, by the model's id
         self.own_messages: set[int] = set()  # which the editor sent, and so shows already
         self._runtime, self._title = runtime, session.title
-        self._streams: dict[str, StreamedText] = {}
+        self._streams: dict[str, AppendOnlyText] = {}
         self._tasks: dict[int, Json] = {}  # as last shown
         self._logs: dict[int, list[str]] = {}
 
@@ -131,8 +131,8 @@ class Translator:
         elif text := wording.notice_for(frame):
             yield notice(text)
 
-    def _stream(self, kind: str) -> StreamedText:
-        return self._streams.get(kind) or self._streams.setdefault(kind, StreamedText(kind))
+    def _stream(self, kind: str) -> AppendOnlyText:
+        return self._streams.get(kind) or self._streams.setdefault(kind, AppendOnlyText(kind))
 
     def _reply(self, session: Session, frame: Json) -> Iterator[Json]:
         data = frame["data"]
