@@ -2,6 +2,7 @@
 
 import asyncio
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 
@@ -154,6 +155,46 @@ async def test_a_file_that_the_user_saves_while_a_command_has_it_open_is_uncerta
     assert list(agent.changes) == ["log"] and agent.changes["log"]["uncertain"]
     assert [kept["path"] for kept in (await team.undo("a"))["kept"]] == ["log"]
     assert team.read("log") == "agent\nuser\n"
+
+
+@pytest.mark.parametrize("opens_first", [False, True])
+async def test_a_file_that_another_program_keeps_open_and_writes_is_uncertain(team, agent, opens_first):
+    team.write({".gitignore": "sign*", "log": ""})
+    opening = "echo agent >> log" if opens_first else "exec 3>> log; echo agent >&3"
+    with ExitStack() as files:
+        log = opens_first and files.enter_context(open(team.root / "log", "ab", buffering=0))
+        command = asyncio.create_task(agent.shell(f"{opening}; : > sign; {WAITS}"))
+        await team.until("sign")
+        (log or files.enter_context(open(team.root / "log", "ab", buffering=0))).write(b"user\n")
+        team.write({"go": ""})
+        await command
+    assert [kept["path"] for kept in (await team.undo("a"))["kept"]] == ["log"]
+    assert team.read("log") == "agent\nuser\n"
+
+
+async def test_a_file_that_a_commands_own_leftover_process_has_open_is_certain(agent):
+    await agent.shell("exec 3> log; echo agent >&3; sleep 100 > /dev/null 2>&1 &")
+    assert not agent.changes["log"]["uncertain"]
+
+
+@pytest.mark.parametrize("command", ["echo two >> a", "echo two >> a; mv d e; echo three >> a"])
+async def test_a_write_is_recorded_under_each_of_a_files_hard_links(team, agent, command):
+    team.write({"a": "one\n", "d/other": ""})
+    (team.root / "d/b").hardlink_to(team.root / "a")
+    start = team.tree()
+    await agent.shell(command)
+    assert "d/b" in agent.changes and not any(change["uncertain"] for change in agent.changes.values())
+    await team.undo("a")
+    assert team.tree() == start
+
+
+@pytest.mark.parametrize("source", ["d/f", "d"])
+async def test_a_move_to_a_name_that_is_not_recorded_is_a_removal(team, agent, source):
+    team.write({"d/f": "one\n"})
+    team.commit()
+    await agent.shell(f"mv {source} .git/old.lock; rm -r .git/old.lock")
+    await team.undo("a")
+    assert team.read("d/f") == "one\n"
 
 
 @pytest.mark.parametrize("user_edits", [False, True])

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import random
 import tempfile
 from pathlib import Path
 
@@ -105,6 +106,29 @@ def test_a_change_that_both_sides_made_is_made_once_or_conflicts(above, block, b
     base, changed = (long, short) if is_removal else (short, long)
     merged = diffs.merge(b"1\n" + base, b"1\n" + changed, b"2\n" + changed)
     assert merged in (b"2\n" + changed, None)
+
+
+def test_a_change_that_both_sides_made_beside_another_is_made_once_or_conflicts():
+    chance = random.Random(1)
+
+    def lines(least, most):
+        return b"".join(
+            chance.choices([b"\n", b"\n", b"pass\n", b"def f():\n"], k=chance.randint(least, most))
+        )
+
+    for _ in range(3000):
+        above, gap, below = lines(0, 5), lines(0, 2), lines(0, 5)
+        shared = chance.sample([b"", lines(1, 5)], 2)
+        own, order = chance.sample([b"", b"1\n", b"2\n"], 2), chance.choice([1, -1])
+        base, ours, theirs = (
+            above + gap.join([own[has_own], shared[has_shared]][::order]) + below
+            for has_own, has_shared in ((0, 0), (0, 1), (1, 1))
+        )
+        assert diffs.merge(base, ours, theirs) in (theirs, None)
+
+
+def test_like_changes_on_either_side_of_a_line_that_is_not_repeated_merge():
+    assert diffs.merge(b"a\n\nb\n", b"x\n\na\n\nb\n", b"a\n\nb\n\ny\n") == b"x\n\na\n\nb\n\ny\n"
 
 
 async def test_undo_keeps_later_edits_elsewhere_and_the_rest_still_patches(team, agent):

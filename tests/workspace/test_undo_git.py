@@ -89,6 +89,25 @@ async def test_a_later_commit_is_not_destroyed(team, agent):
     assert state(team) == start
 
 
+async def test_a_branch_that_the_user_has_packed_since_goes_back(team, agent):
+    start = team.git("rev-parse", "HEAD")
+    await agent.shell("git commit -qam Mine")
+    team.git("pack-refs", "--all")
+    assert (await team.undo("a"))["refs"] == ["refs/heads/main"]
+    assert team.git("rev-parse", "HEAD") == start
+
+
+@pytest.mark.parametrize("was_packed", [False, True])
+async def test_a_later_commit_is_noticed_in_a_packed_branch(team, agent, was_packed):
+    if was_packed:
+        team.git("pack-refs", "--all")
+    await agent.shell("echo 3 >> f; git commit -qam Mine")
+    team.commit()
+    team.git("pack-refs", "--all")
+    with pytest.raises(WorkspaceError, match="git's refs/heads/main"):
+        await team.undo("a")
+
+
 async def test_a_repository_that_the_user_has_worked_in_is_kept(tmp_path):
     team = Team(tmp_path / "plain")
     await team.agent().shell("git init -q; git commit -qm First --allow-empty")

@@ -1,8 +1,8 @@
 """Line diffs and three-way merges."""
 
 import io
-from collections import deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 CONTEXT = 3
@@ -65,9 +65,15 @@ def merge(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
     """Return both sides' changes, or None if they touch the same lines or insert at the same place.
 
     Unlike git, this merges changes to neighbouring lines, as an undo must keep an edit to the next line.
+    It is also None where repeated lines leave it open whether the sides made one change or two.
     """
-    old = split(base)
-    changes = {each[:3]: each for side in (ours, theirs) for each in _replacements(old, split(side))}
+    old, *sides = map(split, (base, ours, theirs))
+    own, other = ({each[:3]: each for each in _replacements(old, side)} for side in sides)
+    changes = own | other
+    landmarks = _unrepeated(old).intersection(*map(_unrepeated, sides))
+    for group in _groups(old, sorted(changes.values()), landmarks):
+        if _is_ambiguous(old, *({each for each in group if each[:3] in side} for side in (own, other))):
+            return None
     pieces: list[bytes] = []
     previous = _Replacement(-1, 0, (b"",), -1)  # of no growth
     for change in sorted(changes.values()):
@@ -99,6 +105,40 @@ def _replacements(old: list[bytes], new: list[bytes]) -> Iterator[_Replacement]:
             earliest -= 1
         yield _Replacement(start, end, tuple(new[new_start:new_end]), earliest)
         floor = end + 1
+
+
+def _unrepeated(lines: list[bytes]) -> set[bytes]:
+    return {line for line, count in Counter(lines).items() if count == 1}
+
+
+def _groups(old: list[bytes], changes: list[_Replacement], landmarks: set[bytes]) -> list[list[_Replacement]]:
+    """Split sorted changes at each unchanged line that all versions have once, as no change can cross it."""
+    groups: list[list[_Replacement]] = []
+    end = 0
+    for change in changes:
+        if not groups or not landmarks.isdisjoint(old[end : change.start]):
+            groups.append([])
+        groups[-1].append(change)
+        end = max(end, change.end)
+    return groups
+
+
+def _is_ambiguous(old: list[bytes], ours: set[_Replacement], theirs: set[_Replacement]) -> bool:
+    """Say whether two sides' changes in one group may hold one change that their diffs put in two places."""
+    if ours == theirs or not any(each.growth for each in ours | theirs):
+        return False
+    fixed = {each for each in ours & theirs if each.earliest == each.start}
+    our_lines, their_lines = (_signed_lines(old, side - fixed) for side in (ours, theirs))
+    return not our_lines.isdisjoint(their_lines)
+
+
+def _signed_lines(old: list[bytes], changes: Iterable[_Replacement]) -> set[bytes]:
+    """Return the lines that these changes remove and add, marked as in a diff."""
+    lines: set[bytes] = set()
+    for each in changes:
+        lines.update(b"-" + line for line in old[each.start : each.end])
+        lines.update(b"+" + line for line in each.lines)
+    return lines
 
 
 def _collide(first: _Replacement, second: _Replacement) -> bool:

@@ -1,15 +1,21 @@
 """Taking back edits to the files in a git folder. HEAD, refs and the index go back, and commits stay."""
 
-from sessions_app.workspace.files.versions import ABSENT, as_file, mode_of
+import os
+import re
+
+from sessions_app.workspace.files.folder import Folder
+from sessions_app.workspace.files.versions import ABSENT, LARGEST_KEPT, as_file, mode_of
 from sessions_app.workspace.git.index_file import merge_indexes
-from sessions_app.workspace.git.inner_paths import is_index, is_log, object_name
+from sessions_app.workspace.git.inner_paths import is_index, is_log, object_name, ref_name
 
 from . import edit_log
 from .edit_log import Edit
 from .store import Store
 
 
-def target_of(store: Store, path: str, now: str, own: list[Edit], repository_goes: bool) -> str | None:
+def target_of(
+    store: Store, folder: Folder, path: str, now: str, own: list[Edit], repository_goes: bool
+) -> str | None:
     """Return the version that the path should get, or None if someone has changed it since.
 
     `repository_goes` says that the edits made the git folder, or moved it here.
@@ -23,6 +29,11 @@ def target_of(store: Store, path: str, now: str, own: list[Edit], repository_goe
         return now  # its entries stop git from pruning the commits that are undone
     if "/refs/remotes/" in path and as_file(now) and not repository_goes:
         return now  # it says where the remote is, which no undo changes
+    if not now and as_file(own[-1].after) and (packed := _packed_ref(folder, path)):
+        # Someone's `git gc` has packed the ref since. A loose ref can cover that entry, but cannot remove it.
+        if not as_file(original):
+            return None
+        now = store.keep(mode_of(own[-1].after), packed)
     for before, after in reversed(edit_log.runs(own)):
         if now in (before, after):
             now = before
@@ -31,6 +42,15 @@ def target_of(store: Store, path: str, now: str, own: list[Edit], repository_goe
         else:
             return None
     return now
+
+
+def _packed_ref(folder: Folder, path: str) -> bytes:
+    """Return what `packed-refs` has for the ref at this path, as a loose ref would hold it, or nothing."""
+    if not (name := ref_name(path)).startswith("refs/"):
+        return b""
+    packed = folder.read(f"{path.removesuffix(name)}packed-refs", LARGEST_KEPT)
+    entry = re.search(rb"^(\w+) %s$" % re.escape(os.fsencode(name)), packed, re.MULTILINE)
+    return entry[1] + b"\n" if entry else b""
 
 
 def _has_only_grown(store: Store, original: str, now: str) -> bool:

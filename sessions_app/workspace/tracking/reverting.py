@@ -112,7 +112,7 @@ class Reverting:
                 return
             made = self.edits.get(git_folder)
             is_going = bool(made and not made[0].before and is_folder(made[-1].after))
-            target = git_reverting.target_of(self._store, path, now, own, is_going)
+            target = git_reverting.target_of(self._store, self._folder, path, now, own, is_going)
         elif is_ignored and first.ignored in self._overflowed and not (first.before or first.moved):
             return  # to remove only the recorded part of an installation would break it
         else:

@@ -3,6 +3,7 @@
 import ctypes
 import fcntl
 import os
+import stat
 import struct
 from collections import Counter
 
@@ -15,21 +16,32 @@ _libc = ctypes.CDLL(None)
 
 
 def has_writer(folder: Folder, path: str) -> bool:
-    """Say whether any process has a regular file open or mapped for writing, or may have.
+    """Say whether any process has a regular file open or mapped for writing, or may have."""
+    return _lease_error(folder, path) is not None
 
-    The kernel grants a read lease only if none has. The caller must ignore SIGIO, which a lease can send.
+
+def is_open_for_writing(folder: Folder, path: str, status: os.stat_result | None) -> bool:
+    """Say whether a process is known to have the path open for writing."""
+    is_file = status is not None and stat.S_ISREG(status.st_mode)
+    return is_file and isinstance(_lease_error(folder, path), BlockingIOError)
+
+
+def _lease_error(folder: Folder, path: str) -> OSError | None:
+    """Try a read lease, which the kernel refuses while the file has a writer, and to all but its owner.
+
+    The caller must ignore SIGIO, which a lease can send.
     """
     try:
         descriptor = folder.open(path)
     except OSError:
-        return False
+        return None
     try:
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except OSError:
-        return True
+    except OSError as error:
+        return error
     finally:
         os.close(descriptor)
-    return False
+    return None
 
 
 class CloseCounter:

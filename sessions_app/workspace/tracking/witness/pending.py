@@ -17,10 +17,11 @@ from sessions_app.workspace.files.versions import describes, digest_of, is_unrea
 from .claims import Claims
 from .journal import JournalEntry, JournalWriter
 from .keeping import Keeper
-from .open_files import CloseCounter, has_writer
+from .open_files import CloseCounter, has_writer, is_open_for_writing
 from .stopped_calls import CallUnderway
 
 SOON, SELDOM = 0.002, 0.05  # seconds between looks at a change that is not over
+CLOSING_SECONDS = 1.0  # for the processes that a command leaves behind to die, which closes their files
 # Each reading of a file adds a copy to the journal. Once a path has had this many, or this many bytes, its
 # changes are gathered for a time that grows with its size, so that a log costs little however long it runs.
 PROMPT_READINGS, PROMPT_BYTES = 20, 16 << 20
@@ -80,8 +81,17 @@ class PendingChanges:
                     self._look_at(change, self._folder.stat(path), now)
 
     def end_all(self) -> None:
+        """End the changes of a command that is over. A file that stays open has someone else's writer."""
+        deadline = time.monotonic() + CLOSING_SECONDS
         for path, change in list(self.by_path.items()):
             with suppress(PermissionError):
+                while change.left_as is None and is_open_for_writing(
+                    self._folder, path, self._folder.stat(path)
+                ):
+                    if time.monotonic() > deadline:
+                        change.entry = change.entry._replace(uncertain=True)
+                        break
+                    time.sleep(SOON)
                 self._end(change, self._folder.stat(path))
 
     def report_open_files(self) -> None:

@@ -15,8 +15,10 @@ from sessions_app.workspace.git.inner_paths import git_folder_of
 
 from .allowances import MOST_NEW, MOST_OLD, Allowance
 from .claims import Claims
+from .hard_links import HardLinks
 from .journal import JournalEntry, JournalWriter
 from .keeping import Keeper
+from .open_files import is_open_for_writing
 from .pending import PendingChange, PendingChanges
 from .stopped_calls import CallUnderway, Intent
 
@@ -44,7 +46,7 @@ class Recorder:
         self._recorded: dict[str, bool] = {}  # for each path that has been seen, whether its changes are
         self._made: set[str] = set()  # paths that hold nothing from before the command
         self._carried: dict[str, str] = {}  # where ignored files were moved to, and their `ignored` there
-        self._links: dict[int, list[str]] = {}  # the names of files that the command linked, by inode
+        self._links = HardLinks(self._folder, Ignores(self._folder, assignment.surroundings))
         self._contested: set[str] = set()  # paths whose claim was waited for in vain
 
     def close(self) -> None:
@@ -56,19 +58,22 @@ class Recorder:
         path, source = self._relative(intent.path), self._relative(intent.source)
         self.pending.end_those_over(except_for=(path, source))
         if not path:
+            if intent.kind == "rename" and source and within(intent.path, self._folder.root):
+                for inner, found in self._tree(source):  # it is going to a name that the records leave out
+                    self._touch(source + inner, found, call, with_folder=bool(inner))
             return
         status = self._folder.stat(path)
         if intent.kind == "rename" and source:
             self._folder.before_rename(f"/proc/{call.stop.thread}/root{self._folder.root}", source)
             self._move(source, path, call)
         elif intent.kind == "write":
-            for name in {path, *(self._links.get(status.st_ino, ()) if status else ())}:
+            for name in self._links.names_of(path, status):
                 if change := self._touch(name, status, call, in_place=True):
                     change.opens += intent.opens
         elif path in self.pending.by_path or not _will_fail(intent, status):
             self._touch(path, status, call, is_folder=intent.kind == "mkdir")
             if source and (linked := self._folder.stat(source)):
-                self._links.setdefault(linked.st_ino, [source]).append(path)
+                self._links.note(linked, source, path)
 
     def _relative(self, absolute: str) -> str:
         """Return a path as the records name it, or "" if they leave it out."""
@@ -110,9 +115,9 @@ class Recorder:
             began, status = time.time_ns(), status if with_folder else self._folder.stat(path)
             read = not (status and with_folder and moved_as) or self._old.spend(ignored)
             before = self._keeper.version(path, status, ignored, read)
-            change = self.pending.begin(
-                JournalEntry(path, before, began, ignored, bool(moved_as), not claimed)
-            )
+            # The command's own open files have a pending change, so this writer is someone else.
+            uncertain = not claimed or (in_place and is_open_for_writing(self._folder, path, status))
+            change = self.pending.begin(JournalEntry(path, before, began, ignored, bool(moved_as), uncertain))
         if not (with_folder and moved_as):
             self._keeper.rescue(path, change.entry.before, in_place=in_place)
         change.add_call(call, status, in_place=in_place)
@@ -158,6 +163,8 @@ class Recorder:
             old, new, is_folder = source + inner, target + inner, stat.S_ISDIR(status.st_mode)
             ignored = "" if old in self._made else self._ignored(old, status, is_folder)
             replaced = self._folder.stat(new)
+            if not is_folder and status.st_nlink > 1:
+                self._links.note(status, new)
             arrives_as = ""
             if ignored and not replaced:
                 arrives_as = target + ignored[len(source) :] if within(ignored, source) else target
@@ -173,12 +180,12 @@ class Recorder:
                 arrived.expected = left.entry.before
 
     def _tree(self, top: str) -> Iterator[tuple[str, os.stat_result]]:
-        """Give `top` and all below it, each by what its path adds to `top`."""
+        """Give `top` and all below it that is not hidden, each by what its path adds to `top`."""
         waiting = [""]
         while waiting:
             inner = waiting.pop()
             with suppress(OSError):
-                if status := self._folder.stat(top + inner):
+                if not self._folder.hides(top + inner) and (status := self._folder.stat(top + inner)):
                     yield inner, status
                     if stat.S_ISDIR(status.st_mode):
                         waiting += [f"{inner}/{name}" for name in self._folder.names(top + inner)]
