@@ -10,6 +10,7 @@ from .executions import Executions
 
 FRAME = "subagent_merge"
 LISTED_CONFLICTS = 20
+NOT_CHECKED_AGAIN = "Its check passed before it was held, and was not run again for this merge."
 
 
 def describe(merge: Merge) -> str:
@@ -58,13 +59,16 @@ def work_reported(tx: Tx, child: Session, report: CopyReport, task_has_ended: bo
     task, before = tasks[-1], tasks[-1].merge or merge_of("PENDING")
     if merge["state"] == "UNCHANGED" and before["state"] == "MERGED":  # it was steered just as it finished
         merge = before
-    task.merge, task.note = merge, note_on(merge, report["notes"])
+    notes = report["notes"]
+    if (before["state"], merge["state"]) == ("HELD", "MERGED") and child.answer_rules.get("check"):
+        notes = [*notes, NOT_CHECKED_AGAIN]
+    task.merge, task.note = merge, note_on(merge, notes)
     if merge["state"] not in AWAITING_DECISION:  # the branch is gone, but an earlier conflict still happened
         for earlier in tasks[:-1]:
             earlier.merge = earlier.merge and earlier.merge | {"branch": None}
     if merge["state"] == "SHELVED" and merge != before:  # `task_ended` could not foresee it
         tell_parent(tx, child, task, "The work of {} has been put aside.")
-    frame = {"taskId": task.pk, "childSessionId": child.pk, "merge": merge, "notes": report["notes"]}
+    frame = {"taskId": task.pk, "childSessionId": child.pk, "merge": merge, "notes": notes}
     tx.emit(parent, FRAME, frame)
     tx.emit(child, FRAME, frame | {"hunks": report["hunks"]})
 

@@ -65,6 +65,17 @@ async def test_a_check_is_approved_as_a_shell_call_and_held_work_stays_held(api,
     assert not (workspace / "left").exists()
 
 
+async def test_a_parent_that_takes_held_work_is_told_that_no_check_ran(api, model, workspace):
+    commit_all(workspace)
+    script(model, "child", shell("touch left"))
+    lead(model, spawn("child", isolation="worktree", check="true", hold=True))
+    await api.answer(session := await api.start("[[lead]]"))
+    [task] = await api.items(session, "subagents")
+    await api.post(f"/sessions/{task['child_session_id']}/merge")
+    await api.post(f"/sessions/{session}/messages", content="Go on")
+    await eventually(lambda: "was not run again for this merge" in last(model, "lead").text, 30)
+
+
 class Checker:
     """Has agents check their work with no sandbox, so that the command can count its runs in a file."""
 
@@ -126,6 +137,19 @@ async def test_a_change_to_the_workspace_during_a_check_is_checked_too(project):
     await eventually(lambda: checker.runs)
     project.write({"right": "", "../go": ""})
     assert (await checking)["exit_code"] == 1 and "left" not in project.tree()
+
+
+async def test_work_does_not_land_in_a_workspace_that_changes_during_every_run(project):
+    checker = Checker(project)
+    checker.command += f"; until [ -e {project.base}/go$(wc -l < {checker.log}) ]; do sleep 0.02; done"
+    await checker.work({"c": "touch left"})
+    checking = asyncio.ensure_future(checker.check("c"))
+    for number in (1, 2, 3):
+        await eventually(lambda number=number: checker.runs == number, 30)
+        project.write({f"new{number}": "", f"../go{number}": ""})
+    assert "nothing was merged" in (await checking)["text"] and "left" not in project.tree()
+    project.write({"../go4": ""})
+    assert (await checker.check("c"))["exit_code"] == 0 and "left" in project.tree()
 
 
 async def test_a_check_that_was_cut_short_lands_nothing_and_is_not_run_again(project):

@@ -88,6 +88,19 @@ async def test_ignored_output_is_kept_and_named_and_a_follow_up_has_it(project, 
     assert project.read("scores.csv") == "1\n2\n"
 
 
+async def test_ignored_files_that_move_with_their_folder_do_not_become_work(project, kind):
+    project.write({".gitignore": "/src/key\n/src/vendor\n", "src/key": "secret\n", "src/vendor/v": "v\n"})
+    await run(project.agent("c", copy="c", **kind), "git mv src lib")
+    report = await merge(project)
+    assert report["merge"]["state"] == "MERGED" and "lib/key" in " ".join(report["notes"])
+    assert "secret" not in str(report) and project.read("src/key") == "secret\n"
+    assert {path for path in project.tree() if path.startswith("lib/")} == {
+        "lib/a.py",
+        "lib/deep",
+        "lib/deep/b.py",
+    }
+
+
 async def test_an_ignored_file_that_the_agent_added_to_git_is_its_work(project, child):
     await run(child, "echo x | tee a.log b.log; git add -f a.log")
     assert "b.log" in await merged(project) and project.read("a.log") == "x\n"

@@ -23,6 +23,10 @@ from .trials import Trial
 POLL_SECONDS = 0.1
 MOST_RUNS_ON_A_CHANGING_WORKSPACE = 3
 PASSED_EARLIER = outcome("It passed, and the work was merged.") | {"exit_code": 0}
+UNSETTLED = (
+    "The command passed, but nothing was merged, as the workspace changed during each of its runs. "
+    "Your work may need no mending."
+)
 
 RunCommand = Callable[[Folder, int], Awaitable[Outcome]]  # in this folder, for the nth time in this call
 
@@ -65,19 +69,19 @@ class Check:
         return closing.was_merged(self._copy, self._ticket.merge_key, self._ticket.author)
 
     async def _settle(self, tickets: list[CheckTicket]) -> None:
-        for runs_left in reversed(range(MOST_RUNS_ON_A_CHANGING_WORKSPACE)):
+        for _ in range(MOST_RUNS_ON_A_CHANGING_WORKSPACE):
             if not (tickets := list(filter(self._queue.is_waiting, tickets))):
                 return
-            undecided, has_failed = await self._try(tickets, lands=True, even_if_changed=not runs_left)
+            undecided, has_failed = await self._try(tickets, lands=True)
             if has_failed:
                 await self._settle(undecided[: len(undecided) // 2])
                 await self._settle(undecided[len(undecided) // 2 :])
                 return
             tickets = undecided
+        for ticket in filter(self._queue.is_waiting, tickets):
+            self._queue.give_verdict(ticket, outcome(UNSETTLED, failed=True))
 
-    async def _try(
-        self, tickets: list[CheckTicket], *, lands: bool, even_if_changed: bool = False
-    ) -> tuple[list[CheckTicket], bool]:
+    async def _try(self, tickets: list[CheckTicket], *, lands: bool) -> tuple[list[CheckTicket], bool]:
         """Run the check once. Gives those in the run that have no verdict yet, and whether the run failed."""
         queue, trial, step = self._queue, Trial(self._copy), partial(in_thread, self._workspace)
         try:
@@ -92,7 +96,7 @@ class Check:
             result = await self._run(trial.folder, self._runs) | {"changes": []}
             if result.get("exit_code") == 0 and lands:
                 try:
-                    if not await step(lambda: trial.land(queue.is_waiting, even_if_changed=even_if_changed)):
+                    if not await step(lambda: trial.land(queue.is_waiting)):
                         return entered, False
                 except WorkspaceError as error:
                     result = outcome(

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from posixpath import basename
 
 from sessions_app.workspace.files.folder import Folder, parents
 
@@ -60,6 +61,8 @@ def find(copy: Copy, scratch: Path) -> CopyWork:
         work.commits = commits.find(copy.git(scratch), "", known, facts["commit"], copy.own_branch())
     new = {path for path, (before, _) in found.files.items() if not before} | found.made_folders
     ignored = _ignored_among(work, new)
+    if moved := _moved_while_ignored(start, found):
+        ignored |= {path for path in new if not moved.isdisjoint((*parents(path), path))}
     for path, difference in found.files.items():
         if path not in ignored and not start.ignores(path):
             work.files[path] = difference
@@ -91,6 +94,23 @@ def _ignored_among(work: CopyWork, new: set[str]) -> set[str]:
         added = split_nul(view.run(ADDED_ANYWAY, prefix))
         by_rule -= {part for path in added for part in (*parents(path), path)}
     return ignored | by_rule
+
+
+def _moved_while_ignored(start: CopyStart, found: Differences) -> set[str]:
+    """Where ignored paths arrived when their folder was moved. No rule may cover such a `.env` any more."""
+    sources: dict[str, list[str]] = {}
+    for path in found.removed_ignored:
+        sources.setdefault(basename(path), []).append(path)
+    moved = set()
+    for path, (before, after) in found.files.items() if sources else ():
+        if before or not (after and after.size):
+            continue
+        for place in (*parents(path), path):
+            earlier = (source + path.removeprefix(place) for source in sources.get(basename(place), ()))
+            if place in moved or any(are_same(version_at(start.files, old), after) for old in earlier):
+                moved.add(place)
+                break
+    return {place for place in moved if place in found.made_folders or place in found.files}
 
 
 def _other_bases(work: CopyWork) -> dict[str, FileVersion | None]:

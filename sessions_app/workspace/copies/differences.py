@@ -24,6 +24,7 @@ class Differences:
         self.files: dict[str, Difference] = {}
         self.made_folders: set[str] = set()
         self.removed_folders: set[str] = set()
+        self.removed_ignored: set[str] = set()  # the outermost ignored paths in the removed folders
         self._start, self._overlays = start, folder.overlays
         hidden = (os.path.relpath(path, folder.root) for path in folder.hidden)
         self._skipped = {".git", *hidden, *folder.overlays}
@@ -65,8 +66,8 @@ class Differences:
         self.removed_folders.add(path)
         for name, (layer, status) in files.entries(path).items():
             if self._start.ignores(below := join(path, name)):
-                continue
-            if stat.S_ISDIR(status.st_mode):
+                self.removed_ignored.add(below)
+            elif stat.S_ISDIR(status.st_mode):
                 self._add_removed(files, below)
             else:
                 self.files[below] = (version_of(layer, below, status), None)

@@ -110,6 +110,8 @@ class _Steps:
                 raise Blocked(path, "is a file, where the work has a folder")
 
     def _add_file(self, path: str, before: FileVersion | None, after: FileVersion) -> None:
+        if after.is_link and write_rules.leads_to_a_sandbox(self._folder, after.content):
+            raise Blocked(path, "is a symlink into Retinue's own data folder")
         self._add_folders(parents(path))
         self._remove_if_empty(path)
         if is_folder(now := self._now(path)):

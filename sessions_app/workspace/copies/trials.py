@@ -20,8 +20,6 @@ from .leftovers import listed
 from .lock_files import locked
 from .three_way import Merged
 
-UNSETTLED = "The workspace kept changing while its check ran, so the check did not see the latest changes."
-
 
 @dataclass
 class Entrant:
@@ -73,7 +71,7 @@ class Trial:
                 (files.add if after else files.discard)(path)
         return files
 
-    def land(self, is_waiting: Callable[[CheckTicket], bool], *, even_if_changed: bool) -> bool:
+    def land(self, is_waiting: Callable[[CheckTicket], bool]) -> bool:
         """Merge all the work at once. False, and nothing is merged, if that is no longer what was checked."""
         if not (entrants := [entrant for entrant in self.entrants if entrant.work]):
             return True
@@ -87,12 +85,11 @@ class Trial:
                 entrant.work.copy.update_record(landing=entrant.ticket.merge_key)
             landings = [Landing(each.ticket.author, each.ticket.merge_key, each.merged) for each in entrants]
             with locked(starts.lock_of(self.copy.state)):
-                if (has_changed := self._workspace_has_changed(entrants[0].work)) and not even_if_changed:
+                if self._workspace_has_changed(entrants[0].work):
                     return False
                 self.copy.with_store(lambda store: landing.land(store, self.copy.workspace, landings))
             for entrant in entrants:
-                report = report_of("MERGED", notes=[UNSETTLED] * has_changed)
-                closing.conclude(entrant.work.copy, entrant.ticket.merge_key, report)
+                closing.conclude(entrant.work.copy, entrant.ticket.merge_key, report_of("MERGED"))
         return True
 
     def _workspace_has_changed(self, any_work: CopyWork) -> bool:
