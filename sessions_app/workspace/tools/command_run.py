@@ -2,15 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack, suppress
 from functools import partial
-from typing import TypeVar
 
 from sessions_app.workspace.copies import filling
 from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.sandbox.command_queue import Ticket, command_queue
+from sessions_app.workspace.sandbox.command_threads import threads_of
 from sessions_app.workspace.sandbox.localhost import localhost_at
 from sessions_app.workspace.sandbox.output import LONGEST_LOG, CommandOutput
 from sessions_app.workspace.sandbox.process_files import ProcessFiles, ProcessState
@@ -24,12 +22,10 @@ from sessions_app.workspace.types.outcomes import MOST_PLAIN_OUTPUT, Outcome, ou
 from .confinement import CommandLine, Confinement
 from .handling import WorkspaceCall
 
-T = TypeVar("T")
 MOST_OUTPUT = 2 << 30
 CHANGES_SECONDS = 1
 MOST_NOTES = 20
 WAIT_WORTH_TELLING = 2  # seconds
-threads = ThreadPoolExecutor(16, "command")
 
 
 class CommandRun:
@@ -43,6 +39,7 @@ class CommandRun:
         self.in_background = asyncio.Event()
         self._state = ProcessState(author=call.author, size=0, tail="", notes=[])
         self._marker = ExitStack()
+        self._threads = threads_of(call.caller["user_id"])
         self._has_started = False
         self._ticket: Ticket | None = None
         self._confinement: Confinement | None = None
@@ -73,7 +70,7 @@ class CommandRun:
         try:
             await self._wait_in_queue(self._ticket)
             if call.folder.copy and (self._wants_background or not line.sandboxed):
-                await _on_thread(filling.fill, call.folder)
+                await self._threads.run(partial(filling.fill, call.folder))
             result = await tracked.run(partial(self._execute, tracked))
         except (WorkspaceError, *FAULTS) as error:
             result = outcome(call.workspace.explain(error), failed=True)
@@ -108,7 +105,7 @@ class CommandRun:
                 localhost = await stack.enter_async_context(localhost_at(links, str(bubblewrap.program())))
             self._confinement = confinement = Confinement(call, line, localhost, tracked.has_witness)
             try:
-                await _on_thread(confinement.prepare)
+                await self._threads.set_up(confinement.prepare)
                 process = confinement.start(spawn, self._on_output)
                 call.record.note_process(process.child.pid, process.stop_signal)
                 stack.callback(asyncio.create_task(self._report_changes(tracked)).cancel)
@@ -141,11 +138,11 @@ class CommandRun:
             if git.carried_files:
                 of_git = await tracked.on_its_behalf(git.carried_files, git.finish)
             elif git.after_command:
-                of_git = await _on_thread(git.finish)
+                of_git = await self._threads.run(git.finish)
         finally:
-            notes = await _on_thread(confinement.finish)
+            notes = await self._threads.run(confinement.finish)
         if self.output.is_logged:
-            await _on_thread(self.files.remove_old_logs)
+            await self._threads.run(self.files.remove_old_logs)
         return [note.strip() for note in (of_git, *notes) if note.strip()]
 
     def _describe(self, code: int, stopped: str) -> Outcome:
@@ -191,13 +188,3 @@ class CommandRun:
         output = self.output
         self._state["size"], self._state["tail"] = output.size, output.last_bytes.decode("latin-1")
         self.files.save(self._state)
-
-
-async def _on_thread(function: Callable[..., T], *arguments: object) -> T:
-    """Run it to its end even if the caller is cancelled meanwhile, so that nothing is left half done."""
-    done = asyncio.get_running_loop().run_in_executor(threads, function, *arguments)
-    try:
-        return await asyncio.shield(done)
-    except asyncio.CancelledError:
-        await asyncio.wait([done])
-        raise
