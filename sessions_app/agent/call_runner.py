@@ -104,9 +104,14 @@ class CallRunner:
         return ToolUse(call["id"], self._key(call["id"], round_number), tool, arguments, progress)
 
     async def _run_reads(self, uses: list[ToolUse]) -> None:
+        any_failed = False
         for use in uses:
             if await self._is_approved(use):
-                await self._save(use.id, await _attempt(use, self._read))
+                result = await _attempt(use, self._read)
+                any_failed |= result["failed"]
+                await self._save_soon(use.id, result)
+        if any_failed:  # as in `_save`, but with one commit for what may be thousands of failures
+            await self._journal.flush()
 
     async def _run_searches(self, uses: list[ToolUse]) -> None:
         if self._context.workspace.is_remote:  # a run waits for one answer from its runner at a time
@@ -187,10 +192,15 @@ class CallRunner:
         await require_consent(self._context, use)
 
     async def _save(self, call_id: str, result: Outcome) -> None:
+        await self._save_soon(call_id, result)
+        # The loop looks for repeated failures among the saved results.
+        if result["failed"] or result.get("exit_code"):
+            await self._journal.flush()
+
+    async def _save_soon(self, call_id: str, result: Outcome) -> None:
         self._journal.defer(save_outcome, call_id, result)
         self._open.pop(call_id, None)
-        # The loop looks for repeated failures among the saved results.
-        if result["failed"] or result.get("exit_code") or self._journal.deferred_count >= CALLS_PER_COMMIT:
+        if self._journal.deferred_count >= CALLS_PER_COMMIT:
             await self._journal.flush()
 
 
