@@ -13,10 +13,10 @@ from config import environment
 from config.environment import SetupError
 from config.processes import startup
 from sessions_app.actions.leases import has_exited, live_workers
+from sessions_app.agent.model_check import check_model
 from sessions_app.common.errors import Rejected
 from sessions_app.llm.types import ProviderError
 from sessions_app.resources import catalog
-from sessions_app.resources.model_check import check_model
 from sessions_app.workspace.git import plumbing
 from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.sandbox.environment import operator_folders

@@ -85,8 +85,8 @@ def setup(request: HttpRequest) -> HttpResponse:
         known = {"models": catalog.model_choices(), "fixed_default": settings.DEFAULT_MODEL}
         return render(request, "account/setup.html", {"services": SERVICES, **known})
     # The web process has no other use for these, and they are slow to import.
+    from sessions_app.agent.model_check import check_model
     from sessions_app.llm.connection_check import list_models
-    from sessions_app.resources.model_check import check_model
 
     form = SetupForm(request.POST)
     if not form.is_valid():

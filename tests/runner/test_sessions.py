@@ -45,7 +45,7 @@ async def test_isolation_patch_undo_and_delete_go_through_the_runner(
     session = await member.start("[[lead]]", execution_mode="LOCAL")
     assert await member.answer(session) == "seen 2"
     assert (await member.get(session))["workspace"] == str(workspace)
-    assert await undo(member, session, path="gone.txt") == (200, {"undone": ["gone.txt"]})
+    assert await undo(member, session, path="gone.txt") == (200, {"undone": ["gone.txt"], "kept": []})
     git(tmp_path / "clone", "apply", input=await download(member, session, "patch"))
     assert contents(tmp_path / "clone") == contents(workspace) != before
     assert (await request(member, "GET", f"/sessions/{session}/workspace"))[0] == 409
@@ -202,7 +202,7 @@ async def test_a_cancel_kills_the_command_and_its_changes_can_be_undone(
         await member.post(f"/sessions/{session}/cancel")
         cable.is_up = True
         await stops_ticking(workspace)
-        assert await undo(member, session) == (200, {"undone": ["log.txt", "ticks"]})
+        assert await undo(member, session) == (200, {"undone": ["log.txt", "ticks"], "kept": []})
     assert contents(workspace) == before
 
 

@@ -2,9 +2,10 @@
 
 from asgiref.sync import async_to_sync
 
-from sessions_app.agent.registry import built_in_tools
 from sessions_app.llm.connection_check import check_endpoint
 from sessions_app.llm.types import Endpoint
+
+from .registry import built_in_tools
 
 
 def check_model(endpoint: Endpoint) -> None:
