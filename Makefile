@@ -5,9 +5,15 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; do \
 	$$name $(NEW_ENOUGH) 2>/dev/null && echo $$name && break; done)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --generate-hashes \
 	--python-version 3.11 --custom-compile-command "make lock"
+# The tests whose subject is in the database. The others are about files, commands and providers.
+ON_POSTGRES := $(addprefix tests/,admin pages search sockets subagents_app releases workflows/test_scripts.py \
+	$(addprefix acceptance/test_,background.py recovery.py steering.py stream.py webhooks.py) \
+	$(addprefix agent/test_,attachments.py money.py settings.py) chaos/test_doubtful_commits.py chaos/test_postgres.py \
+	config/test_prune.py limits/test_any_text.py network/test_question_invariants.py network/test_shared_approvals.py \
+	commands/test_background_processes.py copies/test_deciding.py operations/test_worker_losses.py workspace_flows)
 RUNTIME := $(VENV)/.requirements
 TOOLS := $(VENV)/.requirements-dev
 # Installs the package $(2) if the program $(1) is missing.
@@ -25,7 +31,7 @@ test: $(TOOLS) browser
 	$(PYTEST) $(ARGS)
 
 test-postgres: $(TOOLS) pgbouncer
-	$(PYTEST) --postgres -m database --ignore tests/browser $(ARGS)
+	$(PYTEST) --postgres -m database $(or $(ARGS),$(ON_POSTGRES))
 
 lint: $(TOOLS)
 	$(BIN)/ruff check .

@@ -82,8 +82,9 @@ def running_processes() -> FamilyQuerySet:
 
 def stop_processes(tx: Tx, session: Session, cause: str, **only: object) -> None:
     """Have the session's own background processes killed. `cause` follows "as"."""
-    own = running_processes().filter(session_id=session.pk, **only)
-    if session.has_processes and own.update(ending=f"was stopped, as {cause}"):
+    if not session.has_processes:
+        return
+    if running_processes().filter(session_id=session.pk, **only).update(ending=f"was stopped, as {cause}"):
         _announce(tx, session)
         if session.execution_mode == Mode.LOCAL:
             tx.outbox.messages.append((runner_group(session.user_id), {"type": "calls.changed"}))
@@ -113,8 +114,10 @@ def lose_processes(tx: Tx, host: str) -> None:
 
 def take_process_notices(session: Session) -> list[str]:
     """What to tell the agent of its background processes that have ended. It is told of each once."""
+    if not session.has_processes:  # this is asked in every round, and even building a query costs
+        return []
     untold = Command.objects.filter(session_id=session.pk, in_background=True, told=False).exclude(ending="")
-    if not (commands := list(untold.order_by("id")) if session.has_processes else []):
+    if not (commands := list(untold.order_by("id"))):
         return []
     Command.objects.filter(pk__in=[command.pk for command in commands]).update(told=True)
     notices = []

@@ -24,7 +24,7 @@ async def serving(folder, model, *options, **variables):
     server = Server(folder, model.url)
     server.env |= {name: str(value) for name, value in variables.items()}
     try:
-        await server.start(*options)
+        await server.skip_migrating().start(*options)
         yield server
     finally:
         await server.crash()
