@@ -14,11 +14,11 @@ from sessions_app.workspace.types.survey import Survey
 
 from . import prompts
 from .roles.loading import allows
-from .roles.parsing import Role
+from .roles.parsing import RoleDefinition
 
 
 async def child_briefing(
-    context: ToolContext, role: Role, survey: Survey, level: str, isolated: bool
+    context: ToolContext, role: RoleDefinition, survey: Survey, level: str, isolated: bool
 ) -> Briefing:
     parent, briefing = context.session, context.briefing
     facts = BriefingFacts(

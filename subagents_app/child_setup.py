@@ -22,7 +22,7 @@ from . import prompts
 from .actions.starting import ChildSetup
 from .child_briefing import child_briefing, forked_briefing
 from .roles.loading import find_role, roles_for
-from .roles.parsing import Role
+from .roles.parsing import RoleDefinition
 from .tools.shared_arguments import NewChild
 
 MOST_ROLES_NAMED = 30
@@ -75,7 +75,9 @@ async def set_up(
     return setups
 
 
-def _role_for(roles: dict[str, Role], survey: Survey, options: ChildOptions) -> Role | ToolError:
+def _role_for(
+    roles: dict[str, RoleDefinition], survey: Survey, options: ChildOptions
+) -> RoleDefinition | ToolError:
     role = find_role(roles, options.agent_type)
     if role is None:
         names = ", ".join(list(roles)[:MOST_ROLES_NAMED])
@@ -88,11 +90,13 @@ def _role_for(roles: dict[str, Role], survey: Survey, options: ChildOptions) -> 
     return role
 
 
-def _is_isolated(role: Role, options: ChildOptions) -> bool:
+def _is_isolated(role: RoleDefinition, options: ChildOptions) -> bool:
     return "worktree" in (options.isolation, role["isolation"])
 
 
-async def _setup(context: ToolContext, role: Role, survey: Survey, options: ChildOptions) -> ChildSetup:
+async def _setup(
+    context: ToolContext, role: RoleDefinition, survey: Survey, options: ChildOptions
+) -> ChildSetup:
     parent, isolated = context.session, _is_isolated(role, options)
     level = Permission.READ_ONLY.value if role["read_only"] else parent.permission_level
     briefing, introduction = await child_briefing(context, role, survey, level, isolated), ""
@@ -105,7 +109,7 @@ async def _setup(context: ToolContext, role: Role, survey: Survey, options: Chil
     return ChildSetup(role["name"], briefing, level, model, isolated, effort, rules, introduction)
 
 
-async def _model(context: ToolContext, role: Role, asked: str) -> str:
+async def _model(context: ToolContext, role: RoleDefinition, asked: str) -> str:
     """The model that was asked for, else the role's if this user may use that, else the parent's."""
     parent, wanted = context.session, asked or role["model"]
     if wanted in ("", parent.model):

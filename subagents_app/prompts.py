@@ -1,6 +1,6 @@
 """What a parent is told about subagents, and a subagent about being one."""
 
-from subagents_app.roles.parsing import Role
+from subagents_app.roles.parsing import RoleDefinition
 
 FOR_PARENTS = """\
 # Subagents
@@ -28,5 +28,5 @@ IN_A_COPY = (
 COPY_ROOT = "your private copy, in which commands start"  # with no sandbox, it is not at the workspace's path
 
 
-def for_child(role: Role, isolated: bool) -> list[str]:
+def for_child(role: RoleDefinition, isolated: bool) -> list[str]:
     return [f"# Your role: {role['name']}\n{role['prompt']}", IN_A_COPY if isolated else ""]

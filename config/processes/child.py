@@ -72,7 +72,7 @@ class Child:
         logger.warning("The %s ended (%s), and will be started again.", self.name, cause.rstrip("."))
 
 
-class Command(Child):
+class OwnCommand(Child):
     """One of Retinue's own commands, which reports through `pulse`."""
 
     slowest_start = 30

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from config import environment
 
-from .child import Child, Command, stop
+from .child import Child, OwnCommand, stop
 from .embedded_redis import EmbeddedRedis
 
 HANDOVER_SECONDS = 2.5  # what a worker gets after its drain
@@ -20,7 +20,7 @@ TICK = 1.0
 class Supervisor:
     """Runs the children. Use it from the main thread, as they die with the thread that started them."""
 
-    def __init__(self, commands: Sequence[Command]) -> None:
+    def __init__(self, commands: Sequence[OwnCommand]) -> None:
         self.commands = commands
         self.redis = [EmbeddedRedis(environment.home())] if environment.embeds_redis() else []
         self.children: list[Child] = [*self.redis, *commands]

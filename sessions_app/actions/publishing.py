@@ -8,7 +8,7 @@ from asgiref.sync import async_to_sync
 from django.contrib.auth.models import User
 
 from sessions_app.common.errors import Conflict, Rejected
-from sessions_app.forges.large_files import upload_large_files
+from sessions_app.forges.lfs_uploads import upload_large_files
 from sessions_app.forges.pull_requests import open_pull_request, pulls_url
 from sessions_app.forges.remotes import Remote, check_branch
 from sessions_app.forges.transfers import Push

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import connection
 
-from sessions_app.common.addresses import SCOPE_NAMES, Scope, written_scope
+from sessions_app.common.addresses import SCOPE_NAMES, AddressScope, written_scope
 from sessions_app.common.errors import Forbidden, NotFound, Rejected
 from sessions_app.common.hosts import destination_of
 from sessions_app.common.strings import Json, to_json
@@ -19,8 +19,8 @@ SECRET_PREFIX = "whsec_"
 MOST_WAITING = 1000  # for one endpoint, which may be down for long
 
 
-def widest_scope(user: User) -> Scope:
-    return Scope.THIS_MACHINE if user.is_staff else Scope.PUBLIC
+def widest_scope(user: User) -> AddressScope:
+    return AddressScope.THIS_MACHINE if user.is_staff else AddressScope.PUBLIC
 
 
 def find_webhook(user: User) -> Webhook:

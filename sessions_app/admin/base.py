@@ -71,7 +71,7 @@ class ConditionFilter(admin.SimpleListFilter):
         return queryset.filter(chosen[1]()) if chosen else queryset
 
 
-class Page(ModelAdmin):
+class AdminPage(ModelAdmin):
     """The base of every admin page. A button on a row's page runs one of the list's actions on that row."""
 
     list_per_page = 25
@@ -143,7 +143,7 @@ class Page(ModelAdmin):
         return TemplateResponse(request, f"admin/{template}.html", common | context)
 
 
-class Record(Page):
+class Record(AdminPage):
     """A page for rows that have no form, and that only actions may change."""
 
     list_fullwidth = True

@@ -10,7 +10,7 @@ from unfold import widgets
 
 from sessions_app.models.accounts import OidcIdentity
 
-from .base import Page
+from .base import AdminPage
 
 
 class IdentityForm(forms.ModelForm):
@@ -28,7 +28,7 @@ class IdentityForm(forms.ModelForm):
 
 
 @admin.register(OidcIdentity)
-class IdentityAdmin(Page):
+class IdentityAdmin(AdminPage):
     """An identity is added or deleted, and never changed."""
 
     form = IdentityForm

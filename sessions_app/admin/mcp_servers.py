@@ -23,7 +23,7 @@ from sessions_app.mcp_client.names import valid_characters
 from sessions_app.models import McpConfig
 
 from . import cells
-from .base import Page
+from .base import AdminPage
 
 EXAMPLE = '{"mcpServers": {"time": {"command": "uvx", "args": ["mcp-server-time"]}}}'
 
@@ -80,7 +80,7 @@ def _lines(lines: list[str]) -> str:
 
 
 @admin.register(McpConfig)
-class McpAdmin(Page):
+class McpAdmin(AdminPage):
     form = McpForm
     list_display = ("name", "connection", "state")
     readonly_fields = ("name", "connection", "state", "problems", "tools")

@@ -11,13 +11,13 @@ from sessions_app.models import ModelConfig, Session
 from sessions_app.resources import catalog
 
 from . import cells
-from .base import Page
+from .base import AdminPage
 from .model_config_form import PRICES, ModelConfigForm
 from .write_only import without_credentials
 
 
 @admin.register(ModelConfig)
-class ModelConfigAdmin(Page):
+class ModelConfigAdmin(AdminPage):
     form = ModelConfigForm
     list_display = ("alias", "provider", "name", "address", "key", "default")
     ordering = ("alias",)

@@ -18,7 +18,7 @@ from sessions_app.jobs.rq_records import forget_worker
 from sessions_app.store.counts import running_workers
 from sessions_app.store.outbox import QUEUES, queue
 
-from .base import Page
+from .base import AdminPage
 
 HOME = "admin:django_rq_home"
 SHOWN = (
@@ -44,7 +44,7 @@ def forget_dead_workers() -> set[str]:
 
 
 @admin.register(Dashboard)
-class QueueAdmin(Page):
+class QueueAdmin(AdminPage):
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 

@@ -13,7 +13,7 @@ from sessions_app.models import ApiToken
 from sessions_app.models.accounts import digest_of
 
 from . import cells
-from .base import Page
+from .base import AdminPage
 
 
 class TokenForm(forms.ModelForm):
@@ -26,7 +26,7 @@ class TokenForm(forms.ModelForm):
 
 
 @admin.register(ApiToken)
-class TokenAdmin(Page):
+class TokenAdmin(AdminPage):
     """A token is made, shown once and deleted, which revokes it."""
 
     form = TokenForm

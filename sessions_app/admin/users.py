@@ -21,7 +21,7 @@ from sessions_app.pages.sign_in import absolute_url
 from sessions_app.resources.disk_quota import GIB
 
 from . import cells
-from .base import Page
+from .base import AdminPage
 from .sessions import delete_sessions
 from .user_form import UserForm
 
@@ -43,7 +43,7 @@ def remove_user(user: User) -> None:
 
 
 @admin.register(User)
-class UserAdmin(Page):
+class UserAdmin(AdminPage):
     form = UserForm
     fields = (
         "username",

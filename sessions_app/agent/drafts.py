@@ -11,7 +11,7 @@ TICK_SECONDS = 0.01
 MERGE_SECONDS = 0.035  # at least this long between a reply's deltas
 
 
-class StreamedText:
+class DraftText:
     """One kind of a reply's text, and how much of it has been published."""
 
     __slots__ = ("offset", "pieces", "sent")
@@ -27,7 +27,7 @@ class Draft:
     def __init__(self, after: int) -> None:
         self.after = after  # the session's last stored frame when the reply began
         self.published_at = 0.0
-        self.text, self.reasoning = StreamedText(), StreamedText()
+        self.text, self.reasoning = DraftText(), DraftText()
 
 
 class Drafts:

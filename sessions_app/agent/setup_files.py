@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from django.contrib.auth import get_user_model
 
 from sessions_app.models import Session
-from sessions_app.workspace.conventions.limits import on_parser_thread
+from sessions_app.workspace.conventions.parser_threads import on_parser_thread
 from sessions_app.workspace.operations import surveying
 from sessions_app.workspace.types.survey import NestedInstructions, Survey
 

@@ -26,7 +26,7 @@ RESERVED = (ip_network("192.0.0.0/24"), ip_network("2002::/16"), ip_network("200
 PUBLIC_IPV6 = ip_network("2000::/3")
 
 
-class Scope(IntEnum):
+class AddressScope(IntEnum):
     """Where an address leads. Whoever may reach one scope may reach those before it."""
 
     PUBLIC = 0
@@ -36,9 +36,9 @@ class Scope(IntEnum):
 
 
 SCOPE_NAMES = {
-    Scope.PRIVATE: "a private address",
-    Scope.THIS_MACHINE: "an address of the machine that Retinue runs on",
-    Scope.METADATA: "a link-local or cloud metadata address",
+    AddressScope.PRIVATE: "a private address",
+    AddressScope.THIS_MACHINE: "an address of the machine that Retinue runs on",
+    AddressScope.METADATA: "a link-local or cloud metadata address",
 }
 
 
@@ -56,36 +56,36 @@ def parse_address(host: str) -> Address | None:
         return None
 
 
-def scope_of(address: Address) -> Scope:
+def scope_of(address: Address) -> AddressScope:
     if any(address in network for network in WRAPPING_IPV4):
         address = IPv4Address(address.packed[-4:])
     if address.is_link_local or address in METADATA:
-        return Scope.METADATA
+        return AddressScope.METADATA
     if address.is_loopback or address.is_unspecified or address in _own_addresses():
-        return Scope.THIS_MACHINE
+        return AddressScope.THIS_MACHINE
     is_reserved = address.is_multicast or any(address in network for network in RESERVED)
     is_routed = address.is_global and (address.version == 4 or address in PUBLIC_IPV6)
-    return Scope.PUBLIC if is_routed and not is_reserved else Scope.PRIVATE
+    return AddressScope.PUBLIC if is_routed and not is_reserved else AddressScope.PRIVATE
 
 
 def is_localhost(host: str) -> bool:
     return f".{host.lower().rstrip('.')}".endswith(".localhost")
 
 
-def written_scope(host: str) -> Scope:
+def written_scope(host: str) -> AddressScope:
     """The scope that a host has by its spelling alone. Any ordinary name counts as public."""
     if address := parse_address(host):
         return scope_of(address)
-    return Scope.THIS_MACHINE if is_localhost(host) else Scope.PUBLIC
+    return AddressScope.THIS_MACHINE if is_localhost(host) else AddressScope.PUBLIC
 
 
-def require_within(host: str, addresses: list[Address], widest: Scope) -> None:
+def require_within(host: str, addresses: list[Address], widest: AddressScope) -> None:
     """Raise AddressRefused if any of a host's addresses lies beyond the `widest` scope."""
     if (scope := max(map(scope_of, addresses))) > widest:
         raise AddressRefused(f"{host} leads to {SCOPE_NAMES[scope]}, which only an admin can allow.")
 
 
-def resolve(host: str, widest: Scope = Scope.PUBLIC) -> list[str]:
+def resolve(host: str, widest: AddressScope = AddressScope.PUBLIC) -> list[str]:
     """Look up a host's addresses. This blocks. Raises AddressRefused, or OSError if there is no such host."""
     if address := parse_address(host):
         addresses = [address]
@@ -101,7 +101,7 @@ def resolve(host: str, widest: Scope = Scope.PUBLIC) -> list[str]:
     return [str(address) for address in addresses]
 
 
-async def resolve_in_thread(host: str, widest: Scope = Scope.PUBLIC) -> list[str]:
+async def resolve_in_thread(host: str, widest: AddressScope = AddressScope.PUBLIC) -> list[str]:
     """Like `resolve`. It has a thread to itself, so that a slow name server holds up no shared one."""
     answer: Future[list[str]] = Future()
     answer.set_running_or_notify_cancel()

@@ -9,7 +9,7 @@ import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
-from .addresses import Scope, is_localhost, resolve_in_thread
+from .addresses import AddressScope, is_localhost, resolve_in_thread
 from .hosts import HostRule, destination_of
 from .outbound import proxy_for, tls_context
 
@@ -21,7 +21,7 @@ class CheckedRoute(NamedTuple):
     proxy: str | None
 
 
-async def checked_route(scheme: str, destination: HostRule, widest: Scope) -> CheckedRoute:
+async def checked_route(scheme: str, destination: HostRule, widest: AddressScope) -> CheckedRoute:
     """Raises AddressRefused if the host leads beyond the `widest` scope, and OSError if it is unknown."""
     host = destination.host
     proxy = None if is_localhost(host) else proxy_for(scheme, host, destination.port or 0)
@@ -35,7 +35,7 @@ async def checked_route(scheme: str, destination: HostRule, widest: Scope) -> Ch
 
 @asynccontextmanager
 async def checked_request(
-    method: str, url: str, widest: Scope, **options: Any
+    method: str, url: str, widest: AddressScope, **options: Any
 ) -> AsyncIterator[aiohttp.ClientResponse]:
     """Make one request, with aiohttp's `options`, and follow no redirect.
 

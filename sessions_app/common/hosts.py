@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 from yarl import URL
 
-from .addresses import AddressRefused, Scope, parse_address, written_scope
+from .addresses import AddressRefused, AddressScope, parse_address, written_scope
 from .registries import registry_urls
 
 REGISTRIES = "registries"
@@ -41,7 +41,7 @@ class HostRule(NamedTuple):
     @property
     def is_private(self) -> bool:
         """Whether it spells out an address that is not public, or localhost."""
-        return written_scope(self.host) is not Scope.PUBLIC
+        return written_scope(self.host) is not AddressScope.PUBLIC
 
     def covers(self, other: "HostRule") -> bool:
         if not (self.port == other.port or (self.port is None and other.port in WEB_PORTS)):
@@ -164,15 +164,15 @@ class Allowlist:
     def allows(self, destination: HostRule) -> bool:
         return self.allows_any or _is_covered(destination, self.rules)
 
-    def widest_scope(self, destination: HostRule) -> Scope:
+    def widest_scope(self, destination: HostRule) -> AddressScope:
         """How far the destination's addresses may lead. Raises HostNotAllowed."""
         if not self.allows(destination):
             raise HostNotAllowed(f"{destination.short} is not an allowed host.")
         scopes = (scope for rule, scope in self._rules if rule.covers(destination))
-        return Scope.METADATA if self.allows_any else max(scopes)
+        return AddressScope.METADATA if self.allows_any else max(scopes)
 
 
-def _scoped(entries: list[str], private_names: bool) -> list[tuple[HostRule, Scope]]:
+def _scoped(entries: list[str], private_names: bool) -> list[tuple[HostRule, AddressScope]]:
     return [
         (rule, _widest_scope(rule, private_names or entry == REGISTRIES))
         for entry in entries
@@ -180,10 +180,10 @@ def _scoped(entries: list[str], private_names: bool) -> list[tuple[HostRule, Sco
     ]
 
 
-def _widest_scope(rule: HostRule, private_names: bool) -> Scope:
+def _widest_scope(rule: HostRule, private_names: bool) -> AddressScope:
     if rule.is_private:  # a member cannot put such an entry on a list, so an admin has allowed it
         return written_scope(rule.host)
     if not private_names:
-        return Scope.PUBLIC
+        return AddressScope.PUBLIC
     # Strangers may be able to make names under a wildcard, and point them at this machine.
-    return Scope.PRIVATE if rule.wildcard else Scope.THIS_MACHINE
+    return AddressScope.PRIVATE if rule.wildcard else AddressScope.THIS_MACHINE

@@ -7,7 +7,7 @@ from typing import Literal
 
 from yarl import URL
 
-from sessions_app.common.addresses import Scope
+from sessions_app.common.addresses import AddressScope
 from sessions_app.common.errors import Forbidden, Rejected
 from sessions_app.common.hosts import destination_of
 
@@ -23,7 +23,7 @@ _NOT_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|(^|/)[./]|\.lock(
 @dataclass(frozen=True)
 class Remote:
     url: str  # with no login in it
-    widest: Scope  # the addresses that its user may reach
+    widest: AddressScope  # the addresses that its user may reach
     login: str = field(default="", repr=False)  # "name:password"
     forge: Forge = "gitea"
 
@@ -41,7 +41,7 @@ class Remote:
 def parse_remote(text: str, *, is_admin: bool) -> Remote:
     """Check a URL that a user gave, and take any login out of it."""
     text = text.strip()
-    widest = Scope.THIS_MACHINE if is_admin else Scope.PUBLIC
+    widest = AddressScope.THIS_MACHINE if is_admin else AddressScope.PUBLIC
     if len(text) > LONGEST_URL or not text.isprintable():
         raise Rejected("The repository's URL is too long, or holds a control character.")
     if not text.lower().startswith(("http://", "https://")):

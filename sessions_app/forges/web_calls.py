@@ -5,7 +5,7 @@ from typing import Any
 import aiohttp
 import orjson
 
-from sessions_app.common.addresses import AddressRefused, Scope
+from sessions_app.common.addresses import AddressRefused, AddressScope
 from sessions_app.common.checked_requests import checked_request
 from sessions_app.common.errors import Conflict, Forbidden
 
@@ -13,7 +13,7 @@ LARGEST_ANSWER = 4 << 20
 TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=30, sock_read=60)
 
 
-async def call_forge(method: str, url: str, widest: Scope, **options: Any) -> dict[str, Any]:
+async def call_forge(method: str, url: str, widest: AddressScope, **options: Any) -> dict[str, Any]:
     """Send a request with aiohttp's `options`, and give the JSON object that it is answered with, if any."""
     host = url.split("/", 3)[2] if url.count("/") > 1 else url[:100]
     body = b""

@@ -108,7 +108,9 @@ class BriefingFacts(TypedDict):
 
     survey: Survey | SandboxFact  # a subagent keeps only the latter
     mcp: dict[str, McpToolSource]  # by the name that the model sees
-    roles: NotRequired[dict[str, Any]]  # a main session's, each a `subagents_app.roles.parsing.Role`
+    roles: NotRequired[
+        dict[str, Any]
+    ]  # a main session's, each a `subagents_app.roles.parsing.RoleDefinition`
     max_turns: NotRequired[int | None]  # a subagent's, for each task
     asks: NotRequired[bool]  # a subagent's: its parent was at ASK
     catalog: NotRequired[list[CatalogEntry]]  # only what this agent may use

@@ -97,7 +97,7 @@ async def require_room(session: Session) -> None:
         await _meter(session.user_id).require_room()
 
 
-class UsageMeter:
+class DiskMeter:
     """One user's usage, as one worker knows it. It measures in a thread that no other user needs."""
 
     def __init__(self, user_id: int) -> None:
@@ -148,7 +148,7 @@ class UsageMeter:
             thread.shutdown(wait=False)
 
 
-_meter = cache(UsageMeter)
+_meter = cache(DiskMeter)
 
 
 def _disk_used() -> int:

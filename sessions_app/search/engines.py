@@ -2,7 +2,7 @@
 
 from django.db import connection
 
-from .tokens import Phrase
+from .search_terms import Phrase
 
 
 def stored_form(tokens: list[str]) -> str:

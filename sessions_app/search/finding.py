@@ -15,7 +15,7 @@ from sessions_app.store.rows import execute
 
 from .engines import matching_ids
 from .indexing import index_for
-from .tokens import Phrase, pattern_of, phrase_of
+from .search_terms import Phrase, pattern_of, phrase_of
 
 LONGEST_QUERY, MOST_WORDS = 1000, 50
 SHOWN_BEFORE, SHOWN_AFTER = 30, 90  # characters

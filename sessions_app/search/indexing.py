@@ -13,7 +13,7 @@ from sessions_app.models.search_texts import NUMBER_BITS, SearchText
 from sessions_app.store.tx import Tx, transact
 
 from .engines import stored_form
-from .tokens import tokens_of
+from .search_terms import tokens_of
 
 # PostgreSQL counts a text's tokens only up to 16,383. A piece ends between two words if it can.
 PIECE = re.compile(r".{1,16000}(?!\w)|.{1,16000}", re.DOTALL)

@@ -16,7 +16,7 @@ from sessions_app.store.frames import frame_text
 from sessions_app.store.rows import table
 from sessions_app.store.tx import Tx
 from subagents_app.models import Invocation, Status, SubagentExecution, Workflow, WorkflowStep
-from subagents_app.workflows.formats import Request, StepAnswer, TurnResult
+from subagents_app.workflows.formats import ScriptCall, StepAnswer, TurnResult
 
 from .delivery import mark_read
 from .executions import Executions
@@ -160,7 +160,7 @@ def _update(steps: list[WorkflowStep], *columns: str) -> None:
         table(WorkflowStep).update(steps, columns)
 
 
-def _new_step(script: Session, number: int, request: Request, now: datetime) -> WorkflowStep:
+def _new_step(script: Session, number: int, request: ScriptCall, now: datetime) -> WorkflowStep:
     due_at = now + timedelta(seconds=request.arguments["delay"]) if request.function == "sleep" else None
     return WorkflowStep(workflow_id=script.pk, number=number, due_at=due_at, **request._asdict())
 

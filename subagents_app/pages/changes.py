@@ -21,7 +21,7 @@ PATHS_PREVIEWED = 200
 
 
 @dataclass
-class ChangedFile:
+class ShownChange:
     net: NetChange
     changes: list[dict[str, Any]]  # a row for each author, oldest first
 
@@ -54,7 +54,7 @@ class ChangedFile:
 def changed_files(session: Session, page_number: int) -> dict[str, Any]:
     nets = net_changes_of(session)
     page = Paginator(nets, FILES_A_PAGE).get_page(page_number)
-    files = {net.path: ChangedFile(net, []) for net in page}
+    files = {net.path: ShownChange(net, []) for net in page}
     columns = (
         "id",
         "path",

@@ -4,14 +4,14 @@ from django.conf import settings
 
 from sessions_app.agent.registry import own_tools
 from sessions_app.workspace.conventions.gathering import read_role_files
-from sessions_app.workspace.conventions.limits import OUT_OF_TIME, CpuAllowance
+from sessions_app.workspace.conventions.parser_threads import OUT_OF_TIME, CpuAllowance
 from sessions_app.workspace.types.survey import Survey
-from subagents_app.roles.parsing import Role, parse_role
+from subagents_app.roles.parsing import RoleDefinition, parse_role
 from subagents_app.roles.tool_rules import matches
 
 
-def _built_in(name: str, description: str, prompt: str, read_only: bool = False) -> Role:
-    return Role(
+def _built_in(name: str, description: str, prompt: str, read_only: bool = False) -> RoleDefinition:
+    return RoleDefinition(
         name=name,
         description=description,
         prompt=prompt,
@@ -24,7 +24,7 @@ def _built_in(name: str, description: str, prompt: str, read_only: bool = False)
     )
 
 
-BUILT_IN: dict[str, Role] = {
+BUILT_IN: dict[str, RoleDefinition] = {
     role["name"]: role
     for role in (
         _built_in(
@@ -65,14 +65,14 @@ BUILT_IN: dict[str, Role] = {
 }
 
 
-def roles_for(survey: Survey) -> tuple[dict[str, Role], list[str]]:
+def roles_for(survey: Survey) -> tuple[dict[str, RoleDefinition], list[str]]:
     """Load the built-in roles, the server's and the workspace's, and name the problems. This blocks."""
     shared, unreadable = read_role_files(settings.HOME / "agents")
     roles, problems = load_roles(shared, survey["conventions"]["role_files"])
     return roles, [*unreadable, *problems]
 
 
-def load_roles(*sources: dict[str, str]) -> tuple[dict[str, Role], list[str]]:
+def load_roles(*sources: dict[str, str]) -> tuple[dict[str, RoleDefinition], list[str]]:
     """Parse roles, and name the problems. Each source holds texts by path, and overrides those before it."""
     roles, problems, allowance = dict(BUILT_IN), [], CpuAllowance()
     for source in sources:
@@ -98,12 +98,12 @@ def load_roles(*sources: dict[str, str]) -> tuple[dict[str, Role], list[str]]:
     return {role["name"]: role for role in roles.values()}, problems
 
 
-def find_role(roles: dict[str, Role], name: str) -> Role | None:
+def find_role(roles: dict[str, RoleDefinition], name: str) -> RoleDefinition | None:
     wanted = name.strip().casefold()
     return roles.get(name) or next((role for key, role in roles.items() if key.casefold() == wanted), None)
 
 
-def allows(role: Role, tool_name: str) -> bool:
+def allows(role: RoleDefinition, tool_name: str) -> bool:
     """Whether the role's lists admit a tool. `read_only` is enforced by the permission level."""
     if tool := own_tools().get(tool_name):
         tool_name = tool.granted_with or tool_name

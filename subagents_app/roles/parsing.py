@@ -30,7 +30,7 @@ _KEYS = {
 }
 
 
-class Role(TypedDict):
+class RoleDefinition(TypedDict):
     name: str
     description: str
     prompt: str
@@ -43,7 +43,7 @@ class Role(TypedDict):
     read_only: bool
 
 
-def parse_role(path: str, text: str) -> tuple[Role | None, str]:
+def parse_role(path: str, text: str) -> tuple[RoleDefinition | None, str]:
     """Read a role, or None if its file is unusable or disabled, and any warning for its user."""
     try:
         return _parse(path, text)
@@ -51,7 +51,7 @@ def parse_role(path: str, text: str) -> tuple[Role | None, str]:
         return None, storable(f"{path}: skipped: {error}")
 
 
-def _parse(path: str, text: str) -> tuple[Role | None, str]:
+def _parse(path: str, text: str) -> tuple[RoleDefinition | None, str]:
     fields, body = frontmatter.parse(text, _KEYS)
     if (_text(fields, "disable") or _text(fields, "disabled")).lower() in ("true", "yes", "on"):
         return None, ""
@@ -66,7 +66,7 @@ def _parse(path: str, text: str) -> tuple[Role | None, str]:
     if isolation not in ("", "none", "false", "worktree"):
         raise FrontMatterError(f"`isolation` must be worktree or none, not {isolation[:40]!r}")
     model, granted = _text(fields, "model"), grant(fields)
-    role = Role(
+    role = RoleDefinition(
         name=name,
         description=storable(frontmatter.one_line(description, MAX_DESCRIPTION_CHARS)),
         prompt=storable(body),

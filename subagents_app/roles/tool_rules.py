@@ -45,7 +45,7 @@ _LISTED = re.compile(r"""([^\s,;()"'`]+)(?:\s*\(([^()]*)\)|\s*(\())?""")
 
 
 @dataclass(frozen=True, slots=True)
-class Grant:
+class RoleRights:
     tools: list[str] | None
     disallowed: list[str]
     read_only: bool
@@ -63,7 +63,7 @@ def matches(patterns: Iterable[str], tool_name: str) -> bool:
     return any(fnmatchcase(spelling, pattern.lower()) for pattern in patterns for spelling in spellings)
 
 
-def grant(fields: dict[str, Any]) -> Grant:
+def grant(fields: dict[str, Any]) -> RoleRights:
     tools = fields.get("tools", fields.get("allowedtools"))
     listed = tools is not None and not isinstance(tools, dict)
     # Each list is ordered, and its last matching rule wins. The strictest list decides.
@@ -89,8 +89,8 @@ def grant(fields: dict[str, Any]) -> Grant:
     allow_list, disallowed = _other_tools(lists)
     if allow_list is None:
         lost = [tool for tool in ROLE_TOOLS if tool not in granted]
-        return Grant(None, lost + disallowed, read_only, withheld)
-    return Grant(granted + allow_list, disallowed, read_only, withheld)
+        return RoleRights(None, lost + disallowed, read_only, withheld)
+    return RoleRights(granted + allow_list, disallowed, read_only, withheld)
 
 
 def _effect(rules: list[Rule], tool: str) -> Effect:

@@ -16,7 +16,7 @@ from subagents_app.child_setup import ChildOptions, require_valid_schema, set_up
 from subagents_app.models import Workflow, WorkflowStep
 
 from . import interpreter, workspace_calls
-from .formats import Paused, Program, Request, StepAnswer, TurnResult
+from .formats import Paused, Program, ScriptCall, StepAnswer, TurnResult
 from .functions import AgentCall
 
 HELPER_CPU_SECONDS = 300  # the interpreter's own limits come first
@@ -83,7 +83,7 @@ class WorkflowDriver:
         for step in steps:
             if step.turn and step.answer:
                 turns[step.turn][step.number] = step.answer
-        earlier = [Request(step.call_id, step.function, step.arguments, step.line) for step in steps]
+        earlier = [ScriptCall(step.call_id, step.function, step.arguments, step.line) for step in steps]
         did = await self._interpret(interpreter.replay, earlier, [turns[number] for number in sorted(turns)])
         if not did.paused:
             await self._journal.write(workflow_steps.save_turn, self._turns, [], did, interpreter.VERSION)

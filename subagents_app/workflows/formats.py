@@ -13,7 +13,7 @@ class StepAnswer(TypedDict, total=False):
     error: str  # raised in the script as a RuntimeError
 
 
-class Request(NamedTuple):
+class ScriptCall(NamedTuple):
     """A call that the script has made."""
 
     call_id: int
@@ -42,7 +42,7 @@ class Paused(NamedTuple):
 class TurnResult(NamedTuple):
     """What a script did until it had to wait, or ended. Exactly one of the last three is set."""
 
-    requests: list[Request]
+    requests: list[ScriptCall]
     log: list[str]
     paused: Paused | None = None
     result: str | None = None  # JSON

@@ -20,7 +20,7 @@ import pydantic_monty as monty
 
 from sessions_app.common.strings import storable, storable_json
 
-from .formats import Paused, Program, Request, StepAnswer, TurnResult
+from .formats import Paused, Program, ScriptCall, StepAnswer, TurnResult
 from .functions import FUNCTIONS, read_call
 
 VERSION = monty.__version__
@@ -53,7 +53,7 @@ def resume(program: Program, paused: Paused, answers: Answers) -> TurnResult:
     return turn.run(go_on)
 
 
-def replay(program: Program, earlier: list[Request], turns: list[dict[int, StepAnswer]]) -> TurnResult:
+def replay(program: Program, earlier: list[ScriptCall], turns: list[dict[int, StepAnswer]]) -> TurnResult:
     """Make a snapshot again by running the script on the answers of each turn, which are by step number.
 
     The result lists all the requests from the first, as their call ids may have changed.
@@ -82,7 +82,7 @@ class _Stop(Exception):
 class _Turn:
     def __init__(self, program: Program, steps_asked: int, agents_asked: int) -> None:
         self.program, self.steps_asked, self.agents_asked = program, steps_asked, agents_asked
-        self.requests: list[Request] = []
+        self.requests: list[ScriptCall] = []
         self.began = time.monotonic()
         self._log: list[str] = []
         self._lines_left_out = 0
@@ -158,7 +158,7 @@ class _Turn:
                 }
             self.agents_asked += 1
         self.steps_asked += 1
-        self.requests.append(Request(call.call_id, function, arguments, self._line_of(call)))
+        self.requests.append(ScriptCall(call.call_id, function, arguments, self._line_of(call)))
         return {"future": ...}
 
     def _line_of(self, state: Any) -> int:

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sessions_app.common import addresses
-from sessions_app.common.addresses import AddressRefused, Scope, resolve, scope_of, written_scope
+from sessions_app.common.addresses import AddressRefused, AddressScope, resolve, scope_of, written_scope
 from sessions_app.common.hosts import (
     NO_HOSTS,
     Allowlist,
@@ -21,12 +21,12 @@ from sessions_app.common.hosts import (
 )
 
 SCOPES = {
-    Scope.PUBLIC: "93.184.216.34 2606:4700::1 ::ffff:93.184.216.34 example.com localhost.example.com",
-    Scope.PRIVATE: "10.250.0.9 172.31.250.9 192.168.250.9 100.64.250.9 fd12::9 fec0::1 224.0.0.1 "
+    AddressScope.PUBLIC: "93.184.216.34 2606:4700::1 ::ffff:93.184.216.34 example.com localhost.example.com",
+    AddressScope.PRIVATE: "10.250.0.9 172.31.250.9 192.168.250.9 100.64.250.9 fd12::9 fec0::1 224.0.0.1 "
     "255.255.255.255 2002:7f00:1:: ::127.0.0.1 64:ff9b::10.250.0.9",
-    Scope.THIS_MACHINE: "127.0.0.1 127.9.9.9 127.1 2130706433 0x7f.1 0177.0.0.1 0 0.0.0.0 :: [::1] "
+    AddressScope.THIS_MACHINE: "127.0.0.1 127.9.9.9 127.1 2130706433 0x7f.1 0177.0.0.1 0 0.0.0.0 :: [::1] "
     "::ffff:127.0.0.1 localhost LOCALHOST. app.localhost",
-    Scope.METADATA: "169.254.169.254 0xa9fea9fe fd00:ec2::254 100.100.100.200 168.63.129.16 fe80::1%eth0",
+    AddressScope.METADATA: "169.254.169.254 0xa9fea9fe fd00:ec2::254 100.100.100.200 168.63.129.16 fe80::1%eth0",
 }
 
 
@@ -37,7 +37,7 @@ def test_every_spelling_of_an_address_has_its_scope(host, scope):
 
 def test_the_machines_own_public_address_is_not_public(monkeypatch):
     monkeypatch.setattr(addresses, "_own_addresses", lambda: {ip_address("93.184.216.34")})
-    assert scope_of(ip_address("93.184.216.34")) is Scope.THIS_MACHINE
+    assert scope_of(ip_address("93.184.216.34")) is AddressScope.THIS_MACHINE
 
 
 def test_one_private_address_among_a_names_public_ones_refuses_it(monkeypatch):
@@ -45,7 +45,7 @@ def test_one_private_address_among_a_names_public_ones_refuses_it(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: found)
     with pytest.raises(AddressRefused, match=r"mixed\.test leads to a private address"):
         resolve("mixed.test")
-    assert resolve("mixed.test", Scope.PRIVATE) == ["93.184.216.34", "10.250.0.9"]
+    assert resolve("mixed.test", AddressScope.PRIVATE) == ["93.184.216.34", "10.250.0.9"]
 
 
 def test_entries_are_stored_in_one_spelling():
@@ -118,11 +118,11 @@ def test_only_what_is_not_covered_is_asked_for():
 @pytest.mark.parametrize(
     ("policy", "scope"),
     [
-        ({"session": ["a.b.test"]}, Scope.PUBLIC),
-        ({"this_call": ["a.b.test"]}, Scope.PUBLIC),
-        ({"session": ["a.b.test"], "private_names": True}, Scope.THIS_MACHINE),
-        ({"operator": ["a.b.test"]}, Scope.THIS_MACHINE),
-        ({"operator": ["*.b.test"]}, Scope.PRIVATE),
+        ({"session": ["a.b.test"]}, AddressScope.PUBLIC),
+        ({"this_call": ["a.b.test"]}, AddressScope.PUBLIC),
+        ({"session": ["a.b.test"], "private_names": True}, AddressScope.THIS_MACHINE),
+        ({"operator": ["a.b.test"]}, AddressScope.THIS_MACHINE),
+        ({"operator": ["*.b.test"]}, AddressScope.PRIVATE),
     ],
 )
 def test_how_far_a_name_may_lead_depends_on_who_allowed_it(policy, scope):
@@ -148,4 +148,4 @@ def test_registries_include_the_machines_own_and_no_other_url_in_its_settings(tm
     allowlist = Allowlist(NO_HOSTS | {"session": ["registries"]})
     own = {str(rule) for rule in allowlist.rules if rule.host.endswith(".test")}
     assert own == {"pip.test:3141", "pip2.test", "npm.test", "uv.test", "cargo.test", "go.test"}
-    assert allowlist.widest_scope(parse_rule("pip.test:3141")) is Scope.THIS_MACHINE
+    assert allowlist.widest_scope(parse_rule("pip.test:3141")) is AddressScope.THIS_MACHINE

@@ -31,7 +31,7 @@ from subagents_app.actions import workflow_steps
 from subagents_app.actions.starting import ChildSetup
 from subagents_app.child_setup import ChildOptions
 from subagents_app.models import SubagentExecution, Workflow, WorkflowStep
-from subagents_app.workflows.formats import Paused, Request, TurnResult
+from subagents_app.workflows.formats import Paused, ScriptCall, TurnResult
 from tests.support.scripted_model import history_fault
 
 WORKER = ChildOptions("worker")
@@ -151,7 +151,7 @@ class Family(RuleBasedStateMachine):
             return not held.write(workflow_steps.wait)
         first, steps = workflow.steps_asked, WorkflowStep.objects.filter(workflow=workflow)
         numbers_now = range(first, min(first + 2, AGENTS_OF_A_SCRIPT))
-        did = TurnResult([Request(n, "agent", {"task": "Work."}, 1) for n in numbers_now], [])
+        did = TurnResult([ScriptCall(n, "agent", {"task": "Work."}, 1) for n in numbers_now], [])
         if moves[0][0] == "fail":
             did = TurnResult([], [], error="The script raised.")
         elif did.requests or steps.filter(state="RUNNING").exists():

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from config import environment
 from config.environment import SetupError
 from config.logs import log_to_stderr
-from config.processes.child import Command
+from config.processes.child import OwnCommand
 from config.processes.locks import record_address, sole_server
 from config.processes.supervisor import Supervisor, raise_open_file_limit
 
@@ -21,7 +21,7 @@ def serve(host: str, port: int, workers: int) -> None:
     # The socket is held here, so clients wait rather than fail while the web process is replaced.
     with sole_server(home) if embeds else nullcontext(), _listen(host, port) as listener:
         record_address(home, _address(host, listener.getsockname()[1]))
-        web = Command(
+        web = OwnCommand(
             "web process",
             "web",
             str(listener.fileno()),
@@ -30,7 +30,7 @@ def serve(host: str, port: int, workers: int) -> None:
             RETINUE_EXPECTED_WORKERS=str(workers),
         )
         web.first_args = ("--greet",)
-        with Supervisor([web, *(Command("worker", "worker") for _ in range(workers))]) as supervisor:
+        with Supervisor([web, *(OwnCommand("worker", "worker") for _ in range(workers))]) as supervisor:
             while not supervisor.stop_signal:
                 supervisor.tend()
                 supervisor.pause()

@@ -6,7 +6,7 @@ from typing import Any
 
 from daphne.server import Server, reactor
 
-from .requests import BoundedRequestFactory
+from .bounded_requests import BoundedRequestFactory
 from .websockets import BoundedWebSocket
 
 # How long a client that was closed for not reading has to come back and learn why.

@@ -11,7 +11,7 @@ from django.conf import settings
 from sessions_app.api.limits import MESSAGE_OVERHEAD, TOO_SLOW, too_large
 from sessions_app.store.frames import error_text
 
-from .pacing import SendGate
+from .send_gate import SendGate
 
 MOST_UNHANDLED_BYTES = 1 << 20
 # A longer message is encoded and sent in fragments, so the sockets that it goes to share one copy of it.

@@ -10,7 +10,7 @@ from sessions_app.workspace.types.survey import Conventions, Skill
 from . import frontmatter
 from .bounded_files import ConventionFiles, Problems
 from .instructions import InstructionReader
-from .places import Place, places_for
+from .places import SetupFolder, places_for
 
 MAX_SKILLS = 2000
 MAX_DESCRIPTION_CHARS = 1024
@@ -41,7 +41,7 @@ def read_role_files(folder: Path) -> tuple[dict[str, str], list[str]]:
     return _role_files([(files, "")]), problems.listed()
 
 
-def _skills(places: list[Place]) -> list[Skill]:
+def _skills(places: list[SetupFolder]) -> list[Skill]:
     skills: dict[str, Skill] = {}
     room = MAX_OUTSIDE_SKILL_CHARS
     found = (

@@ -12,7 +12,7 @@ from sessions_app.workspace.types.survey import NestedInstructions
 
 from . import frontmatter
 from .bounded_files import ConventionFiles, Problems
-from .places import Place, places_for, project_place
+from .places import SetupFolder, places_for, project_place
 
 MAX_INSTRUCTION_CHARS = 100_000
 MAX_IMPORTS = 200
@@ -40,12 +40,12 @@ class InstructionReader:
         """The texts by path, the most general first."""
         return {path: text for texts in reversed(self._by_place) for path, text in texts.items()}
 
-    def add_general(self, place: Place) -> None:
+    def add_general(self, place: SetupFolder) -> None:
         """Add the instructions that apply to everything in a place."""
         rules = [path for path, patterns in self._rules(place) if not patterns]
         self.add(place.files, place.instructions + rules)
 
-    def add_matching(self, place: Place, paths: list[str], base: str) -> None:
+    def add_matching(self, place: SetupFolder, paths: list[str], base: str) -> None:
         """Add a place's rules whose patterns, relative to the folder `base`, match any of these paths."""
         relative = [os.path.relpath(f"/{path}", f"/{base}") for path in paths]
         relative = [path for path in relative if not path.startswith("../")]
@@ -95,7 +95,7 @@ class InstructionReader:
             self._by_place[-1][name] = text[:room] + ending
         self._room = max(0, room - len(text))
 
-    def _rules(self, place: Place) -> Iterator[tuple[str, list[str]]]:
+    def _rules(self, place: SetupFolder) -> Iterator[tuple[str, list[str]]]:
         """Each rule file of a place, with the patterns of the files that it is for, if it has any."""
         for path in (path for folder in place.rules for path in place.files.markdown_under(folder)):
             patterns = _patterns(place.files.read(path, may_cut=True) or "")

@@ -11,7 +11,7 @@ from .bounded_files import ConventionFiles, Problems
 MACHINE_FOLDER = "/etc/claude-code"
 
 
-class Place(NamedTuple):
+class SetupFolder(NamedTuple):
     """The set-up that one folder has. Each list holds paths for `files`."""
 
     files: ConventionFiles
@@ -22,7 +22,7 @@ class Place(NamedTuple):
     roles: list[str]
 
 
-def project_place(files: ConventionFiles, folder: str, with_local: bool = True) -> Place:
+def project_place(files: ConventionFiles, folder: str, with_local: bool = True) -> SetupFolder:
     """Look in a folder of a project. Without `with_local`, its owner's private instructions are left out."""
     names = ("agents.md", "claude.md", ".claude", ".agents", ".opencode")
     found = files.named(folder, *names, "claude.local.md", "agents.override.md", ".mcp.json")
@@ -42,7 +42,7 @@ def project_place(files: ConventionFiles, folder: str, with_local: bool = True) 
     claude = here(".claude")
     agents = (with_local and here("agents.override.md")) or here("agents.md")
     local = here("claude.local.md") if with_local else []
-    return Place(
+    return SetupFolder(
         files,
         folder,
         instructions=agents + here("claude.md") + inside(claude, "claude.md") + local,
@@ -62,7 +62,7 @@ def workspace_files(folder: Folder, problems: Problems) -> tuple[ConventionFiles
     return ConventionFiles(folder, problems, repository.top), above
 
 
-def places_for(folder: Folder, problems: Problems, personal: bool) -> list[Place]:
+def places_for(folder: Folder, problems: Problems, personal: bool) -> list[SetupFolder]:
     """The workspace, the folders above it, the user's own if `personal`, and the machine's, in that order."""
     files, above = workspace_files(folder, problems)
     places = [project_place(files, ""), *(project_place(files, path, personal) for path in above)]
@@ -73,7 +73,7 @@ def places_for(folder: Folder, problems: Problems, personal: bool) -> list[Place
     return [*places, _settings_place(ConventionFiles(machine, problems, label=MACHINE_FOLDER))]
 
 
-def _personal_places(top: str, hidden: tuple[str, ...], problems: Problems) -> list[Place]:
+def _personal_places(top: str, hidden: tuple[str, ...], problems: Problems) -> list[SetupFolder]:
     """The folders between the home folder and a project's `top`, and Claude Code's own folder."""
     home = Folder(_home(), _home(), hidden)
     files = ConventionFiles(home, problems, label="~")
@@ -86,13 +86,13 @@ def _personal_places(top: str, hidden: tuple[str, ...], problems: Problems) -> l
     ]
 
 
-def _settings_place(files: ConventionFiles) -> Place:
+def _settings_place(files: ConventionFiles) -> SetupFolder:
     found = files.named("", "claude.md", "rules", "skills", "agents")
 
     def named(name: str) -> list[str]:
         return [path for path in found if path.lower() == name]
 
-    return Place(files, "", named("claude.md"), named("rules"), named("skills"), named("agents"))
+    return SetupFolder(files, "", named("claude.md"), named("rules"), named("skills"), named("agents"))
 
 
 def _home() -> str:

@@ -6,7 +6,7 @@ import sys
 
 from sessions_app.workspace.conventions import gathering
 from sessions_app.workspace.conventions.instructions import nested_instructions
-from sessions_app.workspace.conventions.limits import on_parser_thread
+from sessions_app.workspace.conventions.parser_threads import on_parser_thread
 from sessions_app.workspace.files.folder import Folder, shown
 from sessions_app.workspace.git import plumbing, status
 from sessions_app.workspace.git.repositories import repository_of

@@ -10,7 +10,7 @@ from twisted.web.http import HTTPChannel
 
 from sessions_app.api.limits import too_large
 
-from .pacing import SendGate
+from .send_gate import SendGate
 
 # Many clients read no answer until they have sent all, and would take a closed connection for a fault.
 LINGER_SECONDS = 10
