@@ -26,7 +26,8 @@ SCOPES = {
     "255.255.255.255 2002:7f00:1:: ::127.0.0.1 64:ff9b::10.250.0.9",
     AddressScope.THIS_MACHINE: "127.0.0.1 127.9.9.9 127.1 2130706433 0x7f.1 0177.0.0.1 0 0.0.0.0 :: [::1] "
     "::ffff:127.0.0.1 localhost LOCALHOST. app.localhost",
-    AddressScope.METADATA: "169.254.169.254 0xa9fea9fe fd00:ec2::254 100.100.100.200 168.63.129.16 fe80::1%eth0",
+    AddressScope.METADATA: "169.254.169.254 0xa9fea9fe fd00:ec2::254 100.100.100.200 "
+    "168.63.129.16 fe80::1%eth0",
 }
 
 

@@ -259,7 +259,7 @@ def test_a_rule_with_paths_applies_only_to_those(root, header):
 
 def test_reading_stops_when_its_time_is_spent(root, monkeypatch):
     write(root, {".claude/skills/s/SKILL.md": skill("s")})
-    monkeypatch.setattr(limits, "MOST_CPU_SECONDS", -1)
+    monkeypatch.setattr(parser_threads, "MOST_CPU_SECONDS", -1)
     found = gather(root)
     assert (found["skills"], found["problems"]) == ([], [f".claude/skills/s: {parser_threads.OUT_OF_TIME}"])
 
