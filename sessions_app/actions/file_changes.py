@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from sessions_app.common.strings import storable
 from sessions_app.models import FileChange, Session
+from sessions_app.store.rows import table
 from sessions_app.store.tx import Tx
 from sessions_app.workspace.types.changes import Change, Totals
 
@@ -61,8 +62,17 @@ def _rows_for(rows: QuerySet[FileChange], paths: Collection[str]) -> dict[int, s
 
 
 def _row(session: Session, path: str, change: Change, unmerged: bool) -> FileChange:
-    row = FileChange(session_id=session.pk, root_id=session.root_id, path=path, type=change["type"])
-    row.lines_added, row.lines_deleted = change["lines_added"], change["lines_deleted"]
-    row.diff, row.uncertain, row.unmerged = change["diff"], change["uncertain"], unmerged
-    row.detail, row.family = change.get("detail", ""), change.get("family")
-    return row
+    fields = {
+        "session_id": session.pk,
+        "root_id": session.root_id,
+        "path": path,
+        "type": change["type"],
+        "lines_added": change["lines_added"],
+        "lines_deleted": change["lines_deleted"],
+        "diff": change["diff"],
+        "uncertain": change["uncertain"],
+        "unmerged": unmerged,
+        "detail": change.get("detail", ""),
+        "family": change.get("family"),
+    }
+    return table(FileChange).row_of(fields.items())

@@ -50,6 +50,13 @@ class Table:
                 if not self.postgres:
                     self.readers[field.attname] = _aware
 
+    def row_of(self, fields: Iterable[tuple[str, Any]]) -> Any:
+        """Make a row with just these columns, without the signals and defaults that make `__init__` slow."""
+        row = self.model.__new__(self.model)
+        row._state = models.base.ModelState()
+        row.__dict__.update(fields)
+        return row
+
     def select(
         self, column: str, values: Iterable[int], more: str = "", without: Collection[str] = ()
     ) -> list[Any]:
@@ -63,12 +70,9 @@ class Table:
         readers = [(name, read) for name, read in self.readers.items() if name in columns]
         found = []
         for record in execute(sql, [parameter]):
-            # As `from_db` would, less the signals and defaults of `__init__`.
-            row = self.model.__new__(self.model)
-            state = row._state = models.base.ModelState()
-            state.adding, state.db = False, "default"
+            row = self.row_of(zip(columns, record, strict=True))
+            row._state.adding, row._state.db = False, "default"
             fields = row.__dict__
-            fields.update(zip(columns, record, strict=True))
             for name, read in readers:
                 if fields[name] is not None:
                     fields[name] = read(fields[name])

@@ -3,6 +3,7 @@
 import pytest
 
 from sessions_app.workspace.tracking.witness.allowances import MOST_NEW, MOST_OLD
+from tests.workspace.support import Team
 
 SECRET = "KEY=a-secret\n"
 
@@ -73,3 +74,23 @@ async def test_a_file_tools_ignored_file_is_unlisted_once_a_command_removes_it(t
     await agent.write("a.log", "text\n")
     await agent.shell("rm a.log")
     assert agent.summary() == {"a.log": ("NONE", 0, 0)}
+
+
+@pytest.mark.parametrize("access", ["READ_WRITE", "FULL"])
+@pytest.mark.parametrize(
+    "later",
+    [["echo B=2 >> server/.env"], ["sed -i s/1/2/ server/.env", "git clean -fdq"], ["mv server x", "mv x y"]],
+)
+async def test_a_moved_ignored_file_enters_no_diff_in_later_commands(tmp_path, access, later):
+    team = Team(tmp_path / "moves")
+    team.write({".gitignore": "/app/.env\n", "app/main": "code\n", "app/.env": "SECRET=1\n"})
+    team.commit()
+    start, agent = team.tree(), team.agent(access=access)
+    for command in ("git mv app server", *later):
+        await agent.shell(command)
+        assert "SECRET" not in str(agent.changes) and b"SECRET" not in await team.patch("a")
+    end = team.tree()
+    await team.undo("a", include_uncertain=True)
+    assert team.tree() == start
+    await team.redo()
+    assert team.tree() == end

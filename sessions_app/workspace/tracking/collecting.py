@@ -14,6 +14,7 @@ from sessions_app.workspace.types.outcomes import outcome
 from . import call_records, edit_log, scans, snapshot
 from .call_records import LEASE_NS, CallRecord, Command, Watch
 from .edit_log import Edit
+from .moved_ignored import still_ignored
 from .store import Store
 from .witness.journal import JournalContent, JournalEntry, is_being_written, read_journal
 
@@ -55,12 +56,14 @@ def catch_up(store: Store, folder: Folder, *, ending: str = "") -> None:
         for edit in _read_edits(store, folder, command, records[command.key], command in over)
     ]
     if edits:
-        edit_log.record(store, sorted(_judged_again(folder, edits), key=lambda edit: edit.ended))
+        edits = sorted(_judged_again(folder, edits), key=lambda edit: edit.ended)
+        edit_log.record(store, still_ignored(store, edits))
         if not folder.copy:
             snapshot.note_versions(store, {e.path: e.after for e in edits if not e.is_overflow})
     if scanned := [command for command in commands if command.watch == Watch.SCAN and not command.copy]:
         scanned.sort(key=lambda command: (command.key == ending, command.started), reverse=True)
-        edit_log.record(store, scans.edits_among(folder, scan(store, folder), scanned))
+        found = scans.edits_among(folder, scan(store, folder), scanned)
+        edit_log.record(store, still_ignored(store, found))
     store.commit()
     for command in over:
         if command.key != ending:
