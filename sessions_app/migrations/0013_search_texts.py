@@ -11,7 +11,7 @@ INDEX = {
     # The rows are never updated, only added and deleted.
     "sqlite": [
         "CREATE VIRTUAL TABLE search_index USING fts5"
-        "(tokens, content=sessions_app_searchtext, content_rowid=id, tokenize=ascii)",
+        "(tokens, content=sessions_app_searchtext, content_rowid=id, tokenize=ascii, prefix=1)",
         "CREATE TRIGGER search_add AFTER INSERT ON sessions_app_searchtext BEGIN"
         " INSERT INTO search_index (rowid, tokens) VALUES (new.id, new.tokens); END",
         "CREATE TRIGGER search_delete AFTER DELETE ON sessions_app_searchtext BEGIN"

@@ -1,6 +1,7 @@
 """The list of subagents' tasks, and each one's page."""
 
 from datetime import timedelta
+from itertools import islice
 from typing import Any
 
 from django.contrib import admin
@@ -18,7 +19,8 @@ from sessions_app.common.errors import Conflict
 from sessions_app.common.strings import Json, counted
 from sessions_app.models import Session
 from subagents_app.actions.executions import LONG_TEXTS
-from subagents_app.models import Delivery, Status, SubagentExecution
+from subagents_app.models import Delivery, Status, SubagentExecution, Workflow
+from subagents_app.workflows.progress import STAGES_TOLD, progress_of
 
 SILENCE = timedelta(minutes=5)
 ENDED = (Status.COMPLETED, Status.FAILED, Status.CANCELLED)
@@ -59,6 +61,16 @@ def _cancel(execution: SubagentExecution) -> None:
 
     # Its child may have gone on to another task, which must be left alone.
     requests.cancel(execution.child, check, by_operator=True)
+
+
+def _facts_of_workflow(session_id: int) -> Json:
+    progress = progress_of(session_id)
+    agents = cells.list_url(SubagentExecution, workflow__id__exact=session_id)
+    most = "" if progress.most_agents is None else f" of at most {progress.most_agents:,}"
+    facts = {"Agents": cells.link(agents, f"{progress.agents_started:,} started{most}")}
+    for stage, counts in islice(progress.stages.items(), STAGES_TOLD):
+        facts[f"Stage {stage}"] = ", ".join(f"{count:,} {status.lower()}" for status, count in counts.items())
+    return facts
 
 
 @admin.register(SubagentExecution)
@@ -151,6 +163,9 @@ class ExecutionAdmin(Record):
             "Latest output": not execution.result and execution.latest_output,
             "Its files": execution.note,
         }
+        if execution.is_workflow:
+            facts |= _facts_of_workflow(execution.child_id)
+            texts["Task"] = Workflow.objects.values_list("script", flat=True).get(pk=execution.child_id)
         buttons = {"cancel": "Cancel execution"} if execution.is_running else {}
         return {"facts": facts, "texts": texts, "buttons": buttons, "live": execution.is_running}
 

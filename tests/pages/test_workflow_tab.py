@@ -4,6 +4,7 @@ import re
 
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.urls import reverse
 
 from subagents_app.models import Workflow
 from tests.admin.rows import family
@@ -48,3 +49,14 @@ def test_failures_come_first_and_a_stage_keeps_its_pages(client, bo):
     ]
     staged = client.get(url, {"stage": "a & b"}).text
     assert "1–12 / 29" in staged and "?stage=a+%26+b&amp;page=2" in staged
+
+
+def test_the_admin_shows_its_stages_and_leads_to_its_agents(admin_client, bo):
+    main, workflow = workflow_of(bo, 5)
+    url = reverse(
+        "admin:subagents_app_subagentexecution_change", args=[main.executions.get(child=workflow).pk]
+    )
+    page = admin_client.get(url).text
+    assert "Stage a &amp; b" in page and "4 completed" in page and "1 failed" in page
+    agents = re.search(r'href="([^"]+)"[^>]*>5 started of at most 5', page)[1]
+    assert admin_client.get(agents).context["cl"].result_count == 5

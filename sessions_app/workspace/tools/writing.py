@@ -14,7 +14,7 @@ from sessions_app.workspace.tracking import collecting, net_changes, plans
 from sessions_app.workspace.tracking.call_records import CallRecord
 from sessions_app.workspace.tracking.plans import NEW_FILE, Plan
 from sessions_app.workspace.tracking.store import Store
-from sessions_app.workspace.tracking.witness.claims import Claims
+from sessions_app.workspace.tracking.witness.path_locks import Claims
 from sessions_app.workspace.tracking.workspace import Workspace
 from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.outcomes import Outcome, outcome

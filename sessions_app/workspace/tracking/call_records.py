@@ -34,7 +34,7 @@ class Watch(StrEnum):
     SCAN = "scan"
 
 
-class Command(NamedTuple):
+class RecordedCommand(NamedTuple):
     """One that has begun, and whose changes are not all recorded yet."""
 
     key: str
@@ -146,7 +146,7 @@ class CallRecord(NamedTuple):
             file.unlink(missing_ok=True)
 
 
-def commands(home: Path) -> list[Command]:
+def commands(home: Path) -> list[RecordedCommand]:
     found = []
     for marker in home.glob("running/*"):
         with suppress(FileNotFoundError, ValueError):  # it is empty until its command begins
@@ -154,5 +154,5 @@ def commands(home: Path) -> list[Command]:
             # Release 0.1.0 scanned for every command, and had three details, with the time in the middle.
             started, watch = details if len(details) == 2 else (details[1], Watch.SCAN)
             alive, until = CallRecord(home, author, marker.name).is_alive(), marker.stat().st_mtime_ns
-            found.append(Command(marker.name, until, alive, author, copy, started, Watch(watch)))
+            found.append(RecordedCommand(marker.name, until, alive, author, copy, started, Watch(watch)))
     return found

@@ -12,7 +12,7 @@ from sessions_app.workspace.git.repositories import repository_of
 from sessions_app.workspace.types.outcomes import outcome
 
 from . import call_records, edit_log, scans, snapshot
-from .call_records import LEASE_NS, CallRecord, Command, Watch
+from .call_records import LEASE_NS, CallRecord, RecordedCommand, Watch
 from .edit_log import Edit
 from .moved_ignored import still_ignored
 from .store import Store
@@ -101,7 +101,7 @@ def _journal_name(call: CallRecord) -> str:
 
 
 def _read_edits(
-    store: Store, folder: Folder, command: Command, call: CallRecord, is_over: bool
+    store: Store, folder: Folder, command: RecordedCommand, call: CallRecord, is_over: bool
 ) -> list[Edit]:
     """Return the edits in the part of a journal that has not been read, and keep their contents."""
     name = _journal_name(call)
@@ -135,7 +135,7 @@ def _read_edits(
 
 
 def _unfinished(
-    store: Store, folder: Folder, command: Command, records: Iterable[JournalContent | JournalEntry]
+    store: Store, folder: Folder, command: RecordedCommand, records: Iterable[JournalContent | JournalEntry]
 ) -> list[JournalEntry]:
     """End the changes that a killed witness left open. A file may have been edited by anyone since."""
     latest = {record.path: record for record in records if isinstance(record, JournalEntry)}

@@ -6,12 +6,12 @@ from sessions_app.workspace.files.folder import Folder, parents
 from sessions_app.workspace.files.versions import ABSENT, NOT_KEPT, digest, digest_of
 from sessions_app.workspace.git.inner_paths import git_folder_of
 
-from .call_records import Command
+from .call_records import RecordedCommand
 from .edit_log import Edit
 from .snapshot import UNSEEN, Difference, is_older
 
 
-def edits_among(folder: Folder, differences: list[Difference], commands: list[Command]) -> list[Edit]:
+def edits_among(folder: Folder, differences: list[Difference], commands: list[RecordedCommand]) -> list[Edit]:
     """List each difference under the first of these commands that may have been running at the time."""
     edits = []
     moved = {digest_of(each.before) for each in differences if each.ignored} - {"", digest(b"")}

@@ -14,10 +14,10 @@ from dataclasses import dataclass, field
 from sessions_app.workspace.files.folder import Folder
 from sessions_app.workspace.files.versions import describes, digest_of, is_unread, version
 
-from .claims import Claims
 from .journal import JournalEntry, JournalWriter
 from .keeping import Keeper
 from .open_files import CloseCounter, has_writer, is_open_for_writing
+from .path_locks import Claims
 from .stopped_calls import CallUnderway
 
 SOON, SELDOM = 0.002, 0.05  # seconds between looks at a change that is not over

@@ -14,11 +14,11 @@ from sessions_app.workspace.git.ignores import Ignores, Surroundings
 from sessions_app.workspace.git.inner_paths import git_folder_of
 
 from .allowances import MOST_NEW, MOST_OLD, Allowance
-from .claims import Claims
 from .hard_links import HardLinks
 from .journal import JournalEntry, JournalWriter
 from .keeping import Keeper
 from .open_files import is_open_for_writing
+from .path_locks import Claims
 from .pending import PendingChange, PendingChanges
 from .stopped_calls import CallUnderway, Intent
 
