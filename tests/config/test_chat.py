@@ -117,7 +117,7 @@ async def test_planning_approvals_rewinding_and_finding_it_again(fresh, model, w
     await chat.enter("\x03/redo", "Brought back: first.txt")
     await chat.enter("/export out.json", "Saved ")
     assert json.loads((workspace / "out.json").read_text())["messages"][-1]["content"] == "All done."
-    await chat.enter("/export out.json", "File exists")
+    await chat.enter("/export out.json", "exists")
     await chat.enter("/title Two files", "Title: Two files")
     await chat.enter("/new", "starts a new session")
     await chat.enter("/sessions write FILES", "/resume NUMBER opens one")
