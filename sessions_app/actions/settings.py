@@ -45,7 +45,8 @@ def change_settings(user: User, session: Session, **changes: Unpack[Changes]) ->
         require_right_to(user, session.execution_mode, level)
     with changing(session) as (tx, session):
         before = _run_settings(session)
-        level_before, hosts_before = LEVELS.index(session.permission_level), {*session.allowed_hosts}
+        hosts_before = {*session.allowed_hosts}
+        is_lowered = session.permission_level in _levels_above(level or session.permission_level)
         if (title := clean_title(changes.get("title") or "")) and title != session.title:
             session.title = title
             indexing.start_again(tx, session)
@@ -64,9 +65,9 @@ def change_settings(user: User, session: Session, **changes: Unpack[Changes]) ->
             session.grants = [grant for grant in session.grants if grant in kept]
         if (hosts := changes.get("allowed_hosts")) is not None:
             approvals.set_allowed_hosts(tx, session, user, hosts)
-        if LEVELS.index(session.permission_level) < level_before or hosts_before - {*session.allowed_hosts}:
+        if is_lowered or hosts_before - {*session.allowed_hosts}:
             _stop_processes(tx, session)
-        if LEVELS.index(session.permission_level) < level_before:
+        if is_lowered:
             _lower_side_tasks(tx, session)
         _announce(tx, session)
     return session
@@ -85,7 +86,7 @@ def _announce(tx: Tx, session: Session) -> None:
 
 
 def _lower_side_tasks(tx: Tx, main: Session) -> None:
-    higher = LEVELS[LEVELS.index(main.permission_level) + 1 :]
+    higher = _levels_above(main.permission_level)
     side_tasks = main.children.filter(type=SessionType.SIDE_TASK, permission_level__in=higher)
     tx.lock(ids := list(side_tasks.values_list("id", flat=True)))
     for side_task in map(tx.session, ids):
@@ -93,6 +94,10 @@ def _lower_side_tasks(tx: Tx, main: Session) -> None:
         side_task.settings_version += 1
         _stop_processes(tx, side_task)
         _announce(tx, side_task)
+
+
+def _levels_above(level: str) -> tuple[str, ...]:
+    return LEVELS[LEVELS.index(level) + 1 :]
 
 
 def _run_settings(session: Session) -> dict[str, str]:
@@ -112,9 +117,9 @@ def _change_model(tx: Tx, session: Session, model: str) -> None:
 
 
 def _change_level(tx: Tx, session: Session, level: str) -> None:
-    if LEVELS.index(level) < LEVELS.index(session.permission_level):
+    higher = _levels_above(level)
+    if session.permission_level in higher:
         session.grants = []
-        higher = LEVELS[LEVELS.index(level) + 1 :]
         subagents = session.children.filter(type=SessionType.SUBAGENT, permission_level__in=higher)
         subagents.update(permission_level=level, settings_version=F("settings_version") + 1)
     elif session.permission_level == Permission.READ_ONLY:
