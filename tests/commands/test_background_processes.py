@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from itertools import cycle
 
 from sessions_app.workspace.sandbox.programs import find_program
 from tests.commands.support import SERVE, Puppet, Sleeper, fetch
@@ -212,11 +213,12 @@ async def test_localhost_is_shared_by_several_workers_and_machines(alone, model)
     apart = [unshare, "--map-current-user", "--pid", "--mount-proc", "--kill-child"]
     far = await asyncio.create_subprocess_exec(*apart, *COMMAND, "worker", env=server.env | {"WORKER": "far"})
     try:
-        ran_in, served_in = set(), set()
+        ran_in, served_in, counts = set(), set(), cycle([1, 2, 3, 1])
         async with asyncio.timeout(90):
             while len(ran_in) < 3 or len(served_in) < 2:
                 ran_in.add((await Puppet(alone, model).do(shell("echo $WORKER"))).split()[0])
-                for _ in range(2):
+                # Workers take jobs in turn, so a fixed count could give each the same job every time.
+                for _ in range(next(counts)):
                     worker, first_line, *_ = (
                         await agent.do(shell(f"echo $WORKER; {fetch('note.txt')}", timeout_seconds=10))
                     ).split()
