@@ -4,11 +4,14 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from sessions_app.workspace.types.outcomes import LOST
 from tests.support.scripted_model import text_of
 
 from .model import NOTE, STEER
+from .work import STARTED, process_id
 
 RESULT = re.compile(r"RESULT\(([^)]*)\)")
+WITH_CARDS = ("BACKGROUND", "FOLLOWUP")
 
 
 @dataclass
@@ -18,16 +21,30 @@ class Evidence:
     sessions: list  # id, phase, last seq, and whether it has a claim or work owed
     refusals: list
     rewritten: list
-    left_over: list
+    left_over: list  # processes
+    copies: list  # that are still on disk
     callers: dict  # model calls, by worker
     errors: list  # failed requests, tracebacks, and processes that ended by themselves
+
+
+def _read_by(evidence, name):
+    return "\n".join(map(text_of, evidence.histories.get(name, [])))
+
+
+def tasks(evidence, kind):
+    """Each task of that kind, with its family and what its calls gave."""
+    for family in evidence.families:
+        for task in family.plan.tasks:
+            if task.kind == kind:
+                history = evidence.histories.get(task.name, [])
+                yield family, task, [text_of(each) for each in history if each["role"] == "tool"]
 
 
 def deliveries(evidence):
     """Each thing that must arrive exactly once, with how often it did."""
     for family in evidence.families:
         name, plan = family.name, family.plan
-        text = "\n".join(map(text_of, evidence.histories.get(name, [])))
+        text = _read_by(evidence, name)
         due = list(plan.children)
         if plan.style == "steer":
             # A child that had already ended reports once more, and one that had not reports only then.
@@ -44,9 +61,12 @@ def deliveries(evidence):
             each["metadata"].get("backgroundSubagentCompletion") for each in family.messages[family.session]
         ]
         shown = Counter(card["execution_id"] for card in cards if card)
-        for execution in family.executions:
-            if execution["invocation_type"] != "DELEGATE":
-                yield f"the card of task {execution['task_id']}", shown[execution["task_id"]]
+        carded = [
+            *(each["task_id"] for each in family.executions if each["invocation_type"] in WITH_CARDS),
+            *(each["workflow_id"] for each in family.workflows),
+        ]
+        yield from ((f"the card of task {task}", shown.pop(task, 0)) for task in carded)
+        yield from ((f"a card of task {task}, which was due none", 1 + n) for task, n in shown.items())
 
 
 def results_lost(evidence):
@@ -64,10 +84,10 @@ def commands_run_twice(evidence):
 
 def command_reports(evidence):
     """Each command's line, and what the model was told of it."""
-    for child, history in evidence.histories.items():
-        asked = [each["tool_calls"][0]["function"]["name"] for each in history if each.get("tool_calls")]
-        told = [text_of(each) for each in history if each["role"] == "tool"]
-        yield from ((f"{child}/{step}", told[step]) for step, tool in enumerate(asked) if tool == "shell")
+    for _, task, told in tasks(evidence, "commands"):
+        yield from ((f"{task.name}/{step}", text) for step, text in enumerate(told))
+    for _, task, told in tasks(evidence, "copy"):
+        yield from ((f"{task.name}/0", text) for text in told[:1])
 
 
 def commands_misreported(evidence):
@@ -78,6 +98,49 @@ def commands_misreported(evidence):
         for line, told in command_reports(evidence)
         if "cut short" not in told and not (line in written and "[exit code 0]" in told)
     ]
+
+
+def background_processes_misreported(evidence):
+    """Its output and its ending are each read at most once, and one that did not run is not said to have."""
+    faults = []
+    for family, task, told in tasks(evidence, "process"):
+        process = told and process_id(told[0])
+        notices = _read_by(evidence, task.name).count(f"Your background process {process} ")
+        reads = "".join(told[1:]).count(STARTED)
+        was_lost = any("cut short" in text or LOST in text for text in told)
+        has_run = f"{task.name}/0" in family.lines
+        if notices > 1 or reads > 1 or (reads and not has_run) or not (reads or was_lost or notices):
+            faults.append(f"{task.name}: {notices} notices, and {told}")
+    return faults
+
+
+def copies_not_merged_once(evidence):
+    faults = [
+        f"the edit of {task.name} is there {count} times, after {told}"
+        for family, task, told in tasks(evidence, "copy")
+        if (count := family.slots.count(f"filled({task.name})")) != 1
+    ]
+    for family in evidence.families:
+        states = [each["merge"]["state"] for each in family.executions if each["merge"]]
+        if [state for state in states if state != "UNCHANGED"] != ["MERGED"] * len(family.plan.isolated):
+            faults.append(f"the merges under {family.name} are {states}")
+    return faults
+
+
+def workflows_misreported(evidence):
+    """Each starts every agent once, and its script is told that its command ran only if it did."""
+    faults = []
+    for family in evidence.families:
+        plan = family.plan
+        if plan.style == "workflow":
+            found = [
+                (each["status"], each["agents_started"], each["agents_ended"]) for each in family.workflows
+            ]
+            if found != [("COMPLETED", len(plan.tasks), len(plan.tasks))]:
+                faults.append(f"the workflows of {family.name} are {family.workflows}")
+            if "SCRIPT(0)" in _read_by(evidence, family.name) and plan.script_line not in family.lines:
+                faults.append(f"{plan.script_line} was not written")
+    return faults
 
 
 def sessions_stuck_or_failed(evidence):
@@ -114,6 +177,10 @@ def processes_left_over(evidence):
     return evidence.left_over
 
 
+def copies_left_over(evidence):
+    return evidence.copies + [branch for family in evidence.families for branch in family.branches]
+
+
 def workers_left_idle(evidence):
     fair = sum(evidence.callers.values()) / len(evidence.callers)
     return [f"{name} made {calls} calls" for name, calls in evidence.callers.items() if calls < fair / 5]
@@ -128,11 +195,15 @@ CHECKS = (
     read_twice,
     commands_run_twice,
     commands_misreported,
+    background_processes_misreported,
+    copies_not_merged_once,
+    workflows_misreported,
     sessions_stuck_or_failed,
     frames_missing_or_out_of_order,
     requests_refused,
     histories_rewritten,
     processes_left_over,
+    copies_left_over,
     workers_left_idle,
     unexpected_errors,
 )

@@ -4,8 +4,11 @@ import asyncio
 import contextlib
 from dataclasses import dataclass, field
 
+from tests.support.scenarios import by_hand, commit_all
+
 from .clients import PATIENCE
 from .model import NOTE, Plan
+from .work import SLOTS
 
 
 @dataclass
@@ -13,11 +16,14 @@ class Family:
     name: str
     plan: Plan
     session: int = 0
-    feeds: dict = field(default_factory=dict)  # of the parent and its first child, by session
+    feeds: dict = field(default_factory=dict)  # of the parent and its first child or workflow, by session
     # The rest is gathered when all is over.
     executions: list = field(default_factory=list)
     messages: dict = field(default_factory=dict)  # by followed session
     lines: list = field(default_factory=list)  # that its commands wrote
+    workflows: list = field(default_factory=list)
+    slots: str = ""  # the file into which its private copies were merged
+    branches: list = field(default_factory=list)  # that Retinue has left in its repository
 
     def workspace(self, cluster):
         return cluster.folder / "workspaces" / self.name
@@ -27,6 +33,9 @@ class Family:
         folder = self.workspace(cluster)
         folder.mkdir(parents=True)
         (folder / "note.txt").write_text("alpha\n")
+        if self.plan.isolated:
+            (folder / SLOTS).write_text("".join(f"slot({name})\n\n\n" for name in self.plan.isolated))
+            await asyncio.to_thread(commit_all, folder)
         # With no prompt, as only a message can be sent again safely.
         self.session = (await client.call("POST", "/sessions", workspace=str(folder)))["id"]
         feed = self.feeds[self.session] = await client.follow(self.session)
@@ -34,8 +43,8 @@ class Family:
         await client.call("POST", f"{path}/messages", content=f"[[lead:{self.name}]]", event_id="prompt")
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE):
-                await _until(lambda: feed.of("subagent_session_created"))
-                child = feed.of("subagent_session_created")[0]["childSessionId"]
+                await _until(lambda: feed.of(self._first_news))
+                child = feed.of(self._first_news)[0]["childSessionId"]
                 self.feeds[child] = await client.follow(child)
                 if cancel:
                     await client.call("POST", f"{path}/cancel")
@@ -46,17 +55,26 @@ class Family:
         for session in self.feeds:
             await client.unfollow(session)
 
+    @property
+    def _first_news(self):
+        return "workflow_created" if self.plan.style == "workflow" else "subagent_session_created"
+
     def _has_ended(self, child):
         parent, ended = self.feeds[self.session], ("COMPLETED", "FAILED", "CANCELLED")
-        tasks = [each for each in parent.of("subagent_session_created") if each["childSessionId"] == child]
+        tasks = [each for each in parent.of(self._first_news) if each["childSessionId"] == child]
         ends = [status for status in self.feeds[child].of("session_status") if status["phase"] in ended]
         return parent.phase in ended and len(ends) >= len(tasks)
 
     async def gather(self, cluster, client):
         self.executions = await client.items(self.session, "subagents")
         self.messages = {session: await client.items(session, "messages") for session in self.feeds}
-        log = self.workspace(cluster) / "log.txt"
-        self.lines = log.read_text().split() if log.exists() else []
+        folder = self.workspace(cluster)
+        self.lines = [line for log in folder.glob("log*.txt") for line in log.read_text().split()]
+        if self.plan.style == "workflow":
+            self.workflows = await client.items(self.session, "workflows")
+        if self.plan.isolated:
+            self.slots = (folder / SLOTS).read_text()
+            self.branches = by_hand("git branch --list 'retinue/*'", folder).split()
 
 
 async def _until(check):

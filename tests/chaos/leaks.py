@@ -7,17 +7,24 @@ import itertools
 import psutil
 import redis
 
+from . import leftovers
 from .clients import Client
 from .cluster import Cluster
 from .family import Family
-from .model import Mix, Model
+from .model import Model
+from .work import Mix
 
-MIX = Mix(children=10, think=0.02, commands=0.01, failures=0.01)
+MIX = Mix(children=10, think=0.02, failures=0.01, commands=0.005, processes=0.003, copies=0.003)
 WAVES, WARM_UP = 10, 3  # bounded caches fill during the first waves
 FAMILIES_AT_ONCE, CANCEL_EVERY = 20, 11
 SETTLE_SECONDS = 3
 # The growth that is taken for noise. Idle connections to the model come and go with the load.
-SLACK = {"MiB": 8, "descriptors": 40, "threads": 4, "keys": 10}
+SLACK = {"MiB": 8, "descriptors": 40, "threads": 4, "keys": 10, "processes": 4}
+MEASURES = {
+    "MiB": lambda process: round(process.memory_info().rss / 2**20, 1),
+    "descriptors": psutil.Process.num_fds,
+    "threads": psutil.Process.num_threads,
+}
 
 
 async def measure(folder, seed, executions):
@@ -40,6 +47,8 @@ async def measure(folder, seed, executions):
             assert not client.errors, client.errors
             model.longest.clear()
             await asyncio.sleep(SETTLE_SECONDS)
+            processes, copies = await leftovers.find(cluster)
+            assert not (processes or copies), f"left over: {processes + copies}"
             samples.append(_sample(cluster))
             print(f"{done:7,} executions:", *(f"{n:g}" for n in samples[-1].values()), flush=True)
         assert not cluster.tracebacks(), cluster.tracebacks()
@@ -57,8 +66,11 @@ def _sample(cluster):
     processes |= {worker.name: psutil.Process(worker.process.pid) for worker in cluster.workers}
     sample = {}
     for name, process in processes.items():
-        sample[name, "MiB"] = round(process.memory_info().rss / 2**20, 1)
-        sample[name, "descriptors"], sample[name, "threads"] = process.num_fds(), process.num_threads()
+        sample |= {(name, unit): measure(process) for unit, measure in MEASURES.items()}
+    helpers = [helper for worker in cluster.workers for helper in processes[worker.name].children(True)]
+    sample["helpers", "processes"] = len(helpers)
+    for unit, measure in MEASURES.items():
+        sample["largest helper", unit] = max(map(measure, helpers), default=0)
     with redis.Redis.from_url(cluster.variables["RETINUE_REDIS_URL"]) as client:
         sample["Redis", "keys"] = client.dbsize()
         sample["Redis", "MiB"] = round(client.info("memory")["used_memory"] / 2**20, 1)
@@ -80,5 +92,5 @@ def report(samples):
     leaking = growing(samples)
     for key in samples[0]:
         values = "".join(f"{each[key]:7g}" for each in samples)
-        print(f"{' '.join(key):24}{values}  {'GROWS' if key in leaking else 'flat'}")
+        print(f"{' '.join(key):28}{values}  {'GROWS' if key in leaking else 'flat'}")
     return not leaking

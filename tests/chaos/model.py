@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from tests.support.scripted_model import Reply, ScriptedModel
 from tests.support.scripts import call, results, spawn, use
 
-STYLES = ("park", "wait", "any", "delegate", "steer")
+from .work import SCRIPT, Task
+
+STYLES = ("park", "wait", "any", "delegate", "steer", "workflow")
 STEER, NOTE = "STEER: look again.", "NOTE: from the user."
 FAILURES = {
     "5xx": (4, Reply("The server is overloaded.", status=503)),
@@ -20,18 +22,24 @@ FAILURES = {
 
 
 @dataclass(frozen=True)
-class Mix:
-    children: int  # of a parent, on average
-    think: float  # the most seconds that a reply takes
-    commands: float  # the share of children that run commands
-    failures: float  # the share of model calls that fail
-
-
-@dataclass(frozen=True)
 class Plan:
     style: str
-    children: list[str]
+    tasks: list[Task]
     interrupted: bool  # by a message from the user
+
+    @property
+    def children(self):
+        return [task.name for task in self.tasks]
+
+    @property
+    def isolated(self):
+        return [task.name for task in self.tasks if task.kind == "copy"]
+
+    @property
+    def script_line(self):
+        """What a workflow's own command writes. It has one only if one of its agents runs commands too."""
+        wanted = self.style == "workflow" and any(task.kind == "commands" for task in self.tasks)
+        return f"{self.children[0]}/script" if wanted else ""
 
 
 class Model(ScriptedModel):
@@ -47,7 +55,8 @@ class Model(ScriptedModel):
     def plan(self, family):
         dice = random.Random(f"{self.seed} {family}")
         children = [f"{family}.{n}" for n in range(dice.randint(1, 2 * self.mix.children - 1))]
-        return Plan(STYLES[int(family) % len(STYLES)], children, dice.random() < 0.3)
+        tasks = [Task.drawn(self.seed, self.mix, name) for name in children]
+        return Plan(STYLES[int(family) % len(STYLES)], tasks, dice.random() < 0.3)
 
     async def _complete(self, request):
         self.callers[request.headers["Authorization"].split()[-1]] += 1
@@ -74,8 +83,12 @@ class Model(ScriptedModel):
 
     def _lead(self, turn):
         plan = self.plan(turn.arg)
+        if turn.step == 0 and plan.style == "workflow":
+            children = {task.name: task.options(may_hold=True) for task in plan.tasks}
+            args = {"children": children, "line": plan.script_line}
+            return use(call("run_workflow", script=SCRIPT, title="All", most_agents=len(children), args=args))
         if turn.step == 0:
-            starts = [spawn(f"child:{name}") for name in plan.children]
+            starts = [spawn(f"child:{task.name}", **task.options(may_hold=False)) for task in plan.tasks]
             if plan.style == "delegate":
                 starts = [call("delegate", **start.arguments) for start in starts]
             return use(*starts)
@@ -87,12 +100,6 @@ class Model(ScriptedModel):
         return Reply("That is all for now.", chunks=3)
 
     def _child(self, turn):
-        dice = random.Random(f"{self.seed} {turn.arg}")
-        if dice.random() < self.mix.commands and turn.step < 2:
-            # What it leaves in the background must end with it, or with its worker.
-            return use(
-                call("shell", command=f"sleep 600 & echo {turn.arg}/{turn.step} >> log.txt; sleep 0.1")
-            )
-        if turn.step < dice.randint(0, 2):
-            return use(call("read_file", path="note.txt"))
+        if next_call := Task.drawn(self.seed, self.mix, turn.arg).next_call(turn):
+            return use(next_call)
         return Reply(f"RESULT({turn.arg}{' steered' * turn.text.count(STEER)})", chunks=3)

@@ -5,16 +5,17 @@ import contextlib
 import itertools
 import statistics
 
-import psutil
+from sessions_app.workspace.types.outcomes import LOST
 
-from . import checks
+from . import checks, leftovers
 from .clients import Client
 from .cluster import Cluster
 from .family import Family
 from .faults import Faults
-from .model import Mix, Model
+from .model import Model
+from .work import Mix
 
-MIX = Mix(children=10, think=1.0, commands=0.1, failures=0.1)
+MIX = Mix(children=10, think=1.0, failures=0.1, commands=0.08, processes=0.03, copies=0.03)
 CLIENTS, MOST_FAMILIES_AT_ONCE = 4, 80
 RESUMES = {  # with the most that the median may be, in seconds
     "kill_worker": ("a kill (seen by pid)", 10),
@@ -31,6 +32,7 @@ SESSIONS = """
 class Storm:
     def __init__(self, folder, seed):
         self.folder, self.seed, self.model, self.families = folder, seed, Model(seed, MIX), []
+        self.has_seen_a_copy = False
 
     async def run(self, executions, faults, seconds, workers, has_network=False):
         async with contextlib.AsyncExitStack() as stack:
@@ -56,6 +58,7 @@ class Storm:
             family = Family(str(number), self.model.plan(number))
             self.families.append(family)
             group.create_task(family.live(self.cluster, client)).add_done_callback(lambda _: room.release())
+            self.has_seen_a_copy = self.has_seen_a_copy or bool(leftovers.copies_on_disk(self.folder))
             planned += len(family.plan.children)
             await asyncio.sleep(seconds * len(family.plan.children) / executions)
 
@@ -63,12 +66,12 @@ class Storm:
         cluster, model, errors = self.cluster, self.model, self.faults.deaths
         for family in self.families:
             await family.gather(cluster, self.clients[0])
-        sessions = await cluster.ask(SESSIONS)
         for member in cluster.members:
             await self.faults.revive(member)
-        left_over = _described(cluster.processes(), lambda process: "workspaces" in process.cwd())
+        left_over, copies = await leftovers.find(cluster)
+        sessions = await cluster.ask(SESSIONS)
         codes = await asyncio.gather(*(member.stop() for member in cluster.members))
-        left_over += _described(cluster.processes(), lambda process: True)
+        left_over += await leftovers.after_stopping(cluster)
         errors += [f"exit code {code} on SIGTERM" for code in codes if code]
         errors += [error for client in self.clients for error in client.errors] + cluster.tracebacks()
         callers = {worker.name: model.callers[worker.name] for worker in cluster.workers}
@@ -79,6 +82,7 @@ class Storm:
             model.refusals,
             model.rewritten,
             left_over,
+            copies,
             callers,
             errors,
         )
@@ -87,6 +91,7 @@ class Storm:
         """Print the figures, and return whether all is well."""
         evidence, model, done = self.evidence, self.model, self.faults.done
         reports = [told for _, told in checks.command_reports(evidence)]
+        processes = ["".join(told) for *_, told in checks.tasks(evidence, "process")]
         executions = sum(len(family.executions) for family in self.families)
         feeds = [feed for family in self.families for feed in family.feeds.values()]
         print(
@@ -95,6 +100,9 @@ class Storm:
             f"{model.callers.total():,} model calls: {_listed(model.callers)}",
             f"{model.failures.total():,} of them failed: {_listed(model.failures)}",
             f"{len(reports):,} commands, {sum('cut short' in told for told in reports)} cut short",
+            f"{len(processes):,} background processes, {sum(LOST in told for told in processes)} lost",
+            f"{sum(len(family.plan.isolated) for family in self.families):,} private copies",
+            f"{sum(len(family.workflows) for family in self.families):,} workflows",
             f"{sum(len(feed.frames) for feed in feeds):,} stored frames of {len(feeds):,} sessions, "
             f"over {sum(client.connections for client in self.clients)} connections\n",
             sep="\n",
@@ -121,12 +129,3 @@ def _spread(times):
 
 def _listed(counts):
     return ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in sorted(counts.items()))
-
-
-def _described(processes, wanted):
-    found = []
-    for process in processes:
-        with contextlib.suppress(psutil.Error):
-            if wanted(process):
-                found.append(f"{process.pid} {' '.join(process.cmdline())[-100:]}")
-    return found

@@ -11,6 +11,7 @@ from tests.chaos.clients import Feed
 from tests.chaos.cluster import Cluster
 from tests.chaos.model import NOTE, STEER, Model
 from tests.chaos.storm import MIX, Storm
+from tests.chaos.work import STARTED
 from tests.support.scripted_model import Turn
 
 
@@ -22,9 +23,12 @@ async def storm(tmp_path_factory):
 def test_nothing_is_lost_doubled_stuck_or_left_over(storm):
     storm.report()
     assert checks.broken(storm.evidence) == {}
+    assert storm.has_seen_a_copy, "the search for copies that are left over looks in the wrong place"
     assert sum(len(family.executions) for family in storm.families) >= 300
     assert (storm.faults.done.total(), len(storm.faults.done)) == (10, 9)
     assert storm.model.failures and storm.faults.resumes
+    assert all(list(checks.tasks(storm.evidence, kind)) for kind in ("commands", "process", "copy"))
+    assert any(family.plan.script_line for family in storm.families)
 
 
 def rewrite(old, new):
@@ -55,6 +59,39 @@ def double_lines(evidence):
 def drop_lines(evidence):
     for family in evidence.families:
         family.lines = []
+
+
+def rewrite_slots(old, new):
+    def tamper(evidence):
+        for family in evidence.families:
+            family.slots = family.slots.replace(old, new)
+
+    return tamper
+
+
+def leave_a_conflict(evidence):
+    merges = (each["merge"] for family in evidence.families for each in family.executions)
+    next(filter(None, merges))["state"] = "CONFLICT"
+
+
+def leave_a_branch(evidence):
+    evidence.families[0].branches = ["retinue/1-worker"]
+
+
+def tell_endings_twice(evidence):
+    for _, task, told in checks.tasks(evidence, "process"):
+        notice = {"role": "user", "content": f"Your background process {checks.process_id(told[0])} ended."}
+        evidence.histories[task.name] += [notice, notice]
+
+
+def start_an_agent_twice(evidence):
+    next(family for family in evidence.families if family.workflows).workflows[0]["agents_started"] += 1
+
+
+def drop_workflows_cards(evidence):
+    for family in evidence.families:
+        if family.workflows:
+            family.messages[family.session] = []
 
 
 def leave(phase, owed):
@@ -88,6 +125,18 @@ def idle_worker(evidence):
         (checks.read_twice, double_messages),
         (checks.commands_run_twice, double_lines),
         (checks.commands_misreported, drop_lines),
+        (checks.background_processes_misreported, drop_lines),
+        (checks.background_processes_misreported, rewrite(STARTED, "")),
+        (checks.background_processes_misreported, rewrite(STARTED, STARTED * 2)),
+        (checks.background_processes_misreported, tell_endings_twice),
+        (checks.copies_not_merged_once, rewrite_slots("filled", "")),
+        (checks.copies_not_merged_once, rewrite_slots("slot", "filled")),
+        (checks.copies_not_merged_once, leave_a_conflict),
+        (checks.copies_left_over, leave_a_branch),
+        (checks.workflows_misreported, start_an_agent_twice),
+        (checks.workflows_misreported, drop_lines),
+        (checks.results_lost, drop_workflows_cards),
+        (checks.read_twice, rewrite("RESULT(5.0)", "RESULT(5.0) RESULT(5.0)")),
         (checks.sessions_stuck_or_failed, leave("WAITING_SUBAGENTS", False)),
         (checks.sessions_stuck_or_failed, leave("IDLE", False)),
         (checks.sessions_stuck_or_failed, leave("COMPLETED", True)),
