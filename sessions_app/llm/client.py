@@ -67,7 +67,7 @@ class Client:
         - An `urgent` call goes first in the rate limit's queue, and waits for no sibling.
         - `may_park` says that the next call may be many minutes away, so the cache is to be kept for longer.
         - `before_send` is awaited before a request that had to wait, or that follows an empty reply.
-        - `on_unfinished` gets what to charge for each request that was accepted and gave no reply.
+        - `on_unfinished` gets what to charge for each request that the provider took and gave no reply to.
         """
         route, request = self._route(conversation.endpoint), conversation.request
         options = _CallOptions(on_text, on_reasoning, on_unfinished, before_send, urgent, may_park)
@@ -178,8 +178,8 @@ class Client:
                 if reader.accepted:
                     request.adjustments |= {remedy.adjustment for remedy in applied}
                     route.adjustments |= {r.adjustment for r in applied if r.for_all_conversations}
-                    if reply is None and options.on_unfinished:
-                        options.on_unfinished(reader.usage_so_far())
+                if reply is None and (reader.accepted or reader.abandoned) and options.on_unfinished:
+                    options.on_unfinished(reader.usage_so_far())
 
 
 def _are_alike(one: ProviderError, other: ProviderError) -> bool:

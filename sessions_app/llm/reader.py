@@ -66,6 +66,7 @@ class Reader(ABC):
         self.stop_reason = ""
         self.done = False  # nothing more is to come
         self.accepted = False  # the provider has taken the request on, and so charges for it
+        self.abandoned = False  # it has the whole request, and we hung up before its answer began
         self.from_ollama = False
         self.received = 0  # bytes
         self.events = 0  # keep-alives apart

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 
 import aiohttp
+from aiohttp.abc import AbstractStreamWriter
 
 from sessions_app.common.strings import Json
 from sessions_app.llm import errors
@@ -18,6 +19,16 @@ _LONGEST_ERROR = 64 << 10
 _END_OF_BODY_SECONDS = 0.1  # worth waiting after the last event, to keep the connection
 # No `sock_read`: it sets a timer for every chunk.
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30)
+
+
+class _Body(aiohttp.BytesPayload):
+    """A request's body, which knows whether all of it has been handed to a connection."""
+
+    is_sent = False
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        await super().write_with_length(writer, content_length)
+        self.is_sent = True
 
 
 class Transport:
@@ -39,7 +50,12 @@ class Transport:
         timer = StallTimer(reader, deadline, self._stall_seconds)
         try:
             async with deadline:
-                response = await self._post(route, options, body)
+                payload = _Body(body)
+                try:
+                    response = await self._post(route, options, payload)
+                except asyncio.CancelledError:  # by the caller, or by the deadline
+                    reader.abandoned = payload.is_sent
+                    raise
                 try:
                     if response.status >= 300:
                         raise await error_of(response)
@@ -65,13 +81,14 @@ class Transport:
         finally:
             timer.stop()
 
-    async def _post(self, route: Route, options: Json, body: bytes) -> aiohttp.ClientResponse:
+    async def _post(self, route: Route, options: Json, body: _Body) -> aiohttp.ClientResponse:
         try:
             return await self.pooled.post(route.url, data=body, **options)
         except aiohttp.ClientConnectorError:
             raise
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
             # The server had closed an idle connection, and may have closed the rest of the pool too.
+            body.is_sent = False
             return await self._fresh.post(route.url, data=body, **options)
 
 
