@@ -12,6 +12,7 @@ from mcp import Client, types
 from mcp.client.subscriptions import ListenNotSupportedError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
+from sessions_app.common.release import VERSION
 from sessions_app.common.strings import Json, storable, storable_json
 from sessions_app.mcp_client import specs
 from sessions_app.mcp_client.config import redact, timeout_of
@@ -113,7 +114,7 @@ class Connection:
                 async with Client(
                     self._transport.open(),
                     message_handler=self._notice,
-                    client_info=types.Implementation(name="retinue", version="1"),
+                    client_info=types.Implementation(name="retinue", version=VERSION),
                     validate_tool_results=False,
                     cache=None,
                     middleware=[self._drop_odd_tools],

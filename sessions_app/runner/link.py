@@ -3,18 +3,21 @@
 import asyncio
 import random
 import time
+from contextlib import suppress
 
 import aiohttp
 from yarl import URL
 
 from sessions_app.common.outbound import BadCertificates, proxy_for, tls_context
+from sessions_app.common.release import VERSION
 
-from .protocol import CREDENTIAL_ENDED, PATH, Malformed
+from .protocol import CREDENTIAL_ENDED, PATH, SUBPROTOCOL, Inbox, Malformed, Version, checked
 from .reporting import say
 from .work import Work
 
 HEARTBEAT_SECONDS = 15  # a link that has been silent for this long is pinged
 FIRST_TRY_SECONDS = 10  # the server may be starting too
+VERSION_SECONDS = 2
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.2, 3
 
 
@@ -36,8 +39,14 @@ async def stay_connected(server: URL, token: str, work: Work) -> None:
         while True:
             try:
                 async with http.ws_connect(
-                    address, heartbeat=HEARTBEAT_SECONDS, proxy=proxy, ssl=tls
+                    address, protocols=[SUBPROTOCOL], heartbeat=HEARTBEAT_SECONDS, proxy=proxy, ssl=tls
                 ) as socket:
+                    if socket.protocol != SUBPROTOCOL:
+                        theirs = await _version_of_server(socket)
+                        raise CannotServe(
+                            f"{server} runs Retinue {theirs}, and this is {VERSION}. Install {theirs} here, "
+                            "or have the server upgraded, and connect again."
+                        )
                     say(f"Connected to {server}, serving {work.served.top}. Ctrl-C stops it.")
                     give_up_at, opened = None, time.monotonic()
                     await work.serve(socket)
@@ -52,6 +61,15 @@ async def stay_connected(server: URL, token: str, work: Work) -> None:
                 _give_up_if_hopeless(server, error, give_up_at)
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, LONGEST_PAUSE)
+
+
+async def _version_of_server(socket: aiohttp.ClientWebSocketResponse) -> str:
+    with suppress(TimeoutError):
+        frame = await socket.receive(VERSION_SECONDS)
+        message = frame.type == aiohttp.WSMsgType.BINARY and Inbox().add(frame.data)
+        if message and message.get("type") == "version":
+            return checked(message.get("version"), Version)
+    return "0.1.0"  # the one release that does not say
 
 
 def _give_up_if_hopeless(server: URL, error: Exception, give_up_at: float | None) -> None:

@@ -6,6 +6,9 @@ again after a reconnect.
 
 `open` also lists the commands that should go on running, and a runner kills any other background process.
 It sends their `output` as it comes, and a `report` for the database.
+
+Both must be of one release, which the handshake's subprotocol names. A server of another accepts with no
+subprotocol, sends its `version`, and hangs up.
 """
 
 from collections.abc import Iterator
@@ -17,15 +20,18 @@ from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from sessions_app.common.json_input import describe
+from sessions_app.common.release import VERSION
 from sessions_app.common.strings import Json, to_json
 
 PATH = "/ws/runner/"
+SUBPROTOCOL = f"retinue-{VERSION}"
 CREDENTIAL_ENDED = 4401
 PIECE, LARGEST_MESSAGE = 1 << 18, 64 << 20
 MORE, LAST = b"+", b"."
 
 
 Id = Annotated[int, Field(ge=0, lt=2**63)]
+Version = Annotated[str, Field(pattern=r"^[0-9A-Za-z.+]{1,40}$")]
 
 
 class Offer(TypedDict):

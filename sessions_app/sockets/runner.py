@@ -12,7 +12,17 @@ from sessions_app.common.errors import NotFound
 from sessions_app.common.strings import Json, storable_json, to_json
 from sessions_app.models.commands import Command
 from sessions_app.runner.presence import NAME
-from sessions_app.runner.protocol import Id, Inbox, Malformed, Offer, Take, annotations_of, checked, frames
+from sessions_app.runner.protocol import (
+    SUBPROTOCOL,
+    Id,
+    Inbox,
+    Malformed,
+    Offer,
+    Take,
+    annotations_of,
+    checked,
+    frames,
+)
 from sessions_app.store.database import Database
 from sessions_app.store.layer import runner_group
 from sessions_app.store.outbox import Outbox
@@ -20,6 +30,7 @@ from sessions_app.workspace.operations.table import operations
 from sessions_app.workspace.types.outcomes import CommandReport, LiveOutput
 
 from .base import UserSocket
+from .other_versions import refusal
 
 POLL_SECONDS = 2
 POLICY_VIOLATION = 4400
@@ -44,6 +55,12 @@ class RunnerSocket(UserSocket):
         if not (self.credential.token_id and NAME.fullmatch(self.computer) and NAME.fullmatch(self.name)):
             await self.close()
             return
+        if SUBPROTOCOL not in self.scope["subprotocols"]:
+            await self.accept()
+            for message in refusal():
+                await self._send(message)
+            await self.close(POLICY_VIOLATION)
+            return
         self.calls = runner.open_calls(self.credential.user_id, self.computer)
         self.commands = Command.objects.filter(
             machine=self.computer, session__user_id=self.credential.user_id
@@ -51,7 +68,7 @@ class RunnerSocket(UserSocket):
         self.owner_of = lru_cache(1024)(partial(command_hosts.owner_of, self.commands))
         self.inbox, self.changed = Inbox(), asyncio.Event()
         await self.join(runner_group(self.credential.user_id))
-        await self.accept()
+        await self.accept(SUBPROTOCOL)
         self._offering = asyncio.create_task(self._keep_offering())
 
     async def calls_changed(self, message: Json) -> None:

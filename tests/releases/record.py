@@ -1,9 +1,9 @@
 """`pytest tests/releases/record.py` packs a data folder of this version. Run it once for each release."""
 
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
+from sessions_app.common.release import VERSION
 from tests.releases.scenario import PROMPT, play
 from tests.support.product import Client, Server, eventually
 
@@ -12,7 +12,7 @@ STORED_MODEL = "ModelConfig(alias='kept', provider='openai', name='m', secret='a
 
 async def test_record(model):
     play(model)
-    archive = Path(__file__).with_name(f"{version('retinue')}.tar.gz")
+    archive = Path(__file__).with_name(f"{VERSION}.tar.gz")
     assert not archive.exists(), "a release's data folder is never written again"
     with tempfile.TemporaryDirectory(prefix="retinue-") as folder:
         server = Server(Path(folder), model.url)

@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as MockServer
 
 from sessions_app.runner.presence import new_name
-from sessions_app.runner.protocol import PATH
+from sessions_app.runner.protocol import PATH, SUBPROTOCOL
 from tests.runner.support import Peer, local, waits_for_runner
 from tests.support.scripts import is_error, last
 from tests.workspace_flows.support import changed, shell
@@ -22,7 +22,7 @@ async def ask(launch, tmp_path, workspace):
     peers, done, numbers = asyncio.Queue(), asyncio.Event(), itertools.count()
 
     async def accept(request):
-        socket = web.WebSocketResponse()
+        socket = web.WebSocketResponse(protocols=[SUBPROTOCOL])
         await socket.prepare(request)
         peers.put_nowait(Peer(socket))
         await done.wait()
@@ -71,7 +71,7 @@ async def test_a_runner_keeps_to_its_folder_whatever_it_is_asked(ask, workspace,
 @contextlib.asynccontextmanager
 async def mock_runner(client, computer=None):
     async with client.http.ws_connect(
-        PATH, params={"computer": computer or new_name(), "runner": new_name()}
+        PATH, protocols=[SUBPROTOCOL], params={"computer": computer or new_name(), "runner": new_name()}
     ) as raw:
         yield Peer(raw)
 
