@@ -1,10 +1,11 @@
 from django.http import HttpRequest, HttpResponseBase
-from ninja import Body, Query, Router
+from ninja import Body, Query, Router, Status
 
 from sessions_app.api.common import ERRORS, Paging, own_session
 from sessions_app.api.paging import bulky_page
 from sessions_app.api.schemas import Page
 from sessions_app.common.strings import Json
+from sessions_app.workspace.types.merges import Decision, is_settled
 
 from .actions import decisions
 from .models import Invocation
@@ -23,15 +24,19 @@ def list_subagents(request: HttpRequest, session_id: int, paging: Query[Paging])
     )
 
 
-@router.post("/sessions/{int:session_id}/merge", response={200: MergeOut, **ERRORS})
-def merge_work(request: HttpRequest, session_id: int, body: Body[MergeIn] = MergeIn()) -> Json:  # noqa: B008
-    """Take a subagent's unmerged work into the workspace. A conflict is 409, and changes nothing."""
-    return decisions.decide(
-        own_session(request, session_id), "merge_with_markers" if body.markers else "merge"
-    )
+@router.post("/sessions/{int:session_id}/merge", response={200: MergeOut, 202: MergeOut, **ERRORS})
+def merge_work(request: HttpRequest, session_id: int, body: Body[MergeIn] = MergeIn()) -> Status[Json]:  # noqa: B008
+    """Take a subagent's unmerged work into the workspace.
+
+    A conflict or a failed check is 409, and changes nothing. 202 says that the check is still running.
+    """
+    decision: Decision = "merge_with_markers" if body.markers else "merge"
+    merge, notes = decisions.decide(own_session(request, session_id), decision, check=body.check)
+    return Status(200 if is_settled(merge) else 202, {**merge, "notes": notes})
 
 
 @router.post("/sessions/{int:session_id}/drop", response={200: MergeOut, **ERRORS})
 def drop_work(request: HttpRequest, session_id: int) -> Json:
     """Give up a subagent's unmerged work."""
-    return decisions.decide(own_session(request, session_id), "drop")
+    merge, notes = decisions.decide(own_session(request, session_id), "drop")
+    return {**merge, "notes": notes}

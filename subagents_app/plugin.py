@@ -11,7 +11,7 @@ from sessions_app.store.tx import Tx
 from sessions_app.workspace.types.survey import Survey
 
 from . import reports
-from .actions import delivery, merges, rewound_tasks, workflows
+from .actions import delivery, rewound_tasks, workflows
 from .actions.executions import Executions
 from .models import Status, SubagentExecution
 
@@ -25,7 +25,8 @@ class Subagents:
     shorten = staticmethod(reports.shorten)
     rewound = staticmethod(rewound_tasks.take_out)
     restored = staticmethod(rewound_tasks.put_back)
-    work_reported = staticmethod(merges.work_reported)
+    work_reported = staticmethod(delivery.work_reported)
+    end_stopped_task = staticmethod(delivery.end_stopped_task)
 
     def extend_briefing(self, survey: Survey) -> Extension:
         # These load every tool, which only a worker needs.
@@ -58,7 +59,7 @@ class Subagents:
         if session.runs_script:
             workflows.ended(tx, session, output)
         elif session.type == SessionType.SUBAGENT:
-            delivery.child_ended(tx, session, output)
+            delivery.run_ended(tx, session, output)
         elif session.running_children:
             delivery.parent_stopped(tx, session)
 

@@ -34,6 +34,10 @@ class MergeIn(In):
     markers: bool = Field(
         default=False, description="Merge even what conflicts, and leave git's markers in the files."
     )
+    check: bool | None = Field(
+        default=None,
+        description="False merges without the subagent's check. True approves it, if commands need approval.",
+    )
 
 
 class MergeOut(Out):

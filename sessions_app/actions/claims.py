@@ -13,7 +13,7 @@ from sessions_app.models import Compaction, Message, Phase, Session
 from sessions_app.store.rows import table
 from sessions_app.store.tx import Tx
 
-from . import ending
+from . import copy_reports, ending
 from .scheduling import request_worker, revoke, set_phase
 
 
@@ -109,4 +109,5 @@ def fail_claimed(tx: Tx, claimed: Session, cause: str) -> None:
 def fail_without_cleanup(tx: Tx, session: Session, cause: str) -> None:
     session.loose_ends = []  # finishing them may be the very thing that fails
     revoke(tx, session)
+    copy_reports.stop_waiting_for_shelving(tx, session)
     ending.fail(tx, session, cause)

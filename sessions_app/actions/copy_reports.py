@@ -5,7 +5,7 @@ from typing import Literal
 from sessions_app.common.strings import storable_json
 from sessions_app.models import FileChange, Session
 from sessions_app.store.tx import Tx
-from sessions_app.workspace.types.merges import AWAITING_DECISION, CopyReport
+from sessions_app.workspace.types.merges import AWAITING_DECISION, CopyReport, KeptWork, Occasion
 
 from . import hooks
 from .file_changes import record_changes
@@ -28,15 +28,34 @@ def save_opening(tx: Tx, session: Session, notice: str) -> None:
 def save_merge(tx: Tx, session: Session, report: CopyReport) -> bool:
     """Save the report on a running task's work. Says whether its agent has a message to go on with."""
     session.answer_rules.pop("copy_step", None)
-    save_report(tx, session, report, task_has_ended=False)
+    save_report(tx, session, report, "answer")
     if session.unread_messages:
         plan_step(tx, session, "open")
     return bool(session.unread_messages)
 
 
-def save_report(tx: Tx, session: Session, report: CopyReport, *, task_has_ended: bool) -> None:
-    """Replace the changes that were listed while it worked with those in the report, and save its state."""
-    tx.flush(FileChange)
-    FileChange.objects.filter(session_id=session.pk, unmerged=True).delete()
-    record_changes(tx, session, report["changes"], report["merge"]["state"] in AWAITING_DECISION)
-    hooks.plugin.work_reported(tx, session, storable_json(report), task_has_ended)
+def save_report(tx: Tx, session: Session, report: CopyReport, occasion: Occasion) -> None:
+    """Replace the changes that were listed while it worked with those in the report, and save its state.
+
+    A report that says PENDING has no news of the work, and leaves both as they are.
+    """
+    if (state := report["merge"]["state"]) != "PENDING":
+        tx.flush(FileChange)
+        FileChange.objects.filter(session_id=session.pk, unmerged=True).delete()
+        record_changes(tx, session, report["changes"], state in AWAITING_DECISION)
+    hooks.plugin.work_reported(tx, session, storable_json(report | {"changes": []}), occasion)
+
+
+def stop_waiting_for_shelving(tx: Tx, session: Session) -> None:
+    """Let a stopped session's task end now, as its work cannot be put aside for the time being."""
+    if session.copy and not session.is_active:
+        hooks.plugin.end_stopped_task(tx, session)
+
+
+def owes(session: Session, operation: str) -> bool:
+    return any(owed["operation"] == operation for owed in session.loose_ends)
+
+
+def kept_work(tx: Tx, session: Session) -> KeptWork:
+    root = tx.root(session)
+    return KeptWork(author=session.uid, copy=session.copy, family=root.uid, checkpoint=root.checkpoint)

@@ -31,9 +31,20 @@ def fail(tx: Tx, session: Session, error: str) -> None:
 def cancel(tx: Tx, session: Session, cause: str = "") -> None:
     """Stop the session. `cause` is for a cancel that its own user did not ask for."""
     commands.stop_processes(tx, session, "the session was cancelled")
+    stop_merge_check(tx, session)
     if session.is_active:
         session.error = cause
         _stop(tx, session, Phase.CANCELLED)
+
+
+def stop_merge_check(tx: Tx, session: Session) -> None:
+    """Stop any check that a person's merge has begun. A worker then says what became of the work."""
+    for owed in session.loose_ends:
+        if owed["operation"] == "merge" and not owed.get("stopped"):
+            owed["stopped"] = True
+            revoke(tx, session, stop_run=True)
+            runner.withdraw_calls(tx, session)
+            request_worker(tx, session)
 
 
 def _stop(tx: Tx, session: Session, phase: Phase) -> None:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from sessions_app.models import Message, Session
     from sessions_app.models.rewinds import Rewind
     from sessions_app.store.tx import Tx
-    from sessions_app.workspace.types.merges import CopyReport
+    from sessions_app.workspace.types.merges import CopyReport, Occasion
     from sessions_app.workspace.types.survey import Survey
 
 
@@ -46,8 +46,11 @@ class Plugin(Protocol):
     def ended(self, tx: "Tx", session: "Session", output: str) -> None:
         """The run has ended. `output` is its answer, if it completed."""
 
-    def work_reported(self, tx: "Tx", child: "Session", report: "CopyReport", task_has_ended: bool) -> None:
+    def work_reported(self, tx: "Tx", child: "Session", report: "CopyReport", occasion: "Occasion") -> None:
         """A private copy's work has been merged, kept or dropped: its running task's, or its last one's."""
+
+    def end_stopped_task(self, tx: "Tx", child: "Session") -> None:
+        """A stopped child's work cannot be put aside for now, so its task must not wait for that."""
 
     def take_results(self, tx: "Tx", session: "Session") -> "list[Message]":
         """Mark the session's unread results as read, and return a notice for each."""

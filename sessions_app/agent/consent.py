@@ -83,6 +83,11 @@ async def _ask(context: ToolContext, use: ToolUse, needs: Needs, preview: str) -
     return await context.journal.write(approvals.request, use.id, needs, shown, preview)
 
 
+def hosts_allowed_now(session: Session) -> HostPolicy:
+    """Read from the database what a call may reach if nobody is asked."""
+    return _policy(session, _allowances(session.root_id), [])
+
+
 def _policy(session: Session, allowed: Allowances, approved_hosts: list[str]) -> HostPolicy:
     return HostPolicy(
         operator=settings.OPERATOR_HOSTS,

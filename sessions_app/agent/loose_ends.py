@@ -18,6 +18,8 @@ async def finish_loose_ends(session: Session, journal: Journal, workspace: Works
             await _undo(session, owed, journal, workspace)
         elif owed["operation"] == "shelve":
             await PrivateCopy(session, journal, workspace).shelve(owed)
+        elif owed["operation"] == "merge":
+            await PrivateCopy(session, journal, workspace).merge_kept_work(owed)
         else:
             await journal.write(finish_loose_end, owed, (await workspace.settle(owed["key"]))["changes"])
 

@@ -1,16 +1,18 @@
 """A run's steps for a session that works in a private copy: opening it, merging it, and shelving it."""
 
-from sessions_app.actions import copy_reports
+from sessions_app.actions import commands, copy_reports
 from sessions_app.actions.call_progress import finish_loose_end
 from sessions_app.models import Session
-from sessions_app.models.formats import OwedShelving
+from sessions_app.models.formats import OwedMerge, OwedShelving
 from sessions_app.store.tx import Tx
 from sessions_app.workspace.operations import private_copies
+from sessions_app.workspace.operations.checked_merges import CheckOrder, merge_if_check_passes
 from sessions_app.workspace.types import WorkspaceError
-from sessions_app.workspace.types.merges import CopyReport, report_of
+from sessions_app.workspace.types.merges import CopyReport, KeptWork, report_of
 
+from .consent import hosts_allowed_now
 from .journal import Journal
-from .workspace_client import WorkspaceClient
+from .workspace_client import ACCESS, WorkspaceClient
 
 
 class PrivateCopy:
@@ -61,7 +63,40 @@ class PrivateCopy:
         except WorkspaceError as error:
             notes = [f"Its copy is kept, but could not be read: {error}"]
             report = report_of("SHELVED", notes=notes)
-        await self._journal.write(_finish_shelving, owed, report)
+        await self._journal.write(_finish, owed, report)
+
+    async def merge_kept_work(self, owed: OwedMerge) -> None:
+        """Carry out a person's request to merge the work of a session that has ended, and has a check."""
+        key, perform = owed["key"], self._workspace.perform
+        work, check = await self._journal.write_and_confirm_claim(_order_for, owed)
+        try:
+            if owed.get("stopped"):
+                report = await perform(
+                    f"{key}-stopped", private_copies.decide_on_work, key=key, decision="keep", **work
+                )
+            else:
+                report = (await perform(key, merge_if_check_passes, key=key, work=work, check=check))[
+                    "report"
+                ]
+        except WorkspaceError as error:
+            report = report_of("PENDING", notes=[str(error)])
+        await self._journal.write(_finish, owed, report)
+
+
+def check_order(tx: Tx, child: Session, *, unsandboxed: bool) -> CheckOrder:
+    """The check of a child that has ended, with the rights that its main session has now."""
+    root = tx.root(child)
+    return CheckOrder(
+        command=child.answer_rules["check"],
+        access=ACCESS[root.permission_level],
+        unsandboxed=unsandboxed,
+        caller=commands.caller_of(root),
+        hosts=hosts_allowed_now(root),
+    )
+
+
+def _order_for(tx: Tx, child: Session, owed: OwedMerge) -> tuple[KeptWork, CheckOrder]:
+    return copy_reports.kept_work(tx, child), check_order(tx, child, unsandboxed=owed["unsandboxed"])
 
 
 def _begin_merge(tx: Tx, session: Session) -> tuple[str, int]:
@@ -69,6 +104,6 @@ def _begin_merge(tx: Tx, session: Session) -> tuple[str, int]:
     return tx.root(session).uid, tx.root(session).checkpoint
 
 
-def _finish_shelving(tx: Tx, session: Session, owed: OwedShelving, report: CopyReport) -> None:
+def _finish(tx: Tx, session: Session, owed: OwedShelving | OwedMerge, report: CopyReport) -> None:
     finish_loose_end(tx, session, owed, [])
-    copy_reports.save_report(tx, session, report, task_has_ended=True)
+    copy_reports.save_report(tx, session, report, "user" if owed["operation"] == "merge" else "shelving")

@@ -39,6 +39,15 @@ class OwedShelving(TypedDict):
     key: str
 
 
+class OwedMerge(TypedDict):
+    """Merge the kept work that a person has asked for, if its check passes."""
+
+    operation: Literal["merge"]
+    key: str
+    unsandboxed: bool  # the person has agreed that the check runs although there is no sandbox
+    stopped: NotRequired[bool]  # the check is no longer wanted, so only find out whether the work has landed
+
+
 class OwedUndo(TypedDict):
     """Finish an undo whose request did not live to see it done."""
 
@@ -60,7 +69,7 @@ class HistoryEnd(TypedDict):
     error: str
 
 
-LooseEnd = OwedSettling | OwedShelving | OwedUndo
+LooseEnd = OwedSettling | OwedShelving | OwedMerge | OwedUndo
 
 
 class Retrying(TypedDict):

@@ -2,12 +2,13 @@
 
 import logging
 
-from sessions_app.actions import ending
+from sessions_app.actions import copy_reports, ending
 from sessions_app.actions.messages import new_message, receive
 from sessions_app.actions.scheduling import request_worker, wake
 from sessions_app.common.strings import Json
 from sessions_app.models import Phase, Role, Session
 from sessions_app.store.tx import Tx
+from sessions_app.workspace.types.merges import CopyReport, Occasion
 from subagents_app.models import Awaited, Delivery, SubagentExecution
 
 from . import merges
@@ -15,6 +16,26 @@ from .executions import Executions
 
 SUMMARY_LENGTH = 600
 LISTED_IN_NOTICE = 50
+
+
+def run_ended(tx: Tx, child: Session, answer: str) -> None:
+    """End a child's task. If it was stopped with work in a private copy, that waits for the work's branch."""
+    execution = tx.part(Executions).running(child)
+    is_heard = execution.delivery_status != Delivery.SUPPRESSED
+    if not (is_heard and copy_reports.owes(child, "shelve") and merges.may_have_worked(execution)):
+        child_ended(tx, child, answer)
+
+
+def end_stopped_task(tx: Tx, child: Session) -> None:
+    """End the task that `run_ended` has left open, if there is one."""
+    if not child.is_active and tx.part(Executions).of_child(tx.root(child), child.pk)[-1].is_running:
+        child_ended(tx, child, "")
+
+
+def work_reported(tx: Tx, child: Session, report: CopyReport, occasion: Occasion) -> None:
+    merges.work_reported(tx, child, report, occasion)
+    if occasion == "shelving" and not copy_reports.owes(child, "shelve"):
+        end_stopped_task(tx, child)
 
 
 def child_ended(tx: Tx, child: Session, answer: str) -> SubagentExecution:
@@ -26,7 +47,7 @@ def child_ended(tx: Tx, child: Session, answer: str) -> SubagentExecution:
     recipient = tx.session(execution.workflow_id) if execution.workflow_id else parent
     execution.status, execution.ended_at, execution.last_seq = child.phase, tx.now, child.seq
     execution.current_tool = ""
-    merges.task_ended(tx, child, execution)
+    merges.task_ended(child, execution)
     line = f"Task {execution.pk} (session {child.pk}, parent {parent.pk}) ended: {child.phase}"
     tx.outbox.log.append((logging.WARNING if child.phase == Phase.FAILED else logging.DEBUG, line))
     awaited = execution.awaited
@@ -62,7 +83,9 @@ def suppress(tx: Tx, executions: list[SubagentExecution]) -> None:
     tx.lock(execution.child_id for execution in executions)
     for execution in executions:
         execution.delivery_status = Delivery.SUPPRESSED
-        ending.cancel(tx, tx.session(execution.child_id))
+        ending.cancel(tx, child := tx.session(execution.child_id))
+        if execution.is_running:
+            end_stopped_task(tx, child)
 
 
 def parent_stopped(tx: Tx, parent: Session) -> None:

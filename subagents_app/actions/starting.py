@@ -17,6 +17,7 @@ from sessions_app.store.tx import Tx
 from sessions_app.workspace.types.merges import merge_of
 from subagents_app.models import Awaited, Invocation, SubagentExecution
 
+from .delivery import end_stopped_task
 from .executions import Executions
 
 ANSWER_IN_JSON = "\n\n[Retinue] Your last message must be only JSON that fits this JSON Schema:\n"
@@ -103,6 +104,8 @@ def follow_up(
     if not earlier or earlier[-1].is_workflow:
         raise ToolError(f"You have no subagent with child_session_id {child_id}. check_subagent lists yours.")
     child, last = tx.session(child_id), earlier[-1]
+    if last.is_running and not child.is_active:
+        end_stopped_task(tx, child)
     if last.is_running:
         if not origin.background:
             raise ToolError(

@@ -8,7 +8,7 @@ from django.utils.translation import gettext_noop
 from sessions_app.common.strings import Json
 from sessions_app.models import Session
 from sessions_app.workspace.types.merges import AWAITING_DECISION, Merge
-from subagents_app.actions.merges import FRAME, LISTED_CONFLICTS
+from subagents_app.actions.merges import LISTED_CONFLICTS, latest_details
 from subagents_app.models import SubagentExecution
 
 register = template.Library()
@@ -43,11 +43,11 @@ def merge_of_card(card: Json) -> Merge | None:
 
 @register.inclusion_tag("session/unmerged_notice.html")
 def unmerged_notice(session: Session, merge: Merge) -> dict[str, Any]:
-    frame = session.events.filter(type=FRAME).order_by("seq").last()
     return {
         "session": session,
         "merge": merge,
         "conflicts": merge["conflicts"][:LISTED_CONFLICTS],
         "more_conflicts": max(0, len(merge["conflicts"]) - LISTED_CONFLICTS),
-        "details": frame.data if frame else {},
+        "details": latest_details(session),
+        "check": session.answer_rules.get("check"),
     }

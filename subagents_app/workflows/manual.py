@@ -13,8 +13,9 @@ three tries to pass, and is then FAILED, with the output in error.
 - await followup(child_session_id, task, result_schema=None) gives the same, from an agent that \
 remembers its work and keeps its copy, hold and check, also after FAILED. It does not count towards \
 most_agents.
-- await merge(task_id) merges work that was held, and gives {"state", "branch", "conflicts"}, like an \
-isolated agent's "merge". state is MERGED, UNCHANGED, HELD, CONFLICT, or SHELVED if the agent failed.
+- await merge(task_id) merges held work if its check passes, and gives {"state", "branch", "conflicts"}, \
+like an isolated agent's "merge". state is MERGED, UNCHANGED, HELD, CONFLICT, or SHELVED \
+if the agent failed.
 - await shell(command, workdir=, timeout_seconds=) gives {"exit_code", "output"}. Commands run one at a \
 time.
 - log(text) tells the user of progress.

@@ -32,7 +32,7 @@ async def _shell(context: ToolContext, calls: CallRunner, step: WorkflowStep) ->
 async def _merge(context: ToolContext, calls: CallRunner, step: WorkflowStep) -> StepAnswer:
     task_id = step.arguments["task_id"]
     try:
-        await merge_subagent.decide(context, f"{context.session.uid}-step-{step.number}", task_id)
+        await merge_subagent.decide(context, calls, f"{context.session.uid}-step-{step.number}", task_id)
     except ToolError as error:
         return {"error": str(error)}
     return {"value": await context.journal.write(merge_subagent.merge_now, task_id)}

@@ -65,17 +65,6 @@ async def test_a_check_is_approved_as_a_shell_call_and_held_work_stays_held(api,
     assert not (workspace / "left").exists()
 
 
-async def test_a_parent_that_takes_held_work_is_told_that_no_check_ran(api, model, workspace):
-    commit_all(workspace)
-    script(model, "child", shell("touch left"))
-    lead(model, spawn("child", isolation="worktree", check="true", hold=True))
-    await api.answer(session := await api.start("[[lead]]"))
-    [task] = await api.items(session, "subagents")
-    await api.post(f"/sessions/{task['child_session_id']}/merge")
-    await api.post(f"/sessions/{session}/messages", content="Go on")
-    await eventually(lambda: "was not run again for this merge" in last(model, "lead").text, 30)
-
-
 class Checker:
     """Has agents check their work with no sandbox, so that the command can count its runs in a file."""
 

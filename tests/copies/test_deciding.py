@@ -142,3 +142,40 @@ async def test_a_stopped_childs_work_is_shelved_and_can_be_merged(api, model, wo
     await eventually(lambda: "retinue/" in by_hand("git branch", workspace))
     await api.post(f"/sessions/{child}/merge")
     assert files(workspace)["work.txt"] == "work\n"
+
+
+async def test_work_that_cannot_be_put_on_a_branch_is_never_said_to_be_on_one(api, model, workspace):
+    commit_all(workspace)
+
+    @model.role
+    async def failing(turn):
+        if not turn.step:
+            return use(shell("echo work > work.txt"))
+        by_hand("git branch retinue", workspace)  # git then allows no branch below that name
+        return Reply("No such model.", status=400)
+
+    lead(model, spawn("failing", isolation="worktree"))
+    await api.answer(session := await api.start("[[lead]]"))
+    [card], merge = await api.cards(session), {"state": "SHELVED", "branch": None, "conflicts": []}
+    assert card["metadata"]["backgroundSubagentCompletion"]["merge"] == merge
+    assert "kept in its private copy" in last(model, "lead").text
+    assert "on the git branch" not in last(model, "lead").text
+
+
+async def test_a_parent_can_stop_a_child_and_merge_its_work_in_one_reply(api, model, workspace):
+    commit_all(workspace)
+
+    @model.role
+    async def slow(turn):
+        return await asyncio.Future() if turn.step else use(shell("echo work > work.txt"))
+
+    @model.role
+    async def lead(turn):
+        if turn.step != 1:
+            return Reply("Done.") if turn.step else use(spawn("slow", isolation="worktree"))
+        await eventually(lambda: len(model.turns_of("slow")) == 2, 30)
+        task_id = results(turn, "spawn_subagent")[0]["task_id"]
+        return use(call("cancel_subagent", task_id=task_id), call("merge_subagent", task_id=task_id))
+
+    await api.answer(await api.start("[[lead]]"))
+    assert files(workspace)["work.txt"] == "work\n"

@@ -302,3 +302,14 @@ async def test_work_that_cannot_be_shelved_can_still_be_dropped(project, child, 
     with pytest.raises(WorkspaceError, match="too deep"):
         await project.workspace.shelve(author="c", copy="c")
     assert (await decide(project, "drop"))["merge"]["state"] == "DROPPED" and copies(project) == []
+
+
+async def test_dropped_work_can_be_brought_back_with_its_changes_inside_a_submodule(project):
+    by_hand(project, "git init -q ../library; cd ../library; echo old > a; git add .; git commit -qm Library")
+    by_hand(project, "git -c protocol.file.allow=always submodule -q add ../library lib; git commit -qm U")
+    await run(project.agent("c", copy="c"), "echo new | tee lib/a lib/b outer")
+    await merge(project, hold=True)
+    [note] = (await decide(project, "drop"))["notes"]
+    assert copies(project) == [] and project.read("lib/a") == "old\n"
+    by_hand(project, note.split("`")[1])
+    assert [project.read(path) for path in ("lib/a", "lib/b", "outer")] == ["new\n"] * 3

@@ -83,8 +83,12 @@ async def test_an_isolated_child_that_does_not_finish_leaves_a_branch(api, model
         await api.post(f"/sessions/{(await children_of(api, session))[0]}/cancel")
     await api.answer(session)
 
-    [branch] = await eventually(lambda: kept_branches(workspace))
-    [task] = await api.items(session, "subagents")
+    [branch], [task], [card] = (
+        kept_branches(workspace),
+        await api.items(session, "subagents"),
+        await api.cards(session),
+    )
+    assert card["metadata"]["backgroundSubagentCompletion"]["merge"] == task["merge"]
     assert task["merge"] == {"state": "SHELVED", "branch": branch, "conflicts": []}
     assert (
         branch in last(model, "lead").text

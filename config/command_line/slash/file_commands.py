@@ -15,6 +15,8 @@ from subagents_app.actions import decisions
 
 from .record import CommandReply, SlashCommand
 
+CHECK_OPTIONS = {"": None, "check=true": True, "check=false": False}
+
 
 def diff(conversation: OpenConversation, _: str) -> CommandReply:
     patch = changes.patch(conversation.session()).decode(errors="replace")
@@ -48,12 +50,16 @@ def rewind(conversation: OpenConversation, number: str) -> CommandReply:
     )
 
 
-def decide(decision: Decision, conversation: OpenConversation, number: str) -> CommandReply:
+def decide(decision: Decision, conversation: OpenConversation, words: str) -> CommandReply:
+    number, _, option = " ".join(words.lower().split()).partition(" ")
+    if option not in CHECK_OPTIONS:
+        raise Rejected("After the subagent's number, give check=true, check=false or nothing.")
     digits = number.removeprefix("#")
     tasks = conversation.session().executions
     if not (digits.isdecimal() and len(digits) < 19 and (task := tasks.filter(pk=int(digits)).first())):
         raise NotFound("Give the number of one of this session's subagents, as in its line: #3.")
-    return CommandReply(f"The work of #{task.pk}: {decisions.decide(task.child, decision)['state'].lower()}.")
+    merge, notes = decisions.decide(task.child, decision, check=CHECK_OPTIONS[option])
+    return CommandReply("\n".join([f"The work of #{task.pk}: {merge['state'].lower()}.", *notes]))
 
 
 def export(conversation: OpenConversation, name: str) -> CommandReply:
@@ -80,7 +86,7 @@ COMMANDS = [
     SlashCommand("undo", "[PATH]", "Undo the session's changes, to one file or to all", undo),
     SlashCommand("rewind", "[NUMBER|last]", "Take history and files back to before a message", rewind),
     SlashCommand("redo", "", "Take back the latest undo or rewind", redo),
-    SlashCommand("merge", "TASK", "Take a subagent's unmerged work", partial(decide, "merge")),
+    SlashCommand("merge", "TASK [check=false]", "Take a subagent's unmerged work", partial(decide, "merge")),
     SlashCommand("drop", "TASK", "Give up a subagent's unmerged work", partial(decide, "drop")),
     SlashCommand("export", "[FILE]", "Save the transcript as Markdown, or as JSON in a .json file", export),
 ]

@@ -39,7 +39,7 @@ def keep_work(work: CopyWork) -> tuple[str, list[str]]:
     """
     copy, view = work.copy, work.copy.git(work.scratch)
     top, prefix, record = view.repository.top, view.repository.prefix, copy.record()
-    left_out = {path for path in work.files if work.nested_repository_of(path)} | _unfilterable(view, work)
+    left_out = not_for_a_branch(work)
     files = {prefix + path: after for path, (_, after) in work.files.items() if path not in left_out}
     (view.git_folder / "removed").write_bytes(nul_separated([path for path in files if not files[path]]))
     written = nul_separated([path for path in files if files[path]])
@@ -55,6 +55,13 @@ def keep_work(work: CopyWork) -> tuple[str, list[str]]:
         plumbing.run(top, "update-ref", f"refs/heads/{branch}", commit, writes=True)
     copy.update_record(branch=branch, branch_commit=commit)
     return branch, sorted(map(shown, left_out))
+
+
+def not_for_a_branch(work: CopyWork) -> set[str]:
+    """The paths of the work that a commit in the workspace's repository cannot hold."""
+    return set(filter(work.nested_repository_of, work.files)) | _unfilterable(
+        work.copy.git(work.scratch), work
+    )
 
 
 def delete_work_branch(copy: Copy) -> str:

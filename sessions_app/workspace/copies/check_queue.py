@@ -26,6 +26,7 @@ class CheckTicket:
     copy: str
     terms: str  # tickets with the same terms can share a run: the command, and with what rights it runs
     arrived: int
+    is_kept: bool = False  # the work awaits a decision, and its agent has ended
 
 
 class CheckQueue:

@@ -26,9 +26,11 @@ from .handles import Copy
 from .landing import Landing, Overtaken
 from .listings import WorkspaceListing
 from .lock_files import locked
+from .three_way import Merged
 
 MOST_ATTEMPTS = 5
 MOST_CONFLICTS_LISTED = 1000
+UNRESOLVED = "It left conflicts unresolved."
 
 
 def close(copy: Copy, key: str, author: str, decision: Decision, *, by_its_agent: bool) -> CopyReport:
@@ -54,7 +56,7 @@ def _report_for(copy: Copy, key: str, *, by_its_agent: bool) -> CopyReport | Non
         return record["reports"][key]
     if by_its_agent:  # a cancel or a merge may have closed its task already
         return None if is_open else last or report_of("UNCHANGED")
-    if is_open and not copy.stop_marker.exists():
+    if copy.is_at_work():
         raise WorkspaceError("It is still at work.")
     if not (copy.exists() or last):
         raise WorkspaceError("It has no unmerged work any more.")
@@ -99,9 +101,7 @@ def tidy(copy: Copy) -> None:
 
 def _decide(copy: Copy, key: str, author: str, decision: Decision) -> CopyReport:
     if decision == "drop":
-        commit = copy.record()["branch_commit"]
-        notes = [f"Until git prunes it, the work is still the commit {commit}."] * bool(commit)
-        return conclude(copy, key, report_of("DROPPED", notes=notes))
+        return conclude(copy, key, report_of("DROPPED", notes=unmerged.save_before_drop(copy)))
     with copy.scratch() as scratch:
         work, was_open = copy_work.find(copy, scratch), copy.open_marker.exists()
         if was_open:
@@ -110,6 +110,8 @@ def _decide(copy: Copy, key: str, author: str, decision: Decision) -> CopyReport
             report = report_of("UNCHANGED")
         elif decision in ("hold", "shelve"):
             report = report_of("HELD" if decision == "hold" else "SHELVED")
+        elif decision == "keep":
+            report = _as_it_stands(work)
         else:
             report = _merge(work, key, author, with_markers=decision == "merge_with_markers")
         if report["merge"]["state"] in AWAITING_DECISION:
@@ -118,13 +120,26 @@ def _decide(copy: Copy, key: str, author: str, decision: Decision) -> CopyReport
     return conclude(copy, key, report)
 
 
+def _as_it_stands(work: CopyWork) -> CopyReport:
+    """Report on kept work without merging it. A conflict that has gone leaves it held."""
+    if marked := conflicts.unresolved(work):
+        return _conflict(marked, [UNRESOLVED])
+    if (merged := _merged_with_workspace(work)).conflicts:
+        return _conflict(merged.conflicts, []) | {"hunks": merged.hunks}
+    return report_of("SHELVED" if work.copy.stop_marker.exists() else "HELD")
+
+
+def _merged_with_workspace(work: CopyWork) -> Merged:
+    return three_way.merge(work, work.copy.workspace, lambda: list_workspace(work).source_files())
+
+
 def _merge(work: CopyWork, key: str, author: str, *, with_markers: bool) -> CopyReport:
     copy, marked = work.copy, conflicts.unresolved(work)
     if marked and not with_markers:
-        return _conflict(marked, ["It left conflicts unresolved."])
+        return _conflict(marked, [UNRESOLVED])
     copy.update_record(landing=key)
     for attempts_left in reversed(range(MOST_ATTEMPTS)):
-        merged = three_way.merge(work, copy.workspace, lambda: list_workspace(work).source_files())
+        merged = _merged_with_workspace(work)
         if merged.conflicts and not with_markers:
             return _conflict(merged.conflicts, []) | {"hunks": merged.hunks}
         left = [*marked, *conflicts.mark(work, merged, copy.workspace)] if with_markers else []

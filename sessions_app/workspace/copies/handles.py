@@ -73,6 +73,9 @@ class Copy:
         """Exists once its agent has been stopped, so its work can be dropped even if shelving fails."""
         return self.home / "stopped"
 
+    def is_at_work(self) -> bool:
+        return self.open_marker.exists() and not self.stop_marker.exists()
+
     def exists(self) -> bool:
         return (self.home / "inheritance.json").exists()  # the last part to be written
 

@@ -26,6 +26,7 @@ class Entrant:
     ticket: CheckTicket
     work: CopyWork
     merged: Merged
+    latest_step: str  # the copy's, when its work was read. A cancel, a drop and a follow-up each add one.
 
 
 class Trial:
@@ -53,6 +54,10 @@ class Trial:
     def _enter(self, ticket: CheckTicket) -> None:
         copy = self.copy.named(ticket.copy)
         with copy.lock():
+            if not copy.exists() or copy.is_at_work() == ticket.is_kept:
+                self.refusals[ticket] = "The work has been decided on, or taken up again."
+                return
+            latest_step = copy.record()["latest"]
             work = copy_work.find(copy, self._scratch_folders.enter_context(copy.scratch()))
             if marked := conflicts.unresolved(work):
                 self.refusals[ticket] = f"Conflicts are still unresolved in: {listed(marked)}."
@@ -60,7 +65,7 @@ class Trial:
             merged = three_way.merge(work, self.folder, self._files)
         if not merged.conflicts:
             making.write(self.folder, merged)
-            self.entrants.append(Entrant(ticket, work, merged))
+            self.entrants.append(Entrant(ticket, work, merged, latest_step))
         elif not self.entrants:
             self.refusals[ticket] = f"The work conflicts with the workspace in: {listed(merged.conflicts)}."
 
@@ -78,10 +83,14 @@ class Trial:
         with self._busy, ExitStack() as locks:
             for name in sorted(entrant.ticket.copy for entrant in entrants):
                 locks.enter_context(self.copy.named(name).lock())
-            if not all(is_waiting(each.ticket) and each.work.copy.open_marker.exists() for each in entrants):
+            if not all(
+                is_waiting(each.ticket) and each.work.copy.record()["latest"] == each.latest_step
+                for each in entrants
+            ):
                 return False
             for entrant in entrants:
-                leftovers.set_aside(entrant.work)
+                if entrant.work.copy.open_marker.exists():
+                    leftovers.set_aside(entrant.work)
                 entrant.work.copy.update_record(landing=entrant.ticket.merge_key)
             landings = [Landing(each.ticket.author, each.ticket.merge_key, each.merged) for each in entrants]
             with locked(starts.lock_of(self.copy.state)):

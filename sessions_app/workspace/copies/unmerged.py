@@ -1,13 +1,17 @@
 """Handing out work that has not been merged."""
 
+import shlex
+from contextlib import suppress
+
 from sessions_app.workspace.files.folder import shown
-from sessions_app.workspace.files.versions import ABSENT
+from sessions_app.workspace.files.versions import ABSENT, digest
 from sessions_app.workspace.tracking import net_changes
 from sessions_app.workspace.tracking.patches import quoted
 from sessions_app.workspace.tracking.store import Store
+from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.changes import Change
 
-from . import copy_work, making, old_copies, raw_trees, starts
+from . import branches, copy_work, making, old_copies, raw_trees, starts
 from .copy_work import CopyWork
 from .file_versions import FileVersion
 from .handles import Copy
@@ -53,10 +57,29 @@ def patch(copy: Copy) -> bytes:
         if not copy.exists():
             return b""
         with copy.scratch() as scratch:
-            files = copy_work.find(copy, scratch).files
-            large = {path for path, sides in files.items() if any(side and side.is_large for side in sides)}
-            before, after = ({path: files[path][side] for path in files.keys() - large} for side in (0, 1))
-            view = copy.git(scratch)
-            raw_trees.store(view, before, {"work": after}, set())
-            notes = (b"Left out, as it is too large: %s\n" % quoted(path) for path in sorted(large))
-            return b"".join(notes) + view.run(DIFF)
+            return _patch_of(copy_work.find(copy, scratch))
+
+
+def save_before_drop(copy: Copy) -> list[str]:
+    """Save the work as a patch, unless its commit holds all of it. Gives notes on where it can be found."""
+    commit = copy.record()["branch_commit"]
+    notes = [f"Until git prunes it, the work is still the commit {commit}."] * bool(commit)
+    with suppress(WorkspaceError, OSError), copy.scratch() as scratch:  # a damaged copy can still be dropped
+        work = copy_work.find(copy, scratch)
+        if work.files and (not commit or copy.open_marker.exists() or branches.not_for_a_branch(work)):
+            content = _patch_of(work)
+            copy.output.mkdir(parents=True, exist_ok=True)
+            (file := copy.output / f"dropped-{digest(content)[:8]}.patch").write_bytes(content)
+            notes = [
+                f"Until its session is deleted, `git apply {shlex.quote(str(file))}` brings the work back."
+            ]
+    return notes
+
+
+def _patch_of(work: CopyWork) -> bytes:
+    files, view = work.files, work.copy.git(work.scratch)
+    large = {path for path, sides in files.items() if any(side and side.is_large for side in sides)}
+    before, after = ({path: files[path][side] for path in files.keys() - large} for side in (0, 1))
+    raw_trees.store(view, before, {"work": after}, set())
+    notes = (b"Left out, as it is too large: %s\n" % quoted(path) for path in sorted(large))
+    return b"".join(notes) + view.run(DIFF)

@@ -26,6 +26,7 @@ class RunCheck(Arguments):
     command: str
     merge_key: str = ""  # under which its private copy's merge is recorded
     hold: bool = False
+    kept_copy: str = ""  # the copy to check, if its agent has ended and so does not make this call
 
     def as_shell(self) -> shell.Shell:
         return shell.Shell.model_validate({"command": self.command})
@@ -42,11 +43,11 @@ async def run_check(call: WorkspaceCall, wanted: RunCheck) -> Outcome:
             replace(call, folder=folder, key=key), line, TIMEOUT_SECONDS, background=False
         ).task
 
-    if not call.folder.copy:
+    if not (copy := wanted.kept_copy or call.folder.copy):
         return await run(call.folder, 1)
     terms = to_json([wanted.command, call.family, call.access, sandboxed, call.hosts])
     ticket = CheckTicket(
-        checked(call.key), wanted.merge_key, call.author, call.folder.copy, terms, time.time_ns()
+        checked(call.key), wanted.merge_key, call.author, copy, terms, time.time_ns(), bool(wanted.kept_copy)
     )
     return await Check(call.workspace, ticket, run).finish(lands=not wanted.hold)
 
