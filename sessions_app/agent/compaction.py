@@ -1,20 +1,21 @@
 """Makes room in the model's context, a step at a time. The stored history stays whole.
 
 Older rounds are summarised first. Then the latest round is cut, or summarised too. What the model has yet to
-read from its user and its subagents is cut last.
+read from its user and its subagents is cut after that, and last the request that it is working on.
 """
 
 import asyncio
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import partial
 
 from sessions_app.actions import hooks, rounds
 from sessions_app.actions.attachments import load_attachments
 from sessions_app.actions.claims import Claim, histories
 from sessions_app.common.errors import Superseded
-from sessions_app.common.strings import Json
+from sessions_app.common.strings import Json, to_json
 from sessions_app.llm import prices
-from sessions_app.llm.types import Overflow, Refused
+from sessions_app.llm.types import Overflow, Part, Refused, Turn, text_parts
 from sessions_app.models import Briefing, Message, Session
 from sessions_app.models.todo_lists import plan_note
 from sessions_app.store.database import Database
@@ -24,11 +25,12 @@ from .journal import Journal
 from .model_calls import ModelCaller
 from .start import Start
 from .summary import summarise
-from .turns import cut, is_input, size_of, summary_turn, turn_of
+from .turns import cut, is_input, parts_within, size_of, summary_turn, turn_of
 
 FULL_AT = 0.85  # of the window, which leaves room for the reply
 SMALLEST_WINDOW = 4096
 MOST_REQUESTS_KEPT = 10
+REQUEST_SHARE = 0.8  # the most that the request in hand may take of the room beside the prompt
 # In characters.
 SHORTEST_INPUT, SHORTEST_OTHER = 16, 200
 WORTH_CUTTING, WORTH_CUTTING_FOR_INPUT, WORTH_SUMMARISING = 4000, 500, 4000
@@ -82,15 +84,23 @@ class Compactor:
         readable = min(room, (fields["window"] or room) * BYTES_PER_TOKEN * 2 // 3)
         first, *rest = claim.messages
         latest = max((n for n, message in enumerate(rest) if message.role == "ASSISTANT"), default=0)
+        is_replaced = any(message.role == "USER" and message.seq for message in rest[latest:])
+        for_request = readable // 2 if is_replaced else self._room_for_request(overflow, first)
+        summarise_up_to = partial(self._summarise, first, fields, readable, for_request)
         if latest:
-            await self._summarise(first, rest[:latest], rest[latest].position or 0, fields, readable)
+            await summarise_up_to(rest[latest].position or 0, rest[:latest])
         elif not may_cut:
             return False
         elif cuts := _cuts(rest, fields, size - room, exact=bool(overflow.used)):
             await self._journal.write(rounds.save_compaction, fields | cuts)
         elif rest and rest[0].role == "ASSISTANT":
             own = [message for message in rest if not is_input(message)]
-            await self._summarise(first, own, (rest[0].position or 0) + 1, fields, readable)
+            await summarise_up_to((rest[0].position or 0) + 1, own)
+        elif (kept := _size_of_parts(fields["requests"])) > WORTH_CUTTING:
+            halved = await self._reader.run(_latest_requests, self._session, fields["start"], 0, kept // 2)
+            if _size_of_parts(halved) >= kept:
+                return False
+            await self._journal.write(rounds.save_compaction, fields | {"requests": halved})
         else:
             return False
         await self._model.require_budget()
@@ -99,11 +109,21 @@ class Compactor:
         )
         return True
 
+    def _room_for_request(self, overflow: Overflow, first: Message) -> int:
+        """In characters. Where the window is not known, all that is known is that the history passes it."""
+        capacity = self.history.conversation.size
+        if overflow.window and overflow.used:
+            capacity = capacity * overflow.window // overflow.used
+        elif overflow.window:
+            capacity = min(capacity, overflow.window * BYTES_PER_TOKEN)
+        prompt = len(self._briefing.system) + len(to_json(self._briefing.tools)) + size_of(turn_of(first))
+        return max(int((capacity - prompt) * REQUEST_SHARE), WORTH_CUTTING)
+
     async def _summarise(
-        self, first: Message, messages: list[Message], end: int, fields: Json, room: int
+        self, first: Message, fields: Json, room: int, for_request: int, end: int, messages: list[Message]
     ) -> None:
         note = await self._reader.run(_note, self._session)
-        requests = await self._reader.run(_latest_requests, self._session.pk, end, room)
+        requests = await self._reader.run(_latest_requests, self._session, end, room, for_request)
         fields = fields | {"note": cut(note, room // 4), "requests": requests}
         await summarise(self._model, self._journal, first, messages, end=end, fields=fields, room=room)
 
@@ -123,26 +143,32 @@ def _load(session_id: int) -> Claim:
     raise Superseded
 
 
-def _latest_requests(session_id: int, end: int, room: int) -> str:
+def _latest_requests(session: Session, end: int, room: int, room_for_newest: int) -> list[Part]:
     """What the user, or a subagent's parent, last said before position `end`, apart from the first message.
 
-    The newest is kept whole unless it alone would take half of `room`. Earlier ones are added while they fit
-    in an eighth.
+    The newest is cut only to fit `room_for_newest`. Earlier ones join it within an eighth of `room`.
     """
     said = Message.objects.shown().filter(
-        session_id=session_id, role="USER", position__gt=0, position__lt=end
+        session_id=session.pk, role="USER", position__gt=0, position__lt=end
     )
-    newest_first = said.order_by("-position").values_list("content", flat=True)[:MOST_REQUESTS_KEPT]
-    kept: list[str] = []
-    for text in newest_first:
-        if kept and sum(map(len, kept)) + len(text) > room // 8:
+    if not (newest_first := list(said.order_by("-position")[:MOST_REQUESTS_KEPT])):
+        return []
+    load_attachments(session, newest_first)
+    kept = parts_within(newest_first[0], room_for_newest)
+    for message in newest_first[1:]:
+        more = turn_of(message).parts + text_parts("\n\n---\n\n") + kept
+        if _size_of_parts(more) > room // 8:
             break
-        kept.append(cut(text, room // 2))
-    return "\n\n---\n\n".join(reversed(kept))
+        kept = more
+    return kept
+
+
+def _size_of_parts(parts: list[Part]) -> int:
+    return size_of(Turn("user", parts))
 
 
 def _carried_over(claim: Claim) -> Json:
-    fields: Json = {"start": 1, "summary": "", "note": "", "requests": "", "cut_before": 0, "window": None}
+    fields: Json = {"start": 1, "summary": "", "note": "", "requests": [], "cut_before": 0, "window": None}
     if claim.compaction:
         fields = {name: getattr(claim.compaction, name) for name in KEPT}
     if fields["cut_before"] != claim.session.history_length:  # the limits were for other messages

@@ -10,7 +10,7 @@ from sessions_app.models import Message
 
 from .journal import Journal
 from .model_calls import ModelCaller
-from .turns import cut
+from .turns import cut, turn_of
 
 SHORTEST_ENTRY, SHORTEST_TRANSCRIPT = 40, 1000
 SUMMARISER = """\
@@ -68,7 +68,7 @@ def _transcript(messages: list[Message], room: int) -> tuple[str, int]:
             taken = index
         if message:
             calls = "".join(f"\n-> {call['name']} {call['arguments']}" for call in message.tool_calls)
-            entries.append(f"## {message.role.lower()}\n{message.content}{calls}\n")
+            entries.append(f"## {message.role.lower()}\n{turn_of(message).text}{calls}\n")
             size += len(entries[-1])
     kept = entries[:taken]
     if sum(map(len, kept)) > room:

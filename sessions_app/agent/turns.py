@@ -1,5 +1,7 @@
 """A saved message as the model sees it, whole or cut."""
 
+from bisect import bisect_right
+
 from sessions_app.actions import hooks
 from sessions_app.common.strings import to_json
 from sessions_app.llm.types import Part, Turn, text_parts
@@ -90,10 +92,17 @@ def size_of(turn: Turn) -> int:
     )
 
 
-def summary_turn(summary: str, note: str, requests: str, limit: int = 0) -> Turn:
+def parts_within(message: Message, room: int) -> list[Part]:
+    """A message's parts: whole if they fit in `room` characters, or else with the longest ones cut."""
+    if size_of(whole := turn_of(message)) <= room:
+        return whole.parts
+    limits = range(1, max(room, 2))
+    fitting = bisect_right(limits, room, key=lambda limit: size_of(turn_of(message, limit)))
+    return turn_of(message, limits[max(0, fitting - 1)]).parts
+
+
+def summary_turn(summary: str, note: str, requests: list[Part], limit: int = 0) -> Turn:
     """The turn that stands in for the summarised history. A `limit` never cuts the user's own words."""
     notes = f"{summary}\n\n[Retinue] {note}" if note else summary
     notes = cut(notes, max(limit, SHORTEST_SUMMARY)) if limit else notes
-    return Turn(
-        "user", text_parts(SUMMARY_HEADING + notes + (REQUESTS_HEADING + requests if requests else ""))
-    )
+    return Turn("user", text_parts(SUMMARY_HEADING + notes + REQUESTS_HEADING * bool(requests)) + requests)

@@ -102,7 +102,8 @@ class Compaction(models.Model):
     start = models.IntegerField()
     summary = Text()
     note = Text(default="")  # what Retinue itself adds to the summary, such as the list of subagents
-    requests = Text(default="")  # the latest of the user's messages before `start`, word for word
+    # The latest of the user's messages before `start`, word for word and with their attachments.
+    requests: JsonText[list[Part]] = JsonText(default=list)
     # Before position `cut_before`, the model sees each part cut to a limit in characters, if not 0.
     cut_before = models.IntegerField(default=0)
     input_limit = models.IntegerField(default=0)  # for the user's messages and subagents' results

@@ -122,7 +122,7 @@ def test_a_second_model_does_not_become_the_default_unasked(operator):
 def test_an_upgrade_keeps_the_default_and_the_format_that_were_in_effect(operator):
     for alias, url in (("own", ""), ("azure", "https://team.openai.azure.com/openai/v1")):
         ModelConfig.objects.create(alias=alias, provider="openai", name="m", base_url=url)
-    import_module("sessions_app.migrations.0003_model_settings").keep_what_was_in_effect(apps, None)
+    import_module("sessions_app.migrations.0003_rows_from_0_1").keep_what_was_in_effect(apps, None)
     assert [catalog.endpoint_for(alias).format for alias in catalog.model_choices()] == ["chat", "responses"]
 
 

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from tests.support.product import Client, Server
+from tests.agent.test_attachments import attachment, picture, pictures_in
+from tests.support.product import Client, Server, eventually
 from tests.support.scripted_model import Reply
 from tests.support.scripts import allows_no_call, call, last, results, spawn, use
 
@@ -227,3 +228,49 @@ async def test_results_are_cut_to_a_stated_window_without_a_refusal(alone, model
     assert await alone.ask("[[lead]]") == "Done."
     assert max(len(json.dumps(turn.body)) for turn in model.turns) <= 41_000
     assert len({n for turn in model.turns_of("lead") for n in re.findall(r"START\((\d)", turn.text)}) == 6
+
+
+def reads_until_summarised(model, workspace, refusal_for):
+    """The role `reader`, which after its second message reads until it has had a summary."""
+    (workspace / "big.txt").write_text("filler filler\n" * 500)
+
+    @model.role
+    async def reader(turn):
+        if refusal := refusal_for(turn):
+            return refusal
+        if allows_no_call(turn):
+            return Reply("Notes.")
+        is_done = len(model.turns) == 1 or "Notes." in turn.text
+        return Reply("Done.") if is_done else use(call("read_file", path="big.txt"))
+
+
+async def after_a_second_request(api, model, content, **more):
+    await api.answer(session := await api.start("[[reader]]"))
+    await api.say(session, content, **more)
+    await eventually(lambda: any(map(allows_no_call, model.turns)))
+    assert await api.answer(session) == "Done."
+    return last(model, "reader")
+
+
+async def test_a_summary_keeps_a_long_request_whole_with_its_attachments(api, model, workspace):
+    reads_until_summarised(model, workspace, lambda turn: too_long(turn, 100_000))
+    request, notes = " ".join(f"rule{n}" for n in range(5000)), "the attached notes\n" * 200
+    files = [
+        attachment("shot.png", "image/png", picture()),
+        attachment("a.txt", "text/plain", notes.encode()),
+    ]
+    turn = await after_a_second_request(api, model, request, attachments=files)
+    assert "Notes." in turn.text and request in turn.text and notes in turn.text
+    assert pictures_in(turn) == [(40, 30)]
+    assert any("the attached notes" in each.text for each in model.turns if allows_no_call(each))
+
+
+async def test_a_request_that_no_longer_fits_is_cut_last_and_says_so(api, model, workspace):
+    def refusal_for(turn):
+        has_read = any(each.results("read_file") for each in model.turns[:-1])
+        is_too_long = turn.results("read_file") or (has_read and len(turn.text) > 30_000)
+        return is_too_long and Reply("The prompt is too long.", status=413)
+
+    reads_until_summarised(model, workspace, refusal_for)
+    turn = await after_a_second_request(api, model, f"BEGIN {'word ' * 16_000}END")
+    assert re.search(r"BEGIN word.*characters left out.*word END", turn.text, re.DOTALL)

@@ -6,8 +6,8 @@ import sessions_app.models.fields
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("sessions_app", "0006_session_grants"),
-        ("subagents_app", "0002_session_options"),
+        ("sessions_app", "0002_tables_of_0_2"),
+        ("subagents_app", "0001_initial"),
     ]
 
     operations = [
@@ -73,6 +73,16 @@ class Migration(migrations.Migration):
             model_name="subagentexecution",
             name="gives_json",
             field=models.BooleanField(default=False),
+        ),
+        migrations.AddField(
+            model_name="subagentexecution",
+            name="merge",
+            field=sessions_app.models.fields.JsonText(null=True),
+        ),
+        migrations.AddField(
+            model_name="subagentexecution",
+            name="rewound_by",
+            field=models.BigIntegerField(null=True),
         ),
         migrations.AddField(
             model_name="subagentexecution",

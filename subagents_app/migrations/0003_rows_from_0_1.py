@@ -1,4 +1,4 @@
-"""Gives a `merge` to the tasks that worked in private copies before there was one."""
+"""Converts the rows of release 0.1.0: each child's latest task, and each isolated task's `merge`."""
 
 from django.db import migrations
 from django.db.migrations.state import StateApps
@@ -28,5 +28,11 @@ def set_merge_states(apps: StateApps, schema_editor: object) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("subagents_app", "0003_workflows")]
-    operations = [migrations.RunPython(set_merge_states, migrations.RunPython.noop)]
+    dependencies = [("subagents_app", "0002_tables_of_0_2")]
+    operations = [
+        migrations.RunSQL(
+            "UPDATE sessions_app_session SET task_number = "
+            "(SELECT max(id) FROM subagents_app_subagentexecution WHERE child_id = sessions_app_session.id)"
+        ),
+        migrations.RunPython(set_merge_states),
+    ]
