@@ -1,6 +1,7 @@
 """Deltas between Redis and this process's sockets. A process that is behind sends fewer, longer ones."""
 
 import asyncio
+import time
 
 from sessions_app.common.strings import Json
 from sessions_app.store.frames import frame_text
@@ -9,6 +10,8 @@ from sessions_app.store.listener import listener
 
 LONGEST_MERGED = 10_000  # characters
 SENDS_BETWEEN_PAUSES = 500  # at each pause, newer deltas join those that still wait
+# The least time for that many sends. Without it, thousands of streams would leave no time for requests.
+SECONDS_BETWEEN_PAUSES = 0.016
 
 
 class WaitingDeltas:
@@ -36,12 +39,12 @@ class WaitingDeltas:
             listener().deliver(group, delta, len(delta["frame"]))
 
     async def _deliver_all(self) -> None:
-        sends = 0
+        sends, began = 0, time.monotonic()
         while self._by_group:
             self.deliver(group := next(iter(self._by_group)))
             if (sends := sends + listener().receivers_of(group)) >= SENDS_BETWEEN_PAUSES:
-                sends = 0
-                await asyncio.sleep(0)
+                await asyncio.sleep(began + SECONDS_BETWEEN_PAUSES - time.monotonic())
+                sends, began = 0, time.monotonic()
 
 
 def _continues(first: Json, second: Json) -> bool:

@@ -7,7 +7,7 @@ import uvloop
 
 from tests.benchmarks.bench import RETINUES, raise_file_limit, stage
 
-from . import crowds, interfaces
+from . import crowds, interfaces, streams
 from .load_model import load_models
 
 CASES = {
@@ -17,8 +17,8 @@ CASES = {
         interfaces.lists,
         interfaces.repository,
         crowds.fairness,
-        crowds.watchers,
-        crowds.shared_watchers,
+        streams.watchers,
+        streams.shared_watchers,
         crowds.parked,
     )
 }

@@ -1,24 +1,15 @@
-"""Many sessions, children and sockets at once."""
+"""Many sessions and children at once."""
 
 import asyncio
 import statistics
 import time
-from itertools import starmap
 
-import aiohttp
-import orjson
 import psutil
 
 from tests.benchmarks.workloads import cpu_seconds
 from tests.support.product import Client, eventually, tree
 
 IDLE_SECONDS = 10
-STREAM_SECONDS = 10
-SOCKETS_PER_USER = 10
-NEW_USERS = """
-from sessions_app.actions.accounts import issue_token
-for n in range({}): print(issue_token(User.objects.create(username=f"watcher{{n}}")))
-"""
 
 
 async def in_turns(jobs, at_once=16):
@@ -85,45 +76,3 @@ async def fairness(system, model, scale):
         "worst_ms": max(waits),
         "worst_post_ms": max(posts),
     }
-
-
-async def watchers(system, model, scale, per_session=1):
-    """From the model's write to the socket, for every token of streams at 20 tokens a second."""
-    server, sockets, delays = system.client.server, 500 * scale, []
-    made = await server.command("shell", "-c", NEW_USERS.format(sockets // SOCKETS_PER_USER))
-    clients = [Client(server, token) for token in made.stdout.split() if token.startswith("rtn_")]
-    owners = clients * (SOCKETS_PER_USER // per_session)
-    ids = await in_turns(client.start(None, model="ticker") for client in owners)
-    sessions = list(zip(owners, ids, strict=True))
-    window = [float("inf"), float("inf")]
-
-    async def subscribe(client, session):
-        socket = await client.http.ws_connect("/ws/")
-        await socket.send_json({"type": "subscribe", "sessionId": session})
-        await socket.receive_json()
-        return socket
-
-    async def listen(socket):
-        async for message in socket:
-            assert message.type == aiohttp.WSMsgType.TEXT
-            if '"content_delta"' in message.data[:30]:
-                now, sent = time.monotonic(), map(float, orjson.loads(message.data)["data"]["text"].split())
-                delays.extend(now - moment for moment in sent if window[0] <= moment <= window[1])
-
-    connections = await in_turns(starmap(subscribe, sessions * per_session))
-    listeners = [asyncio.create_task(listen(socket)) for socket in connections]
-    await in_turns(client.say(session, "600") for client, session in sessions)
-    await asyncio.sleep(2)
-    window[:] = time.monotonic(), time.monotonic() + STREAM_SECONDS
-    await asyncio.sleep(STREAM_SECONDS + 2 * scale)
-    for listener in listeners:
-        listener.cancel()
-    for client in clients:
-        await client.http.close()
-    percentiles = statistics.quantiles(delays, n=100)
-    counts = {"sockets": sockets, "sessions": len(sessions), "tokens": len(delays)}
-    return counts | {"median_ms": percentiles[49] * 1000, "p99_ms": percentiles[98] * 1000}
-
-
-async def shared_watchers(system, model, scale):
-    return await watchers(system, model, scale, per_session=10)

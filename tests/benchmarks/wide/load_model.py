@@ -5,6 +5,7 @@ import contextlib
 import json
 import sys
 import time
+from itertools import count
 
 import uvloop
 from aiohttp import web
@@ -14,16 +15,31 @@ from tests.support.scripted_model import Call, Reply, ScriptedModel
 TOKENS_PER_SECOND = 20
 
 
-async def ticker(request):
-    """Each token is the time at which it was sent. The prompt is how many seconds to go on for."""
-    seconds = float((await request.json())["messages"][-1]["content"])
-    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-    await response.prepare(request)
-    for _ in range(int(seconds * TOKENS_PER_SECOND)):
-        await response.write(b'data: {"choices":[{"delta":{"content":"%.4f "}}]}\n\n' % time.monotonic())
-        await asyncio.sleep(1 / TOKENS_PER_SECOND)
-    await response.write_eof(b'data: {"choices":[{"delta":{},"finish_reason":"stop"}]}\n\ndata: [DONE]\n\n')
-    return response
+class Ticker:
+    """Streams without end. Each token is the time at which it was sent.
+
+    Streams take turns in ten groups, with one timer for all, as a timer for each token costs more than its write.
+    """
+
+    def __init__(self):
+        self.transports = []
+
+    async def answer(self, request):
+        await request.read()
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        self.transports.append(request.transport)
+        await asyncio.Event().wait()
+
+    async def run(self, groups=10):
+        began = time.monotonic()
+        for tick in count():
+            await asyncio.sleep(began + tick / groups / TOKENS_PER_SECOND - time.monotonic())
+            event = b'data: {"choices":[{"delta":{"content":"%.4f "}}]}\n\n' % time.monotonic()
+            chunk = b"%x\r\n%b\r\n" % (len(event), event)
+            for transport in self.transports[tick % groups :: groups]:
+                if not transport.is_closing():
+                    transport.write(chunk)
 
 
 async def serve():
@@ -44,14 +60,16 @@ async def serve():
     async def asker(turn):
         return Reply(calls=[Call("shell", {"command": "true"})])
 
-    app = web.Application()
-    app.router.add_post("/chat/completions", ticker)
+    app, ticker = web.Application(), Ticker()
+    app.router.add_post("/chat/completions", ticker.answer)
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=8192).start()
     urls = {"load": await model.start(), "ticker": f"http://127.0.0.1:{runner.addresses[0][1]}"}
     print(json.dumps(urls), flush=True)
+    ticking = asyncio.create_task(ticker.run())
     await asyncio.to_thread(sys.stdin.read)
+    ticking.cancel()
 
 
 @contextlib.asynccontextmanager
