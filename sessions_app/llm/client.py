@@ -10,6 +10,7 @@ from sessions_app.llm.adjustments import Adjustments, Remedy, remedies_for
 from sessions_app.llm.cache_gate import SMALLEST_CACHED_PREFIX
 from sessions_app.llm.conversation import Conversation, add_reminder
 from sessions_app.llm.formats.table import FORMATS
+from sessions_app.llm.pieced_body import PiecedBody
 from sessions_app.llm.reader import Listener
 from sessions_app.llm.request import Request
 from sessions_app.llm.route import Route
@@ -152,7 +153,7 @@ class Client:
         before_a_guess: ProviderError | None = None
         while True:
             reader = FORMATS[request.endpoint.format].reader(request, options.on_text, options.on_reasoning)
-            body, reply = request.body(adjustments, options.long_cache), None
+            body, reply = PiecedBody(request.body_pieces(adjustments, options.long_cache)), None
             try:
                 await self._transport.exchange(
                     route, route.options(adjustments), body, reader, options.on_begun

@@ -111,6 +111,9 @@ class Request(ABC):
         return other
 
     def body(self, adjustments: Adjustments = frozenset(), long_cache: bool = False) -> bytes:
+        return b"".join(self.body_pieces(adjustments, long_cache))
+
+    def body_pieces(self, adjustments: Adjustments, long_cache: bool) -> list[bytes]:
         settings = {"model": self.endpoint.name, "stream": True, **self._settings(adjustments)}
         head = wire.encode(_merged(settings, self.endpoint.extra_body))[:-1]
         pieces = self._adjusted_pieces(adjustments)
@@ -118,7 +121,7 @@ class Request(ABC):
             is_long = long_cache and Adjustment.NO_LONG_CACHE not in adjustments
             for position in set(self._marked.values()):
                 pieces[position] = (_LONG_CACHE_MARKER if is_long else _CACHE_MARKER) + pieces[position]
-        return b"".join([head, b",", self.tools.encoded, *pieces, b"]}"])
+        return [head, b",", self.tools.encoded, *pieces, b"]}"]
 
     def _adjusted_pieces(self, adjustments: Adjustments) -> list[bytes]:
         pieces = self._pieces.copy()

@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable
 
 import aiohttp
-from aiohttp.abc import AbstractStreamWriter
 
 from sessions_app.common.strings import Json
 from sessions_app.llm import errors
+from sessions_app.llm.pieced_body import PiecedBody
 from sessions_app.llm.reader import Reader
 from sessions_app.llm.route import Route
 from sessions_app.llm.stall_timer import StallTimer
@@ -19,16 +19,6 @@ _LONGEST_ERROR = 64 << 10
 _END_OF_BODY_SECONDS = 0.1  # worth waiting after the last event, to keep the connection
 # No `sock_read`: it sets a timer for every chunk.
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30)
-
-
-class _Body(aiohttp.BytesPayload):
-    """A request's body, which knows whether all of it has been handed to a connection."""
-
-    is_sent = False
-
-    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
-        await super().write_with_length(writer, content_length)
-        self.is_sent = True
 
 
 class Transport:
@@ -43,18 +33,22 @@ class Transport:
         await self._fresh.close()
 
     async def exchange(
-        self, route: Route, options: Json, body: bytes, reader: Reader, on_begun: Callable[[], None] | None
+        self,
+        route: Route,
+        options: Json,
+        body: PiecedBody,
+        reader: Reader,
+        on_begun: Callable[[], None] | None,
     ) -> None:
         """Post the body and feed the reader. A fault after the stop reason is ignored."""
         deadline = asyncio.timeout(None)
         timer = StallTimer(reader, deadline, self._stall_seconds)
         try:
             async with deadline:
-                payload = _Body(body)
                 try:
-                    response = await self._post(route, options, payload)
+                    response = await self._post(route, options, body)
                 except asyncio.CancelledError:  # by the caller, or by the deadline
-                    reader.abandoned = payload.is_sent
+                    reader.abandoned = body.is_sent
                     raise
                 try:
                     if response.status >= 300:
@@ -81,7 +75,7 @@ class Transport:
         finally:
             timer.stop()
 
-    async def _post(self, route: Route, options: Json, body: _Body) -> aiohttp.ClientResponse:
+    async def _post(self, route: Route, options: Json, body: PiecedBody) -> aiohttp.ClientResponse:
         try:
             return await self.pooled.post(route.url, data=body, **options)
         except aiohttp.ClientConnectorError:

@@ -11,8 +11,9 @@ from aiohttp import web
 
 from sessions_app.llm import stall_timer
 from sessions_app.llm.client import Client
-from sessions_app.llm.types import Refused, Transient
-from tests.llm.support import DONE, KEY, asking, data, delta
+from sessions_app.llm.pieced_body import PIECES_PER_WRITE
+from sessions_app.llm.types import Refused, Reply, Transient, Usage
+from tests.llm.support import DONE, KEY, asking, body_of, data, delta, go_on
 
 
 def holds_open(provider, first, repeated=b""):
@@ -39,6 +40,14 @@ async def impatient(monkeypatch):
     client = Client()
     yield client
     await client.close()
+
+
+async def test_a_history_that_takes_many_writes_arrives_whole(llm, provider):
+    conversation = asking(provider.endpoint())
+    for n in range(PIECES_PER_WRITE + 1):
+        go_on(conversation, Reply(f"{n} 😀" * 200, "", [], Usage(), {}, False))
+    await llm.complete(conversation)
+    assert provider.bodies == [body_of(conversation)]
 
 
 async def test_a_cancel_closes_the_connection(llm, provider):
