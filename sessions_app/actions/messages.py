@@ -8,7 +8,7 @@ from sessions_app.models import Message, Role, Session
 from sessions_app.models.formats import (
     PrivateFields,
 )
-from sessions_app.store.rows import table
+from sessions_app.store.rows import in_pages, table
 from sessions_app.store.tx import Tx
 
 from .attachments import NamedPart, attach, load_attachments
@@ -105,7 +105,7 @@ def last_output(session_id: int) -> str:
     """The model's last reply, with the earlier parts of it that the output limit cut off."""
     replies = Message.objects.filter(session_id=session_id, role=Role.ASSISTANT, position__isnull=False)
     parts = []
-    for content, metadata in replies.order_by("-position").values_list("content", "metadata").iterator(8):
+    for content, metadata in in_pages(replies.order_by("-position").values_list("content", "metadata"), 8):
         parts.append(content)
         if not metadata.get("continues"):
             break

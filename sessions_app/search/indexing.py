@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from sessions_app.models import ACTIVE, Message, Role, Session
 from sessions_app.models.search_texts import NUMBER_BITS, SearchText
+from sessions_app.store.rows import in_pages
 from sessions_app.store.tx import Tx, transact
 
 from .engines import stored_form
@@ -73,7 +74,7 @@ def _take_unindexed(session: Session, room: int) -> list[str]:
     messages = Message.objects.filter(session_id=session.pk, seq__gte=session.unindexed_from or 0)
     spoken = messages.exclude(role=Role.TOOL).exclude(content="").order_by("seq")
     session.unindexed_from = None
-    for seq, content in () if session.rewound_by else spoken.values_list("seq", "content").iterator(100):
+    for seq, content in () if session.rewound_by else in_pages(spoken.values_list("seq", "content"), 100):
         texts.append(content)
         if (room := room - len(content)) <= 0:
             session.unindexed_from = (seq or 0) + 1

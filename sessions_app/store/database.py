@@ -47,7 +47,7 @@ class Database:
                 if not is_outage(error):
                     raise
                 if not reported:
-                    logger.warning("The %s is waiting for the database: %s", self.name, error)
+                    logger.warning("The %s thread is waiting for the database: %s", self.name, error)
                 reported = True
             await asyncio.sleep(RETRY_SECONDS)
 

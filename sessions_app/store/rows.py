@@ -4,10 +4,11 @@ The ORM spends more on building a query than the database does on running it, an
 several. Here each statement is built once, and its rows travel as one JSON parameter.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cache, lru_cache
-from typing import Any
+from itertools import count
+from typing import Any, TypeVar
 
 import orjson
 from django.db import connection, models
@@ -15,6 +16,7 @@ from django.db import connection, models
 from sessions_app.common.strings import storable, to_json
 from sessions_app.models.fields import JsonText, Text
 
+T = TypeVar("T")
 Convert = Callable[[Any], Any]
 STATEMENTS_KEPT = 256  # a group of writes may change any mix of columns, so there is no end to them
 
@@ -23,6 +25,17 @@ def execute(sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
     with connection.cursor() as cursor:
         cursor.execute(sql, parameters)
         return cursor.fetchall() if cursor.description else []
+
+
+def in_pages(rows: models.QuerySet[Any, T], size: int) -> Iterator[T]:
+    """Read an ordered query a page at a time, for a caller that may stop early.
+
+    `QuerySet.iterator` would use a PostgreSQL cursor, whose loss Django does not raise as a database error.
+    """
+    for start in count(0, size):
+        yield from (page := list(rows[start : start + size]))
+        if len(page) < size:
+            return
 
 
 def _timestamp(moment: datetime) -> str:
