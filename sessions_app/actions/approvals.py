@@ -176,11 +176,18 @@ def _answer(tx: Tx, answered: Iterable[Approval], user: User, approve: bool, rea
 def _close(tx: Tx, approvals: list[Approval], *, state: Approval.State, **fields: object) -> None:
     """Save the approvals' new state. Where others still ask the same, the oldest of those is shown next."""
     Approval.objects.filter(pk__in=[each.pk for each in approvals]).update(state=state, **fields)
-    for shown in (each for each in approvals if not each.is_repeat):
+    resolved = [each for each in approvals if not each.is_repeat]
+    alike = {
+        "root_id__in": {each.root_id for each in resolved},
+        "question__in": {e.question for e in resolved},
+    }
+    still_asked = set(Approval.objects.open().filter(**alike).values_list("question", flat=True))
+    for shown in resolved:
         session = tx.session(shown.session_id)
         tx.emit(session, "approval_resolved", {"approvalId": shown.pk, "state": state})
         # A cancelled session's children are all about to stop, so their questions are not worth showing.
-        if tx.root(session).phase != Phase.CANCELLED and (following := shown.same_question().first()):
+        shows_next = shown.question in still_asked and tx.root(session).phase != Phase.CANCELLED
+        if shows_next and (following := shown.same_question().first()):
             Approval.objects.filter(pk=following.pk).update(is_repeat=False)
             _announce(tx, following)
 
