@@ -6,18 +6,23 @@ held by one runner process at a time.
 
 import secrets
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.utils import timezone
+from orjson import loads
 
 from sessions_app.common.errors import Conflict
-from sessions_app.common.strings import Json
+from sessions_app.common.strings import Json, to_json
 from sessions_app.models import RunnerCall, Session, Wait
 from sessions_app.models.commands import Command
-from sessions_app.store.layer import runner_group
-from sessions_app.store.tx import Tx, changing, transact
+from sessions_app.runner.protocol import Offer, OperationRequest
+from sessions_app.store.layer import WORKERS, runner_group
+from sessions_app.store.rows import execute, table
+from sessions_app.store.tx import Tx, transact
 from sessions_app.workspace.types import WorkspaceError
 
 from .scheduling import park, request_worker, set_phase, wake
@@ -25,6 +30,9 @@ from .scheduling import park, request_worker, set_phase, wake
 TAKEN_WITHIN, ANSWERED_WITHIN = 3, 60  # seconds, while a request waits
 MISSED_AFTER = timedelta(seconds=0.5)
 ERRANDS_KEPT = timedelta(days=30)
+# Every round's queries are plain SQL, as the ORM takes longer to build them than the rest of a round takes.
+CALLS, COMMANDS = RunnerCall._meta.db_table, Command._meta.db_table
+OPEN = "call.user_id = %s AND call.answer IS NULL AND call.computer IN ('', %s)"
 
 
 class Unanswered(Conflict):
@@ -33,18 +41,21 @@ class Unanswered(Conflict):
 
 def ask(tx: Tx, session: Session, key: str, operation: str, arguments: Json) -> Json | None:
     """The runner's answer, if it has come. Asking again with the same key asks nothing new."""
-    calls = RunnerCall.objects.filter(session_id=session.pk)
-    if call := calls.filter(key=key).only("answer").first():
-        return call.answer
-    calls.filter(answer__isnull=False).delete()
+    if found := _answers(key):
+        return found[0]
+    execute(f"DELETE FROM {CALLS} WHERE session_id = %s AND answer IS NOT NULL", [session.pk])
     _add(tx, session, operation, arguments, key=key, session_id=session.pk)
     return None
 
 
+def answer_to(key: str) -> Json | None:
+    return next(iter(_answers(key)), None)
+
+
 def park_until_answered(tx: Tx, session: Session) -> bool:
     """Park for the runner's answer. The session says that it waits only while no runner has the call."""
-    calls = RunnerCall.objects.filter(session_id=session.pk, answer__isnull=True)
-    if call := calls.only("attended", "created_at").last():
+    newest = "AND answer IS NULL ORDER BY id DESC LIMIT 1"
+    for call in table(RunnerCall).select("session_id", [session.pk], newest, without=("arguments",)):
         if call.attended:
             return park(tx, session, "")
         if session.computer and tx.now < call.created_at + MISSED_AFTER:
@@ -86,39 +97,86 @@ def result_of(reply: Json) -> Any:
     return reply["result"]
 
 
-def open_calls(user_id: int, computer: str) -> QuerySet[RunnerCall]:
-    """The unanswered calls that a runner on this computer may take."""
-    return RunnerCall.objects.filter(user_id=user_id, answer__isnull=True, computer__in=("", computer))
+@dataclass(frozen=True)
+class RunnerEnd:
+    """One runner process's dealings with the unanswered calls that its user and its computer may take."""
 
+    user_id: int
+    computer: str
+    name: str
 
-def take(calls: QuerySet[RunnerCall], computer: str, holder: str, folder: str) -> RunnerCall | None:
-    """Give `holder` the one call in `calls`, if that still matches. Its workspace is `folder` there."""
-    if not (call := calls.select_related("session").first()):
-        return None
-    session = call.session
-    with transact(*filter(None, (session.parent_id, session.pk) if session else ())) as tx:
-        if not calls.update(holder=holder, attended=True):
+    def offers(self) -> list[Offer]:
+        sql = f"SELECT id, workspace, computer, holder FROM {CALLS} AS call WHERE {OPEN} ORDER BY id"
+        return [
+            Offer(id=pk, workspace=workspace, computer=computer, holder=holder)
+            for pk, workspace, computer, holder in execute(sql, [self.user_id, self.computer])
+        ]
+
+    def has_commands(self) -> bool:
+        sql = f"SELECT 1 FROM {COMMANDS} WHERE machine = %s AND ending = '' LIMIT 1"
+        return bool(execute(sql, [self.computer]))
+
+    def take(self, offer: Offer, folder: str) -> OperationRequest | None:
+        """Take the call, if it is still as it was offered. Its workspace is `folder` on this computer."""
+        if not (call := self._open_call(offer["id"])):
             return None
-        if session:
-            Command.objects.filter(key=call.key).update(host=holder, machine=computer)
-            _show_waiting(tx, tx.session(session.pk), "")
-            if not call.computer:
-                _tie_to_computer(tx, session.parent_id or session.pk, computer, folder)
-    return call
+        sql = (
+            f"UPDATE {CALLS} AS call SET holder = %s, attended = TRUE WHERE id = %s AND workspace = %s"
+            f" AND holder IN (%s, %s) AND {OPEN} RETURNING key, computer, arguments"
+        )
+        as_offered = [offer["id"], offer["workspace"], offer["holder"], self.name]
+        with transact(*call.family) as tx:
+            if not (taken := execute(sql, [self.name, *as_offered, self.user_id, self.computer])):
+                return None
+            [(key, was_on, arguments)] = taken
+            if call.family:
+                hosting = f"UPDATE {COMMANDS} SET host = %s, machine = %s WHERE key = %s"
+                execute(hosting, [self.name, self.computer, key])
+                _show_waiting(tx, tx.session(call.family[-1]), "")
+                if not was_on:
+                    _tie_to_computer(tx, call.family[0], self.computer, folder)
+        place = offer["workspace"]
+        return {
+            "id": offer["id"],
+            "workspace": place,
+            "operation": call.operation,
+            "arguments": loads(arguments),
+        }
 
-
-def answer(calls: QuerySet[RunnerCall], reply: Json) -> None:
-    """Take the first answer to the one call in `calls`, and ignore any other."""
-    if not (call := calls.select_related("session").defer("arguments").first()):
-        return
-    if call.operation == "forget":  # nobody waits for it
-        calls.delete()
-    elif not call.session:
-        calls.update(answer=reply)
-    else:
-        with changing(call.session) as (tx, session):
-            if calls.update(answer=reply):
+    def answer(self, call_id: int, checked_reply: Callable[[str], Json]) -> None:
+        """Take the first answer to a call that this runner holds. `checked_reply` is given the operation."""
+        if not (call := self._open_call(call_id)):
+            return
+        held = f"{CALLS} AS call", f"id = %s AND holder = %s AND {OPEN}"
+        parameters = [call_id, self.name, self.user_id, self.computer]
+        if call.operation == "forget":  # nobody waits for it
+            execute("DELETE FROM {} WHERE {}".format(*held), parameters)
+            return
+        reply = to_json(checked_reply(call.operation))
+        with transact(*call.family) as tx:
+            is_saved = execute(
+                "UPDATE {} SET answer = %s WHERE {} RETURNING id".format(*held), [reply, *parameters]
+            )
+            if is_saved and call.family:
+                session = tx.session(call.family[-1])
                 (wake if session.is_active else request_worker)(tx, session)
+                if session.worker:
+                    tx.outbox.messages.append((WORKERS, {"type": "answered", "session": session.pk}))
+
+    def _open_call(self, call_id: int) -> "_CallToRun | None":
+        sql = (
+            f"SELECT operation, owner.parent_id, owner.id FROM {CALLS} AS call"
+            f" LEFT JOIN {Session._meta.db_table} AS owner ON owner.id = call.session_id"
+            f" WHERE call.id = %s AND {OPEN}"
+        )
+        for operation, *family in execute(sql, [call_id, self.user_id, self.computer]):
+            return _CallToRun(operation, [pk for pk in family if pk])
+        return None
+
+
+class _CallToRun(NamedTuple):
+    operation: str
+    family: list[int]  # its session's parent, if any, and its session. An errand has neither.
 
 
 def note_absence(user_id: int, holder: str) -> None:
@@ -138,10 +196,17 @@ def withdraw_calls(tx: Tx, session: Session) -> None:
         _tell_runners(tx, session)
 
 
+def _answers(key: str) -> list[Json | None]:
+    """The answer of the one call with that key, or nothing if there is no such call."""
+    return [text and loads(text) for (text,) in execute(f"SELECT answer FROM {CALLS} WHERE key = %s", [key])]
+
+
 def _add(tx: Tx, session: Session, operation: str, arguments: Json, **fields: Any) -> RunnerCall:
     _tell_runners(tx, session)
     place = {"user_id": session.user_id, "computer": session.computer, "workspace": session.workspace}
-    return RunnerCall.objects.create(operation=operation, arguments=arguments, **place, **fields)
+    call = RunnerCall(operation=operation, arguments=arguments, **place, **fields)
+    table(RunnerCall).insert([call])
+    return call
 
 
 def _tie_to_computer(tx: Tx, main_id: int, computer: str, folder: str) -> None:

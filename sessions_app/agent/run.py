@@ -47,7 +47,7 @@ class Run:
         self._services, self._start = services, start
         self._model: ModelCaller | None = None
         self._compactor: Compactor | None = None
-        self._workspace = WorkspaceClient(self.session, self.journal)
+        self._workspace = WorkspaceClient(self.session, self.journal, services.quick_answers)
 
     async def work(self) -> None:
         """Work until the claim is given up. Raises Superseded if it was taken, or must be taken afresh."""

@@ -15,6 +15,7 @@ from .command_supervisor import CommandSupervisor
 from .drafts import Drafts
 from .pacing import Pacer
 from .parked_histories import ParkedHistories
+from .quick_answers import QuickAnswers
 
 T = TypeVar("T")
 FRESH_SECONDS = 0.5
@@ -35,6 +36,7 @@ class Services:
         self.drafts = Drafts(send)
         self.commands = CommandSupervisor(submit, send, self.drafts)
         self.parked = ParkedHistories()
+        self.quick_answers = QuickAnswers(self.reader)
         self.pacer = Pacer()
         self._recent: dict[tuple[Any, ...], asyncio.Future[Any]] = {}
         self._recent_until = 0.0

@@ -21,6 +21,7 @@ from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.outcomes import UNKNOWN_CALLER, Access, Caller, Outcome, outcome
 
 from .journal import Journal, Waiting
+from .quick_answers import QuickAnswers
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -33,9 +34,9 @@ ACCESS: dict[str, Access] = {
 
 
 class WorkspaceClient:
-    def __init__(self, session: Session, journal: Journal) -> None:
+    def __init__(self, session: Session, journal: Journal, quick_answers: QuickAnswers) -> None:
         self.is_remote = session.execution_mode == Mode.LOCAL
-        self._session, self._journal = session, journal
+        self._session, self._journal, self._quick_answers = session, journal, quick_answers
 
     async def perform(
         self,
@@ -52,6 +53,7 @@ class WorkspaceClient:
         if not self.is_remote:
             return await operation(open_workspace(self._session.workspace), *args, **arguments)
         answer = await self._journal.write(runner.ask, key, operation.__name__, to_jsonable_python(arguments))
+        answer = answer or await self._quick_answers.wait_for(self._session.pk, key)
         if answer is None:
             raise Waiting(Wait.RUNNER)
         return runner.result_of(answer)

@@ -70,6 +70,8 @@ class Upkeep:
             self.host.stop_run(message["session"], message["epoch"])
         elif message["type"] == "watch":
             self.host.services.drafts.watch(message["session"])
+        elif message["type"] == "answered":
+            self.host.services.quick_answers.hear_of(message["session"])
 
     async def sweep(self) -> None:
         """Keep looking for lost workers, and for sessions that are due and have no job."""

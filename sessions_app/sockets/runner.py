@@ -17,7 +17,6 @@ from sessions_app.runner.protocol import (
     Id,
     Inbox,
     Malformed,
-    Offer,
     Take,
     annotations_of,
     checked,
@@ -61,7 +60,7 @@ class RunnerSocket(UserSocket):
                 await self._send(message)
             await self.close(POLICY_VIOLATION)
             return
-        self.calls = runner.open_calls(self.credential.user_id, self.computer)
+        self.calls = runner.RunnerEnd(self.credential.user_id, self.computer, self.name)
         self.commands = Command.objects.filter(
             machine=self.computer, session__user_id=self.credential.user_id
         )
@@ -87,7 +86,8 @@ class RunnerSocket(UserSocket):
                     report = storable_json(checked(message, CommandReport))
                     await database.run(command_hosts.save_runners_report, self.commands, report)
                 else:
-                    await database.run(self._save, checked(message.get("id"), Id), message.get("reply"))
+                    reply = partial(_validated_answer, reply=message.get("reply"))
+                    await database.run(self.calls.answer, checked(message.get("id"), Id), reply)
         except Malformed:
             await self.close(POLICY_VIOLATION)
 
@@ -104,8 +104,8 @@ class RunnerSocket(UserSocket):
                 await asyncio.wait_for(self.changed.wait(), POLL_SECONDS)
 
     def _offers(self) -> Json:
-        calls = list(self.calls.order_by("id").values(*annotations_of(Offer)))
-        return {"calls": calls, "commands": command_hosts.orders_for(self.commands)}
+        commands = command_hosts.orders_for(self.commands) if self.calls.has_commands() else []
+        return {"calls": self.calls.offers(), "commands": commands}
 
     def _publish(self, output: LiveOutput) -> None:
         if owner := self.owner_of(output["key"]):
@@ -117,17 +117,8 @@ class RunnerSocket(UserSocket):
         offer, folder = storable_json(take["offer"]), storable_json(take["folder"])
         if not folder.startswith("/") or len(folder) > MAX_PATH_CHARACTERS:
             raise Malformed
-        wanted = self.calls.filter(
-            pk=offer["id"], workspace=offer["workspace"], holder__in=(offer["holder"], self.name)
-        )
-        if call := await database.run(runner.take, wanted, self.computer, self.name, folder):
-            details = {name: getattr(call, name) for name in ("id", "workspace", "operation", "arguments")}
-            await self._send({"type": "call", **details})
-
-    def _save(self, call_id: int, reply: Any) -> None:
-        held = self.calls.filter(pk=call_id, holder=self.name)
-        if operation := held.values_list("operation", flat=True).first():
-            runner.answer(held, _validated_answer(operation, reply))
+        if call := await database.run(self.calls.take, offer, folder):
+            await self._send({"type": "call", **call})
 
     async def _send(self, message: Json) -> None:
         for frame in frames(message):

@@ -72,6 +72,8 @@ class BoundedWebSocket(WebSocketProtocol):
 
     def serverSend(self, content: Any, binary: bool = False) -> None:
         """Queue a message: text, or bytes for a binary one."""
+        if isinstance(content, str) and self.send_at_once(content):
+            return
         if self.state == self.STATE_OPEN:  # autobahn raises once the connection is closing
             self._outgoing.append(content)
             self._send_while_room()
