@@ -33,6 +33,7 @@ PEERS = {
     "langgraph": Peer("langgraph_pg.py", durable=True),
     "dbos": Peer("dbos_pg.py", durable=True),
     "agents-sdk": Peer("agents_sdk.py", durable=False),
+    "floor": Peer("floor.py", durable=False),
     "deepagents": Peer(
         "deepagents_pg.py",
         durable=True,

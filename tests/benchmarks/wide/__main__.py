@@ -7,7 +7,7 @@ import uvloop
 
 from tests.benchmarks.bench import RETINUES, raise_file_limit, stage
 
-from . import crowds, interfaces, streams
+from . import crowds, features, file_changes, interfaces, streams
 from .load_model import load_models
 
 CASES = {
@@ -16,6 +16,13 @@ CASES = {
         interfaces.commands,
         interfaces.lists,
         interfaces.repository,
+        features.history,
+        features.sessions,
+        features.attachments,
+        features.approvals,
+        features.processes,
+        features.workflow,
+        file_changes.changes,
         crowds.fairness,
         streams.watchers,
         streams.shared_watchers,

@@ -1,23 +1,12 @@
 """Each interface on large data, and the start of each command."""
 
-import asyncio
 import statistics
-import subprocess
-import time
 from itertools import pairwise
-
-import aiohttp
 
 from tests.support.scripts import call, is_error, script
 
-
-async def median_ms(action, times=5):
-    spans = []
-    for _ in range(times):
-        began = time.monotonic()
-        await action()
-        spans.append((time.monotonic() - began) * 1000)
-    return statistics.median(spans)
+from .file_changes import make_repository
+from .stopwatch import median_ms, stopwatch
 
 
 async def lists(system, model, scale):
@@ -25,7 +14,6 @@ async def lists(system, model, scale):
     client, children = system.client, 1000 * scale
     session = await client.start(f"[[lead:{children} quick]]", model="load")
     await client.answer(session, 600)
-    link = (await client.server.command("link", "bench")).stdout.split()[-1]
     rest, last_page = f"/api/v1/sessions/{session}", f"?limit=1000&offset={children - 1000}"
     paths = {
         "rest_sessions": "/api/v1/sessions?limit=1000",
@@ -39,38 +27,15 @@ async def lists(system, model, scale):
         "admin_sessions": "/admin/sessions_app/session/",
         "admin_executions": "/admin/subagents_app/subagentexecution/",
     }
-    figures = {"children": children}
-    async with aiohttp.ClientSession(client.server.url, cookie_jar=aiohttp.CookieJar(unsafe=True)) as browser:
-        await browser.get(link[link.index("/link/") :])
-        for name, path in paths.items():
-
-            async def fetch(path=path):
-                async with browser.get(path, allow_redirects=False) as response:
-                    assert response.status == 200, path
-                    await response.read()
-
-            figures[f"{name}_ms"] = await median_ms(fetch)
-
-    async def replay():
-        async with client.http.ws_connect("/ws/", max_msg_size=0) as socket:
-            await socket.send_json({"type": "subscribe", "sessionId": session})
-            figures["frames"] = 0
-            while "subscribed" not in (await socket.receive_str())[:30]:
-                figures["frames"] += 1
-
-    return figures | {"replay_ms": await median_ms(replay, 3), "frames": figures["frames"]}
+    async with stopwatch(client) as watch:
+        await watch.get(**paths)
+        await watch.replay(session)
+    return {"children": children} | watch.figures
 
 
 async def repository(system, model, scale):
     """From the end of the reply that makes a call to the start of the request that has its result."""
-    workspace, files = system.client.workspace, 10_000 * scale
-    for n in range(files):
-        path = workspace / f"package{n // 100}" / f"module{n}.py"
-        path.parent.mkdir(exist_ok=True)
-        path.write_text("".join(f"def function_{n}_{line}(): return {line}\n" for line in range(40)))
-    commit = "git init -q && git add . && git -c user.name=Bench -c user.email=b@example.com commit -qm Start"
-    await asyncio.to_thread(subprocess.run, commit, shell=True, cwd=workspace, check=True)
-    await asyncio.sleep(3)  # files that have only just been written are read again by every scan
+    await make_repository(system.client.workspace, files := 10_000 * scale)
     nothing = call("shell", command="true")
     steps = [("first_shell", nothing), *[("shell", nothing)] * 7]
     steps += [

@@ -18,7 +18,7 @@ TOKENS_PER_SECOND = 20
 class Ticker:
     """Streams without end. Each token is the time at which it was sent.
 
-    Streams take turns in ten groups, with one timer for all, as a timer for each token costs more than its write.
+    Streams take turns in ten groups, with one timer, as a timer for each token costs more than its write.
     """
 
     def __init__(self):

@@ -29,7 +29,7 @@ TOKEN = re.compile(rb"\d+\.\d{4} ")
 
 
 class Recorder(asyncio.Protocol):
-    """Notes what arrives and when, to be parsed afterwards, as a WebSocket library would take a whole core."""
+    """Notes what arrives and when, to be parsed later, as a WebSocket library would take a whole core."""
 
     def __init__(self):
         self.times, self.chunks = [], []
