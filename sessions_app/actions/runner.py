@@ -25,6 +25,7 @@ from sessions_app.store.rows import execute, table
 from sessions_app.store.tx import Tx, transact
 from sessions_app.workspace.types import WorkspaceError
 
+from .copy_reports import stop_waiting_for_shelving
 from .scheduling import park, request_worker, set_phase, wake
 
 TAKEN_WITHIN, ANSWERED_WITHIN = 3, 60  # seconds, while a request waits
@@ -60,6 +61,7 @@ def park_until_answered(tx: Tx, session: Session) -> bool:
             return park(tx, session, "")
         if session.computer and tx.now < call.created_at + MISSED_AFTER:
             return park(tx, session, "", call.created_at + MISSED_AFTER)
+    stop_waiting_for_shelving(tx, session)
     return park(tx, session, Wait.RUNNER)
 
 
@@ -189,6 +191,7 @@ def note_absence(user_id: int, holder: str) -> None:
             held.update(attended=False)
             for pk in held.values_list("session_id", flat=True):
                 _show_waiting(tx, tx.session(pk), Wait.RUNNER)
+                stop_waiting_for_shelving(tx, tx.session(pk))
 
 
 def withdraw_calls(tx: Tx, session: Session) -> None:
