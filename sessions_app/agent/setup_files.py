@@ -7,8 +7,8 @@ from weakref import WeakValueDictionary
 
 from django.contrib.auth import get_user_model
 
+from sessions_app.common.user_threads import on_user_thread
 from sessions_app.models import Session
-from sessions_app.workspace.conventions.parser_threads import on_parser_thread
 from sessions_app.workspace.operations import surveying
 from sessions_app.workspace.types.survey import NestedInstructions, Survey
 
@@ -24,7 +24,7 @@ _turns: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()
 async def parse_for(session: Session, function: Callable[..., T], *args: object) -> T:
     """Run a function whose work depends on a user's files, off the event loop."""
     async with _turn_of(session):
-        return await on_parser_thread(function, *args)
+        return await on_user_thread(function, *args)
 
 
 class SetupReader:

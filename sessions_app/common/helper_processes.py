@@ -9,11 +9,12 @@ import pickle
 import resource
 import signal
 import socket
-import subprocess
 import sys
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
+
+from sessions_app.common.low_priority import LowPriorityProgram
 
 T = TypeVar("T")
 AT_ONCE_FOR_EACH_OWNER = 2
@@ -31,9 +32,7 @@ class _Helper:
         self.socket, theirs = socket.socketpair()
         self.socket.setblocking(False)
         with theirs:  # it ends when its input does, so it never outlives this process for long
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__], stdin=theirs.fileno(), start_new_session=True
-            )
+            self._process = LowPriorityProgram([sys.executable, "-P", "-m", __name__], stdin=theirs.fileno())
 
     async def exchange(self, request: bytes) -> bytes:
         await asyncio.get_running_loop().sock_sendall(self.socket, _framed(request))
@@ -85,7 +84,6 @@ def _framed(data: bytes) -> bytes:
 
 
 def _serve() -> None:
-    os.nice(10)
     if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
     with socket.socket(fileno=0) as parent, parent.makefile("rb") as requests:

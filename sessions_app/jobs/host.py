@@ -11,6 +11,7 @@ from sessions_app.agent.run import Run
 from sessions_app.agent.services import Services
 from sessions_app.agent.start import Start, starts
 from sessions_app.common.errors import Superseded
+from sessions_app.common.user_threads import work_for
 from sessions_app.store.tx import Tx
 
 from .publisher import Publisher
@@ -122,6 +123,7 @@ class Host:
 
     async def _hold(self, run: Run) -> None:
         session_id = run.session.pk
+        work_for(run.session.user_id)
         task = asyncio.create_task(run.work())
         self.runs[session_id] = run, task
         try:

@@ -8,6 +8,7 @@ from contextlib import nullcontext, suppress
 import aiohttp
 
 from sessions_app.common.strings import Json
+from sessions_app.common.user_threads import work_for
 from sessions_app.workspace.operations.surveying import warm_up
 from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.types.outcomes import CommandOrder
@@ -31,6 +32,7 @@ class Work:
     async def serve(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         """Take and answer calls until the connection ends."""
         self._warming = self._warming or self._start(asyncio.to_thread(_warm_up))
+        work_for(self)
         turn = asyncio.Lock()
 
         async def send(message: Json) -> None:

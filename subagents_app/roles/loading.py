@@ -3,8 +3,8 @@
 from django.conf import settings
 
 from sessions_app.agent.registry import own_tools
+from sessions_app.workspace.conventions.cpu_allowance import OUT_OF_TIME, CpuAllowance
 from sessions_app.workspace.conventions.gathering import read_role_files
-from sessions_app.workspace.conventions.parser_threads import OUT_OF_TIME, CpuAllowance
 from sessions_app.workspace.types.survey import Survey
 from subagents_app.roles.parsing import RoleDefinition, parse_role
 from subagents_app.roles.tool_rules import matches

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sessions_app.workspace.conventions import gathering, parser_threads
+from sessions_app.workspace.conventions import cpu_allowance, gathering
 from sessions_app.workspace.conventions.bounded_files import MAX_FILE_BYTES, MAX_PROBLEMS
 from sessions_app.workspace.conventions.gathering import read_role_files
 from sessions_app.workspace.conventions.instructions import (
@@ -259,9 +259,9 @@ def test_a_rule_with_paths_applies_only_to_those(root, header):
 
 def test_reading_stops_when_its_time_is_spent(root, monkeypatch):
     write(root, {".claude/skills/s/SKILL.md": skill("s")})
-    monkeypatch.setattr(parser_threads, "MOST_CPU_SECONDS", -1)
+    monkeypatch.setattr(cpu_allowance, "MOST_CPU_SECONDS", -1)
     found = gather(root)
-    assert (found["skills"], found["problems"]) == ([], [f".claude/skills/s: {parser_threads.OUT_OF_TIME}"])
+    assert (found["skills"], found["problems"]) == ([], [f".claude/skills/s: {cpu_allowance.OUT_OF_TIME}"])
 
 
 @pytest.mark.parametrize(("count", "cause"), [(30_000, "longer than"), (5000, "more than 2,000 values")])

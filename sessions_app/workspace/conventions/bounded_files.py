@@ -12,7 +12,7 @@ from sessions_app.workspace.files.folder import Folder, within
 from sessions_app.workspace.git.logins import is_settings_file
 from sessions_app.workspace.types import WorkspaceError
 
-from .parser_threads import OUT_OF_TIME, CpuAllowance
+from .cpu_allowance import OUT_OF_TIME, CpuAllowance
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_ENTRIES = 10_000

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
+from sessions_app.common.user_threads import on_user_thread
 from sessions_app.workspace.tracking.store import Store
 from sessions_app.workspace.tracking.workspace import FAULTS, Workspace, checked
 from sessions_app.workspace.types import WorkspaceError
@@ -13,9 +13,8 @@ from sessions_app.workspace.types import WorkspaceError
 from .handles import Copy
 
 T = TypeVar("T")
-THREADS_FOR_ONE_WORKSPACE = 4  # so that a large one being copied leaves threads for the others
+THREADS_FOR_ONE_WORKSPACE = 4
 
-_threads = ThreadPoolExecutor(16, "copies")
 _turns: WeakKeyDictionary[Workspace, asyncio.Semaphore] = WeakKeyDictionary()
 
 
@@ -32,6 +31,6 @@ async def in_thread(workspace: Workspace, step: Callable[[], T]) -> T:
     """Once begun, a step runs to its end, even if its caller is cancelled."""
     try:
         async with _turns.setdefault(workspace, asyncio.Semaphore(THREADS_FOR_ONE_WORKSPACE)):
-            return await asyncio.get_running_loop().run_in_executor(_threads, step)
+            return await on_user_thread(step)
     except FAULTS as error:
         raise WorkspaceError(workspace.explain(error)) from error

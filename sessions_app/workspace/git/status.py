@@ -1,7 +1,6 @@
 """A repository's branch and changed files, in short, for an agent's prompt."""
 
-import asyncio
-
+from sessions_app.common.user_threads import on_user_thread
 from sessions_app.workspace.files.folder import Folder
 from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.types import WorkspaceError
@@ -26,7 +25,7 @@ def branch_of(folder: Folder) -> str:
 
 async def summary(folder: Folder, most: int) -> tuple[str, list[str] | None]:
     """The branch, and up to `most` lines of `git status --short` for the workspace, or None if unknown."""
-    return await asyncio.to_thread(lambda: (branch_of(folder), _changed_files(folder, most)))
+    return await on_user_thread(lambda: (branch_of(folder), _changed_files(folder, most)))
 
 
 def _changed_files(folder: Folder, most: int) -> list[str] | None:

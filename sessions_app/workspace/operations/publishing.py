@@ -1,6 +1,5 @@
 """Showing and packing what a session would publish. The server does the push, so no token comes here."""
 
-import asyncio
 import base64
 import os
 import re
@@ -8,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from sessions_app.common.user_threads import on_user_thread
 from sessions_app.workspace.files.folder import Folder, shown
 from sessions_app.workspace.files.trees import temporary_tree
 from sessions_app.workspace.files.versions import describes, mode_of
@@ -64,7 +64,7 @@ async def _with_work(
                 work.mixed |= {work.repository.prefix + path for path in uncertain}
             return use(work)
 
-    return await asyncio.to_thread(build)
+    return await on_user_thread(build)
 
 
 def _changed_files(store: Store, folder: Folder, authors: list[str]) -> tuple[list[ChangedFile], list[str]]:

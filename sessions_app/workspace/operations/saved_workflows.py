@@ -1,8 +1,8 @@
 """The workflow scripts that a workspace keeps in `.retinue/workflows/`."""
 
-import asyncio
 from contextlib import suppress
 
+from sessions_app.common.user_threads import on_user_thread
 from sessions_app.workspace.files.folder import shown
 from sessions_app.workspace.tracking.workspace import Workspace
 from sessions_app.workspace.types import WorkspaceError
@@ -16,19 +16,17 @@ MOST_LISTED = 100
 
 @operation
 async def saved_workflow_names(workspace: Workspace) -> list[str]:
-    return sorted(shown(name)[:-3] for name in await asyncio.to_thread(_files, workspace))[:MOST_LISTED]
+    return sorted(shown(name)[:-3] for name in await on_user_thread(_files, workspace))[:MOST_LISTED]
 
 
 @operation
 async def saved_workflow(workspace: Workspace, *, name: str) -> str | None:
     """The text of the script with this name in any letter case, or None if there is none."""
-    matching = [
-        file for file in await asyncio.to_thread(_files, workspace) if file[:-3].lower() == name.lower()
-    ]
+    matching = [file for file in await on_user_thread(_files, workspace) if file[:-3].lower() == name.lower()]
     if not matching:
         return None
     path = f"{FOLDER}/{min(matching, key=lambda file: file[:-3] != name)}"
-    content = await asyncio.to_thread(workspace.folder.read, path, LONGEST_SCRIPT + 1)
+    content = await on_user_thread(workspace.folder.read, path, LONGEST_SCRIPT + 1)
     return script_text(shown(path), content)
 
 

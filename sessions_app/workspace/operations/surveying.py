@@ -4,9 +4,9 @@ import os
 import platform
 import sys
 
+from sessions_app.common.user_threads import on_user_thread
 from sessions_app.workspace.conventions import gathering
 from sessions_app.workspace.conventions.instructions import nested_instructions
-from sessions_app.workspace.conventions.parser_threads import on_parser_thread
 from sessions_app.workspace.files.folder import Folder, shown
 from sessions_app.workspace.git import plumbing, status
 from sessions_app.workspace.git.repositories import repository_of
@@ -41,7 +41,7 @@ async def survey(
 
     `personal` adds the set-up in the home folder of whoever runs this process.
     """
-    found = await on_parser_thread(_survey, workspace.folder, personal)
+    found = await on_user_thread(_survey, workspace.folder, personal)
     if with_status and found["is_git"]:
         _, lines = await status.summary(workspace.folder, MOST_STATUS_LINES + 1)
         if lines is not None:
@@ -57,7 +57,7 @@ async def instructions_for(
     workspace: Workspace, *, paths: list[str], personal: bool, copy: str = ""
 ) -> NestedInstructions:
     """Find the instructions that apply to these paths, and not to the whole workspace."""
-    return await on_parser_thread(nested_instructions, await working_folder(workspace, copy), paths, personal)
+    return await on_user_thread(nested_instructions, await working_folder(workspace, copy), paths, personal)
 
 
 def _survey(folder: Folder, personal: bool) -> Survey:

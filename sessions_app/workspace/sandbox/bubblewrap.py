@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -156,7 +157,7 @@ class Sandbox(ExitStack):
             if not folder.hides(path):
                 self.show_if_there(f"{folder.path}/{path}", writable=True)
 
-    def show_lasting(self, at: str, layers: list[Path], work: Path) -> None:
+    def show_lasting(self, at: str, layers: list[Path], work: Callable[[], str]) -> None:
         """Mount folders of Retinue's that commands fill. The first takes the writes, and covers the rest."""
         for layer in layers:
             try:
@@ -168,7 +169,7 @@ class Sandbox(ExitStack):
         self._lasting[at] = layers
         options = ["--bind", str(layers[0]), at]
         if len(layers) > 1:
-            options = overlays.overlay_options([str(layer) for layer in layers], at, str(work))
+            options = overlays.overlay_options([str(layer) for layer in layers], at, work())
         self.mounts.append((at, options))
 
     def add_file(self, at: str, content: bytes, *, writable: bool = True) -> None:

@@ -1,14 +1,19 @@
-"""Running a program from the event loop, with no thread, so that nothing it starts outlives it."""
+"""Running a program so that nothing it starts outlives it."""
 
 import asyncio
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import ExitStack, suppress
-from typing import IO
+from typing import IO, Any
+
+from sessions_app.common.low_priority import LowPriorityProgram
+from sessions_app.common.user_threads import finish_on_user_thread
 
 from .bubblewrap import Sandbox
 from .limits import UsageMeter
@@ -16,11 +21,35 @@ from .limits import UsageMeter
 REAPER = os.path.join(os.path.dirname(__file__), "reaper.py")
 TICK = 0.25
 
-Spawn = Callable[..., subprocess.Popen[bytes]]  # takes the arguments of Popen
+
+class Program(LowPriorityProgram):
+    """A program with a thread that starts it and waits for it, as bubblewrap dies with that thread."""
+
+    def __init__(self, *arguments: Any, on_thread: Callable[[], None] = lambda: None, **options: Any) -> None:
+        """Takes the arguments of Popen. `on_thread` is called on that thread first."""
+        started: Future[None] = Future()
+        self.exited: Future[int] = Future()
+        self.exited.set_running_or_notify_cancel()  # so that a waiter's cancel does not reach it
+
+        def run() -> None:
+            try:
+                on_thread()
+                LowPriorityProgram.__init__(self, *arguments, **options)
+            except BaseException as error:
+                started.set_exception(error)
+                return
+            started.set_result(None)
+            self.exited.set_result(self.wait())
+
+        threading.Thread(target=run, name="command", daemon=True).start()
+        started.result()
+
+
+Spawn = Callable[..., Program]  # takes the arguments of Popen
 
 
 class Process:
-    """A started program. `on_output` gets each piece of output, and may give a reason to stop it."""
+    """A started program, made through `start_process`. `on_output` may give a reason to stop it."""
 
     def __init__(
         self,
@@ -32,7 +61,7 @@ class Process:
         on_output: Callable[[bytes], str | None],
         stdin: IO[bytes] | int = subprocess.DEVNULL,
         stderr: IO[bytes] | None = None,
-        spawn: Spawn = subprocess.Popen,
+        spawn: Spawn = Program,
     ) -> None:
         self.on_output = on_output
         self.stopped = ""  # why, if it did not end by itself
@@ -47,8 +76,6 @@ class Process:
                 ours.callback(os.close, lifeline)
                 theirs.callback(os.close, reader)
                 arguments, passed = [sys.executable, "-I", "-S", REAPER, str(reader), *arguments], [reader]
-            # Popen uses vfork where uvloop would fork, which is slow in a large worker. It must run on
-            # the loop's thread, as bubblewrap dies with the thread that started it.
             self.child = spawn(
                 arguments,
                 stdin=stdin,
@@ -57,7 +84,6 @@ class Process:
                 cwd=cwd,
                 env=env,
                 pass_fds=passed,
-                start_new_session=True,
             )
             self.pipes = ours.pop_all()
         self._meter = UsageMeter(self.child.pid) if sandbox else None
@@ -76,7 +102,7 @@ class Process:
                 left = deadline - time.monotonic()
                 if (await asyncio.wait([drained], timeout=left if 0 < left < TICK else TICK))[0]:
                     break
-                if self.child.poll() is not None:  # something out of our reach holds the pipe
+                if self.child.exited.done():  # something out of our reach holds the pipe
                     self._read(drained)
                     break
                 late = time.monotonic() > deadline
@@ -88,11 +114,16 @@ class Process:
             raise
         finally:
             loop.remove_reader(self.output)
-            self.pipes.close()
-            pause = 0.001
-            while self.child.poll() is None:
-                await asyncio.sleep(pause := min(pause * 1.5, TICK))
+            await self._close()
         return self.child.returncode
+
+    async def abandon(self) -> None:
+        self._stop("it was cancelled")
+        await self._close()
+
+    async def _close(self) -> None:
+        self.pipes.close()
+        await asyncio.wrap_future(self.child.exited)
 
     def _read(self, drained: asyncio.Future[None]) -> None:
         with suppress(BlockingIOError):
@@ -108,3 +139,15 @@ class Process:
             self.stopped = reason
             with suppress(ProcessLookupError):
                 os.killpg(self.child.pid, self.stop_signal)
+
+
+async def start_process(make: Callable[[], Process]) -> Process:
+    """Call `make` on one of the user's threads. If the caller is cancelled, the process is killed."""
+    made: list[Process] = []
+    try:
+        await finish_on_user_thread(lambda: made.append(make()))
+    except asyncio.CancelledError:
+        for process in made:
+            await process.abandon()
+        raise
+    return made[0]

@@ -3,6 +3,7 @@
 import functools
 import os
 import subprocess
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,25 +32,26 @@ MOST_NAMED = 10
 
 
 class SessionMounts:
-    """For one command. `reader` is the name of a READ_ONLY agent, and `scratch` is removed afterwards."""
+    """For one command. `reader` names a READ_ONLY agent. `scratch` gives a folder that is removed later."""
 
     def __init__(
-        self, folders: FamilyFolders, folder: Folder, user_id: int, reader: str, scratch: Path
+        self, folders: FamilyFolders, folder: Folder, user_id: int, reader: str, scratch: Callable[[], Path]
     ) -> None:
         self._folders, self._folder, self._reader, self._scratch = folders, folder, reader, scratch
         self._cache = folders.cache(user_id)
+        self._written: Path | None = None  # the layer that takes a reader's writes to the workspace
 
     def add_to(self, box: bubblewrap.Sandbox) -> dict[str, str]:
         """Add the mounts to a sandbox that shows the workspace already. Returns variables to add."""
-        folders, home, work = self._folders, home_folder(), self._scratch / "work"
+        folders, home = self._folders, home_folder()
         self._link_caches(home)
-        box.show_lasting("/tmp", self._layers(folders.tmp(self._folder.copy)), work)
-        box.show_lasting(home, self._layers(folders.home), work)
-        box.show_lasting(f"{home}/.cache", self._layers(self._cache), work)
+        box.show_lasting("/tmp", self._layers(folders.tmp(self._folder.copy)), self._work)
+        box.show_lasting(home, self._layers(folders.home), self._work)
+        box.show_lasting(f"{home}/.cache", self._layers(self._cache), self._work)
         for name in DOWNLOADS:
             if os.path.isdir(machines := Path(home, name)) and self._can_overlay():
                 own = self._layers(self._cache.with_name(name.replace("/", "-")))
-                box.show_lasting(str(machines), [*own, machines], work)
+                box.show_lasting(str(machines), [*own, machines], self._work)
         folders.output.mkdir(exist_ok=True)
         box.mounts.append((OUTPUT_IN_SANDBOX, ["--ro-bind", str(folders.output), OUTPUT_IN_SANDBOX]))
         return READ_ONLY_VARIABLES if self._reader and not self._cover_workspace(box) else {}
@@ -57,10 +59,14 @@ class SessionMounts:
     def note(self) -> str:
         """What the agent must know once the command has ended."""
         with suppress(FileNotFoundError):
-            if written := sorted(os.listdir(self._scratch / "written")):
+            if self._written and (written := sorted(os.listdir(self._written))):
                 names = ", ".join(map(shown, written[:MOST_NAMED])) + ", ..." * (len(written) > MOST_NAMED)
                 return f"[Read-only workspace: nothing was changed. Writes were discarded in: {names}]"
         return ""
+
+    def _work(self) -> str:
+        """The place for overlays' work folders."""
+        return f"{self._scratch()}/work"
 
     def _layers(self, shared: Path) -> list[Path]:
         """A READ_ONLY agent writes to a layer of its own, through which it sees the shared one if it can."""
@@ -77,7 +83,7 @@ class SessionMounts:
         if self._folders.home.exists():
             return
         self._cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-        staged = self._scratch / "home"
+        staged = self._scratch() / "home"
         for name in CACHES.split():
             target = name.lstrip(".").replace("/", "-")
             with suppress(OSError):  # it exists
@@ -92,9 +98,10 @@ class SessionMounts:
         folder, state = self._folder, self._folders.state
         if folder.copy or not self._can_overlay() or not _can_cover(folder.path, state):
             return False
-        (written := self._scratch / "written").mkdir(parents=True)
+        self._written = written = self._scratch() / "written"
+        written.mkdir(parents=True)
         written.chmod(os.stat(folder.path).st_mode | 0o700)
-        options = overlays.overlay_options([str(written), folder.path], folder.root, f"{self._scratch}/work")
+        options = overlays.overlay_options([str(written), folder.path], folder.root, self._work())
         box.mounts.append((folder.root, options))
         box.show_if_there(f"{folder.path}/.git")  # so that a commit fails, and does not seem to succeed
         return True

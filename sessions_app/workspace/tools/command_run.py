@@ -5,14 +5,14 @@ import time
 from contextlib import AsyncExitStack, ExitStack, suppress
 from functools import partial
 
+from sessions_app.common.user_threads import finish_on_user_thread
 from sessions_app.workspace.copies import filling
 from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.sandbox.command_queue import Ticket, command_queue
-from sessions_app.workspace.sandbox.command_threads import threads_of
 from sessions_app.workspace.sandbox.localhost import localhost_at
 from sessions_app.workspace.sandbox.output import LONGEST_LOG, CommandOutput
 from sessions_app.workspace.sandbox.process_files import ProcessFiles, ProcessState
-from sessions_app.workspace.sandbox.processes import TICK, Spawn
+from sessions_app.workspace.sandbox.processes import TICK, Spawn, start_process
 from sessions_app.workspace.sandbox.running_calls import current_call
 from sessions_app.workspace.tracking.commands import TrackedCommand
 from sessions_app.workspace.tracking.workspace import FAULTS
@@ -39,7 +39,6 @@ class CommandRun:
         self.in_background = asyncio.Event()
         self._state = ProcessState(author=call.author, size=0, tail="", notes=[])
         self._marker = ExitStack()
-        self._threads = threads_of(call.caller["user_id"])
         self._has_started = False
         self._ticket: Ticket | None = None
         self._confinement: Confinement | None = None
@@ -70,7 +69,7 @@ class CommandRun:
         try:
             await self._wait_in_queue(self._ticket)
             if call.folder.copy and (self._wants_background or not line.sandboxed):
-                await self._threads.run(partial(filling.fill, call.folder))
+                await finish_on_user_thread(partial(filling.fill, call.folder))
             result = await tracked.run(partial(self._execute, tracked))
         except (WorkspaceError, *FAULTS) as error:
             result = outcome(call.workspace.explain(error), failed=True)
@@ -105,8 +104,7 @@ class CommandRun:
                 localhost = await stack.enter_async_context(localhost_at(links, str(bubblewrap.program())))
             self._confinement = confinement = Confinement(call, line, localhost, tracked.has_witness)
             try:
-                await self._threads.set_up(confinement.prepare)
-                process = confinement.start(spawn, self._on_output)
+                process = await start_process(partial(confinement.start, spawn, self._on_output))
                 call.record.note_process(process.child.pid, process.stop_signal)
                 stack.callback(asyncio.create_task(self._report_changes(tracked)).cancel)
                 code = await process.finish(self._timeout, self._on_tick)
@@ -138,11 +136,11 @@ class CommandRun:
             if git.carried_files:
                 of_git = await tracked.on_its_behalf(git.carried_files, git.finish)
             elif git.after_command:
-                of_git = await self._threads.run(git.finish)
+                of_git = await finish_on_user_thread(git.finish)
         finally:
-            notes = await self._threads.run(confinement.finish)
+            notes = await confinement.finish()
         if self.output.is_logged:
-            await self._threads.run(self.files.remove_old_logs)
+            await finish_on_user_thread(self.files.remove_old_logs)
         return [note.strip() for note in (of_git, *notes) if note.strip()]
 
     def _describe(self, code: int, stopped: str) -> Outcome:

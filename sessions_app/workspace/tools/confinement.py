@@ -5,11 +5,13 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 from typing import NamedTuple
 
+from sessions_app.common.user_threads import finish_on_user_thread
 from sessions_app.proxy.command_proxy import CommandProxy
-from sessions_app.workspace.files.trees import temporary_tree
+from sessions_app.workspace.files.trees import remove_tree
 from sessions_app.workspace.git import copy_mounts, mounts
 from sessions_app.workspace.git.user_settings import GitAuthor
 from sessions_app.workspace.sandbox import bubblewrap, environment
@@ -41,20 +43,21 @@ def shell_program() -> str:
 
 
 class Confinement:
-    """Call `prepare`, `start` and `finish` in that order, the first and last on a thread."""
+    """Call `start` on a thread, and then `finish`."""
 
     def __init__(
         self, call: WorkspaceCall, line: CommandLine, localhost: Localhost | None, has_witness: bool
     ) -> None:
         self._call, self._line, self._localhost = call, line, localhost
         self._has_witness = has_witness
-        self._until_started, self._until_ended = ExitStack(), ExitStack()
+        self._until_started = ExitStack()
+        self._scratch: Path | None = None
         self._box: bubblewrap.Sandbox | None = None
         self._notes: list[Callable[[], str]] = []
         self.git = mounts.SandboxedGit()  # call its `finish` before this one's
         self.proxy: CommandProxy | None = None
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         call, line = self._call, self._line
         shell = shell_program()
         read = "</dev/stdin" if shell.endswith("bash") else "cat"  # bash needs no process for it
@@ -75,6 +78,7 @@ class Confinement:
             self._arguments[:0] = copy_mounts.unconfined_prefix(call.folder)
 
     def start(self, spawn: Spawn, on_output: Callable[[bytes], str | None]) -> Process:
+        self._prepare()
         with self._until_started, tempfile.TemporaryFile() as stdin:
             stdin.write(self._line.text.encode())
             stdin.seek(0)
@@ -88,19 +92,28 @@ class Confinement:
                 spawn=spawn,
             )
 
-    def finish(self) -> list[str]:
+    async def finish(self) -> list[str]:
         """Clear up, however far the command got. Returns notes for its agent."""
-        with self._until_ended, self._until_started:
+        try:
             return [describe() for describe in self._notes]
+        finally:
+            self._until_started.close()
+            if self.proxy:
+                self.proxy.close()
+            if self._scratch:
+                await finish_on_user_thread(partial(remove_tree, self._scratch))
+
+    def _scratch_folder(self) -> Path:
+        self._scratch = self._scratch or Path(tempfile.mkdtemp(dir=self._call.family_folders.top))
+        return self._scratch
 
     def _fill(self, box: bubblewrap.Sandbox) -> None:
         call, folders, caller = self._call, self._call.family_folders, self._call.caller
         writable = call.access != "READ_ONLY"
         folders.top.mkdir(mode=0o700, parents=True, exist_ok=True)
-        scratch = self._until_ended.enter_context(temporary_tree(folders.top))
         box.show_folder(call.folder, writable=writable)
         lasting = SessionMounts(
-            folders, call.folder, caller["user_id"], "" if writable else call.author, scratch
+            folders, call.folder, caller["user_id"], "" if writable else call.author, self._scratch_folder
         )
         self._variables |= lasting.add_to(box)
         self._variables |= environment.show_machine(box, call.folder, writable=writable)
@@ -125,6 +138,5 @@ class Confinement:
         self._localhost.prepare()
         box.join(self._localhost)
         self.proxy = CommandProxy(self._call.hosts, self._localhost.new_socket)
-        self._until_ended.callback(self.proxy.close)
         self._variables |= self.proxy.variables
         self._notes.append(self.proxy.take_report)

@@ -1,6 +1,5 @@
 """read_file: a bounded part of a file of any size, a picture, or a folder's entries."""
 
-import asyncio
 import io
 import os
 import stat
@@ -9,6 +8,7 @@ from typing import NamedTuple, TextIO
 from pydantic import Field
 
 from sessions_app.common.pictures import LARGEST_FILE, BadPicture, load_picture, looks_like_picture
+from sessions_app.common.user_threads import on_user_thread
 from sessions_app.tooling import approval
 from sessions_app.tooling.arguments import Arguments
 from sessions_app.tooling.labels import Label, gettext_noop
@@ -63,7 +63,7 @@ async def _read(folder: Folder, name: str, wanted: ReadFile) -> Outcome:
     try:
         status = os.fstat(descriptor)
         if stat.S_ISREG(status.st_mode) and is_settings_file(folder, path):
-            content = await asyncio.to_thread(without_logins, os.read(descriptor, CHUNK))
+            content = await on_user_thread(without_logins, os.read(descriptor, CHUNK))
             return _read_small(path, content, wanted)
         if stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_INLINE:
             content = os.read(descriptor, status.st_size)
@@ -71,9 +71,7 @@ async def _read(folder: Folder, name: str, wanted: ReadFile) -> Outcome:
                 return _read_small(path, content, wanted)
     finally:
         os.close(descriptor)
-    return await asyncio.to_thread(
-        _list if stat.S_ISDIR(status.st_mode) else _read_large, folder, path, wanted
-    )
+    return await on_user_thread(_list if stat.S_ISDIR(status.st_mode) else _read_large, folder, path, wanted)
 
 
 def _read_small(path: str, content: bytes, wanted: ReadFile) -> Outcome:

@@ -1,6 +1,5 @@
 """glob and grep, by ripgrep. It runs in the sandbox if there is one, so no swapped symlink leads it out."""
 
-import asyncio
 import functools
 import os
 import re
@@ -8,13 +7,15 @@ import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
+from typing import IO
 
 from sessions_app.workspace.files.editing import printable
 from sessions_app.workspace.files.folder import Folder, shown
 from sessions_app.workspace.files.globs import glob_matcher
 from sessions_app.workspace.git.repositories import is_anchored, repository_of, rules_below
 from sessions_app.workspace.sandbox import bubblewrap
-from sessions_app.workspace.sandbox.processes import Process
+from sessions_app.workspace.sandbox.processes import Process, start_process
 from sessions_app.workspace.sandbox.programs import find_program
 from sessions_app.workspace.types import WorkspaceError
 
@@ -80,24 +81,11 @@ def _after_path(line: bytes) -> str:
 async def run_ripgrep(
     folder: Folder, options: list[str], path: str, results: SearchResults, include_ignored: bool
 ) -> None:
-    program = ripgrep() if ripgrep.cache_info().currsize else await asyncio.to_thread(ripgrep)
     excluded = [".git", *(f"/{re.escape(hidden[len(folder.path) + 1 :])}" for hidden in folder.hidden_inside)]
     options = [*options, *(["--no-ignore"] if include_ignored else OBEY_RULES)]
     options = [*OPTIONS.split(), *options, *(f"--glob=!{name}" for name in excluded)]
-    with ExitStack() as outliving, ExitStack() as stack:
-        box = stack.enter_context(bubblewrap.Sandbox()) if bubblewrap.is_available() else None
-        if box:
-            box.show_folder(folder, writable=False)
-            box.show_program(program, folder)
-        rules = stack.enter_context(tempfile.TemporaryFile())
-        rules.write("\n".join(_rules_from_above(folder, path)).encode(errors="replace"))
-        rules.seek(0)
-        arguments = [program, *options, "--", f"./{path}"]
-        log = outliving.enter_context(tempfile.TemporaryFile())
-        process = Process(
-            arguments, sandbox=box, cwd=folder.path, env={}, on_output=results.add, stdin=rules, stderr=log
-        )
-        stack.close()
+    with tempfile.TemporaryFile() as log:
+        process = await start_process(partial(_start_ripgrep, folder, options, path, results, log))
         code = await process.finish(TIMEOUT)
         log.seek(0)
         logged = log.read(LOG_BYTES).splitlines()
@@ -108,6 +96,23 @@ async def run_ripgrep(
     )
     if code and not results.found and results.complaint():
         raise WorkspaceError(f"The search failed: {results.complaint()}")
+
+
+def _start_ripgrep(
+    folder: Folder, options: list[str], path: str, results: SearchResults, log: IO[bytes]
+) -> Process:
+    with ExitStack() as stack:
+        box = stack.enter_context(bubblewrap.Sandbox()) if bubblewrap.is_available() else None
+        if box:
+            box.show_folder(folder, writable=False)
+            box.show_program(ripgrep(), folder)
+        rules = stack.enter_context(tempfile.TemporaryFile())
+        rules.write("\n".join(_rules_from_above(folder, path)).encode(errors="replace"))
+        rules.seek(0)
+        arguments = [ripgrep(), *options, "--", f"./{path}"]
+        return Process(
+            arguments, sandbox=box, cwd=folder.path, env={}, on_output=results.add, stdin=rules, stderr=log
+        )
 
 
 def _skipped_any(folder: Folder, logged: list[bytes], wanted: Callable[[str], bool]) -> bool:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import subprocess
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing
@@ -11,7 +10,8 @@ from sessions_app.workspace.files.folder import Folder, within
 from sessions_app.workspace.git.guard import GitGuard
 from sessions_app.workspace.git.inner_paths import git_folder_of
 from sessions_app.workspace.git.repositories import repository_of
-from sessions_app.workspace.sandbox.processes import Spawn
+from sessions_app.workspace.sandbox import bubblewrap
+from sessions_app.workspace.sandbox.processes import Program, Spawn
 from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.changes import Change
 from sessions_app.workspace.types.outcomes import Outcome, outcome
@@ -68,7 +68,7 @@ class TrackedCommand:
                     self.call.close()
                 raise
             if not self._launch:
-                return await self._record(await self._execute(execute, subprocess.Popen))
+                return await self._record(await self._execute(execute, Program))
             with closing(self._launch):
                 result = await self._execute(execute, self._launch.spawn)
                 note = await self._launch.finish()
@@ -147,7 +147,8 @@ class TrackedCommand:
         repository = None if folder.copy else repository_of(folder)
         history = repository.common if repository and not within(repository.common, folder.root) else ""
         surroundings = collecting.surroundings_of(folder)
-        return Assignment(self.workspace.home, folder, surroundings, history, self.call.guard_journal)
+        sandbox = os.path.realpath(str(bubblewrap.program()))
+        return Assignment(self.workspace.home, folder, surroundings, history, self.call.guard_journal, sandbox)
 
     def _new_changes(self, store: Store) -> list[Change]:
         collecting.catch_up(store, self.folder)

@@ -8,11 +8,11 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from sessions_app.common.user_threads import on_user_thread
 from sessions_app.workspace.files.copy_folder import copy_folder
 from sessions_app.workspace.files.editing import printable
 from sessions_app.workspace.files.folder import Folder, shown
@@ -59,8 +59,7 @@ class Workspace:
     async def locked(self, action: Callable[[Store], T]) -> T:
         """Run an action with the store, once any change that a crash cut short has been finished.
 
-        It gets a thread of its own, so a workspace that hangs holds up no other. A cancel ends the wait for
-        the lock, but an action that has begun runs to its end.
+        A cancel ends the wait for the lock, but an action that has begun runs to its end.
         """
         cancelled, deadline = threading.Event(), time.monotonic() + self.patience
 
@@ -70,15 +69,13 @@ class Workspace:
                 self._save_standings(store)
                 return action(store)
 
-        thread = ThreadPoolExecutor(1, "workspace")
         try:
             async with self._turn:
-                return await asyncio.get_running_loop().run_in_executor(thread, run)
+                return await on_user_thread(run)
         except FAULTS as error:
             raise WorkspaceError(self.explain(error)) from error
         finally:
             cancelled.set()
-            thread.shutdown(wait=False)
 
     def _finish_interrupted_plan(self, store: Store) -> None:
         if (plan := plans.interrupted(store)) and os.path.isdir(self.folder.path):

@@ -22,7 +22,7 @@ from sessions_app.workspace.git.guard import GitGuard
 from . import listener as kernel
 from .journal import JournalWriter
 from .recorder import Assignment, Recorder
-from .stopped_calls import CallUnderway, Unreadable, intents_of
+from .stopped_calls import CallUnderway, Unreadable, intents_of, program_of
 
 FLUSH, FINISH = b"f", b"e"  # what a worker may ask. Each is answered with the same byte and a JSON string.
 DYING_SECONDS = 2  # that an abandoned command is given to die
@@ -35,11 +35,13 @@ class Witness:
 
     def __init__(self, assignment: Assignment, listener: int, worker: socket.socket, journal: JournalWriter):
         self._listener, self._worker, self._journal = listener, worker, journal
+        self._bubblewrap = assignment.bubblewrap
         self.recorder = Recorder(assignment, journal)
         self._guard = (
             None if assignment.folder.copy else GitGuard(assignment.folder, assignment.guard_journal)
         )
         self._calls: dict[int, CallUnderway] = {}  # the latest of each thread
+        self._is_setting_up = True  # until a program other than bubblewrap has made a call
         self._fault = ""  # why nothing more is recorded
 
     def serve(self) -> None:
@@ -83,6 +85,11 @@ class Witness:
 
     def _answer_stop(self) -> None:
         if not (stop := kernel.receive(self._listener)):
+            return
+        # bubblewrap makes some eighty calls to build the sandbox, all before the command can do anything.
+        self._is_setting_up = self._is_setting_up and program_of(stop.thread) == self._bubblewrap
+        if self._is_setting_up:
+            kernel.answer(self._listener, stop)
             return
         if earlier := self._calls.pop(stop.thread, None):
             earlier.returned = True

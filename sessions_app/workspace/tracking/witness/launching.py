@@ -10,10 +10,12 @@ import socket
 import subprocess
 import sys
 import threading
-from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from sessions_app.common.low_priority import LowPriorityProgram
+from sessions_app.workspace.sandbox.processes import Program
 
 from . import listener
 from .helper import FINISH, FLUSH
@@ -58,12 +60,11 @@ class HelperProcess:
                 ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
                 paths = [str(Path(__file__).parents[4]), *filter(os.path.isabs, sys.path)]
                 with theirs:
-                    process = subprocess.Popen(
+                    process = LowPriorityProgram(
                         [sys.executable, "-P", "-S", "-c", HELPER, *paths],
                         stdin=theirs.fileno(),
                         stdout=subprocess.DEVNULL,
                         cwd="/",
-                        start_new_session=True,
                     )
                 self._running = process, ours
             return self._running[1]
@@ -81,24 +82,16 @@ class WitnessedLaunch:
         self._turn = asyncio.Lock()
         self._note: str | None = None  # the witness's last words
 
-    def spawn(self, *arguments: Any, **options: Any) -> subprocess.Popen[bytes]:
+    def spawn(self, *arguments: Any, **options: Any) -> Program:
         """Start the command, as Popen would."""
-        started: Future[subprocess.Popen[bytes]] = Future()
         channel = helper_process.channel()
         self._witness, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._witness.setblocking(False)
 
-        def launch() -> None:
-            try:
-                with open(listener.install_filter(), "rb", buffering=0) as stops:
-                    descriptors = [assignment.fileno(), stops.fileno(), theirs.fileno(), journal.fileno()]
-                    socket.send_fds(channel, [b"c"], descriptors)
-                started.set_result(process := subprocess.Popen(*arguments, **options))
-            except BaseException as error:
-                started.set_exception(error)
-                return
-            with suppress(ChildProcessError):  # bubblewrap dies with the thread that started it
-                os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        def watch_thread() -> None:
+            with open(listener.install_filter(), "rb", buffering=0) as stops:
+                descriptors = [assignment.fileno(), stops.fileno(), theirs.fileno(), journal.fileno()]
+                socket.send_fds(channel, [b"c"], descriptors)
 
         with (
             theirs,
@@ -108,8 +101,7 @@ class WitnessedLaunch:
             fcntl.flock(journal, fcntl.LOCK_EX)
             pickle.dump(self._assignment, assignment)
             assignment.seek(0)
-            threading.Thread(target=launch, name="command", daemon=True).start()
-            return started.result()
+            return Program(*arguments, on_thread=watch_thread, **options)
 
     async def flush(self) -> None:
         """Have the journal brought up to date, with the files that the command still has open."""

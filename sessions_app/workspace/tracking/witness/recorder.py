@@ -31,6 +31,7 @@ class Assignment(NamedTuple):
     surroundings: Surroundings
     history: str  # the repository's git folder, if that is outside the workspace
     guard_journal: Path
+    bubblewrap: str  # the real path of the program
 
 
 class Recorder:

@@ -40,6 +40,14 @@ def intents_of(stop: Stop) -> list[Intent]:
     return []
 
 
+def program_of(thread: int) -> str:
+    """Return the path of the program that a thread runs, or "" if that cannot be read."""
+    try:
+        return os.readlink(f"/proc/{thread}/exe")
+    except OSError:
+        return ""
+
+
 def _is_in_sandbox(thread: int) -> bool:
     """Say whether a thread is in a process namespace below this one, as the one that starts it is not."""
 
