@@ -7,7 +7,7 @@ so that the slowest one does not end up being timed alone.
 
 import argparse
 import asyncio
-import contextlib
+import json
 import statistics
 import sys
 import tempfile
@@ -15,66 +15,16 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from config.processes.supervisor import raise_open_file_limit
 from sessions_app.workspace.files.trees import temporary_tree
-from tests.operations.support import (
-    DEEPLY_NESTED_CALL,
-    HANG_GIT,
-    ODD_TREES,
-    stalled_subscriber,
-    upload_huge_skills,
-)
 from tests.support.commands import children
 from tests.support.product import ENDED, Client, alive
-from tests.support.scenarios import shell
 from tests.support.scripted_model import ScriptedModel
-from tests.support.scripts import call, script
-from tests.support.serving import serving, store_messages
+from tests.support.serving import run_in, serving, store_messages
+
+from .harms import HARMS, MODEL, PATIENCE
 
 PAUSE_SECONDS = 0.05
-SECONDS_BETWEEN_HARMS = 1
-PATIENCE = 120
 MOST_SLOWDOWN = 2
-
-
-async def huge_skills(member):
-    await member.ended(await upload_huge_skills(member, 20), PATIENCE)
-
-
-async def nested_argument(member):
-    session = await member.start("[[nested]]", permission_level="ASK")
-    await member.until(session, lambda state: state["phase"] in ("WAITING_APPROVAL", *ENDED), PATIENCE)
-
-
-async def hanging_git(member):
-    sessions = [await member.start("[[hang]]") for _ in range(16)]
-    await asyncio.sleep(1)
-    await asyncio.gather(*(member.status("GET", f"/sessions/{pk}/patch") for pk in sessions * 4))
-    for session in sessions:
-        await member.ended(session, PATIENCE)
-
-
-async def odd_folders(member):
-    session = await member.start("[[odd]]")
-    await member.ended(session, PATIENCE)
-    await member.status("DELETE", f"/sessions/{session}")
-
-
-async def many_reads(member):
-    await member.ended(await member.start("[[reads]]"), PATIENCE)
-
-
-async def stalled_sockets(member):
-    with contextlib.ExitStack() as sockets:
-        for _ in range(100):
-            sockets.enter_context(await stalled_subscriber(member, member.session_with_huge_message))
-        await asyncio.sleep(3)
-
-
-HARMS = {
-    harm.__name__: harm
-    for harm in (huge_skills, nested_argument, hanging_git, odd_folders, many_reads, stalled_sockets)
-}
 
 
 async def time_sessions(client, seconds):
@@ -102,20 +52,11 @@ class Rounds:
 
     async def run_both(self, other, member):
         self.quiet += await time_sessions(other, self.seconds)
-        end = time.monotonic() + self.seconds
-        async with asyncio.TaskGroup() as group:
-            for harm in self.harms:
-                group.create_task(self._repeat(harm, member, end))
-            self.hostile += await time_sessions(other, self.seconds)
-
-    async def _repeat(self, harm, member, end):
-        try:
-            while time.monotonic() < end:
-                await harm(member)
-                self.done[harm.__name__] += 1
-                await asyncio.sleep(SECONDS_BETWEEN_HARMS)
-        except Exception as error:
-            self.faults.append(f"The member's {harm.__name__} did not finish: {error!r:.500}")
+        member.stdin.write(f"{self.seconds}\n".encode())
+        self.hostile += await time_sessions(other, self.seconds)
+        outcome = json.loads(await member.stdout.readline())
+        self.done.update(outcome["done"])
+        self.faults += outcome["faults"]
 
     def report(self):
         """Print the figures, and return whether the target is met."""
@@ -133,22 +74,32 @@ class Rounds:
         return slowdown <= MOST_SLOWDOWN and not self.faults
 
 
+async def start_member(server, harms):
+    client = Client(server, await server.token("bo"))
+    async with client.http:
+        session = await client.start(None)
+    await store_messages(server, session, 2, 4_000_000)
+    command = [sys.executable, "-m", f"{__package__}.harms", str(server.port), client.token, str(session)]
+    pipe = asyncio.subprocess.PIPE
+    member = await asyncio.create_subprocess_exec(*command, *harms, stdin=pipe, stdout=pipe)
+    url = (await member.stdout.readline()).decode().strip()
+    stored = {"alias": MODEL, "provider": "openai", "name": "scripted", "base_url": url}
+    await run_in(server, f"ModelConfig(**{stored!r}).save()")
+    return member
+
+
 async def measure(folder, rounds, count):
-    model = ScriptedModel()
-    script(model, "nested", DEEPLY_NESTED_CALL)
-    script(model, "hang", shell(HANG_GIT))
-    script(model, "odd", *(shell(f"mkdir {n}; cd {n}; {tree}") for n, tree in enumerate(ODD_TREES.values())))
-    script(model, "reads", shell("seq 100000 > big"), [call("read_file", path="big")] * 2000)
+    model = ScriptedModel(keep_bodies=False)
     await model.start()
     async with serving(folder, model) as server:
-        other, member = [Client(server, await server.token(name)) for name in ("ada", "bo")]
-        async with other.http, member.http:
-            member.session_with_huge_message = await member.start(None)
-            await store_messages(server, member.session_with_huge_message, 2, 4_000_000)
+        other, member = Client(server, await server.token("ada")), await start_member(server, rounds.harms)
+        async with other.http:
             await other.ask("Hello")
             processes = [*children(server, "worker"), *children(server, "web")]
             for _ in range(count):
                 await rounds.run_both(other, member)
+        member.stdin.close()
+        await member.wait()
         if not all(map(alive, processes)):
             rounds.faults.append(f"A process of the server has ended:\n{server.log.read_text()[-4000:]}")
     await model.stop()
@@ -160,8 +111,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=6, help="for which each half of a round is timed")
     options = parser.parse_args()
-    raise_open_file_limit()
-    rounds = Rounds([HARMS[name] for name in options.harms], options.seconds)
+    rounds = Rounds(options.harms, options.seconds)
     with temporary_tree(Path(tempfile.gettempdir())) as folder:
         try:
             asyncio.run(measure(folder, rounds, options.rounds))

@@ -61,14 +61,14 @@ async def stalled_subscriber(client, session):
     return raw
 
 
-async def upload_huge_skills(client, count):
+async def upload_huge_skills(client, count, **fields):
     """Start a session in a project whose skills each have 60 KB of YAML for a name."""
     skill, data = "---\ndescription: A skill.\nname: [" + "a," * 30_000 + "a]\n---\n", io.BytesIO()
     with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("README.md", "A project.\n")
         for number in range(count):
             archive.writestr(f".claude/skills/skill-{number}/SKILL.md", skill)
-    form = aiohttp.FormData({"prompt": "Hello"})
+    form = aiohttp.FormData({"prompt": "Hello"} | fields)
     form.add_field("archive", data.getvalue(), filename="project.zip")
     async with client.http.post("/api/v1/sessions/from-archive", data=form) as response:
         assert response.status == 201, await response.text()

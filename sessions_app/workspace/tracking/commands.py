@@ -148,7 +148,9 @@ class TrackedCommand:
         history = repository.common if repository and not within(repository.common, folder.root) else ""
         surroundings = collecting.surroundings_of(folder)
         sandbox = os.path.realpath(str(bubblewrap.program()))
-        return Assignment(self.workspace.home, folder, surroundings, history, self.call.guard_journal, sandbox)
+        return Assignment(
+            self.workspace.home, folder, surroundings, history, self.call.guard_journal, sandbox
+        )
 
     def _new_changes(self, store: Store) -> list[Change]:
         collecting.catch_up(store, self.folder)
