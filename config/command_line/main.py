@@ -13,6 +13,7 @@ from typing import Any
 from config.environment import SetupError
 from config.logs import without_secrets
 from config.processes import pulse
+from sessions_app.common.release import VERSION
 from sessions_app.common.terminal_text import inert
 
 INTERRUPTED = 130
@@ -114,6 +115,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         description="A server for coding agents with durable background subagents.",
         epilog="Django's own commands work too: `retinue help` lists them.",
     )
+    parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def subcommand(name: str, handler: str, summary: str | None) -> argparse.ArgumentParser:

@@ -6,6 +6,7 @@ from typing import Any
 from sessions_app.actions import rounds
 from sessions_app.actions.charges import Charge, charge
 from sessions_app.common.errors import Superseded
+from sessions_app.common.time_shares import current_share
 from sessions_app.llm import prices
 from sessions_app.llm.conversation import Conversation
 from sessions_app.llm.types import Endpoint, Reply, Usage
@@ -89,6 +90,7 @@ class ModelCaller:
     async def _complete(self, conversation: Conversation, **options: Any) -> Reply:
         urgent = self._session.root_id == self._session.pk
         if not urgent:
+            await current_share().wait_for_time()
             await self._services.pacer.turn(first_call=not self._has_called)
         self._has_called = True
         return await self._services.models.complete(

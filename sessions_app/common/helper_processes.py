@@ -11,6 +11,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -86,7 +87,7 @@ def _framed(data: bytes) -> bytes:
 def _serve() -> None:
     if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
-    with socket.socket(fileno=0) as parent, parent.makefile("rb") as requests:
+    with suppress(ConnectionError), socket.socket(fileno=0) as parent, parent.makefile("rb") as requests:
         while length := requests.read(LENGTH_BYTES):
             cpu_seconds, function, args = pickle.loads(requests.read(int.from_bytes(length)))
             signal.setitimer(signal.ITIMER_PROF, cpu_seconds)  # its signal ends the process

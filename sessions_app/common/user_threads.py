@@ -6,42 +6,31 @@ take turns. A step that waits, for a lock or a hung program, gives up its turn a
 
 import asyncio
 import contextvars
-import sys
-from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+
+from .time_shares import current_share
 
 T = TypeVar("T")
 LONGEST_TURN_SECONDS = 0.01
 
 
-class _UserThreads:
-    """One user's threads, which end when no task has this in its context any more."""
-
-    def __init__(self) -> None:
-        # A step may wait for another, so a limit here could deadlock. Each kind of step has its own limit.
-        self.pool = ThreadPoolExecutor(sys.maxsize, "user")
-        self.turn = asyncio.Lock()
-
-
-_by_user: WeakValueDictionary[Hashable, _UserThreads] = WeakValueDictionary()
-_current: contextvars.ContextVar[_UserThreads] = contextvars.ContextVar("user's threads")
-
-
-def work_for(user: Hashable) -> None:
-    """Count the current task's steps as this user's, with those of the tasks that it starts."""
-    key = asyncio.get_running_loop(), user
-    _current.set(_by_user.get(key) or _by_user.setdefault(key, _UserThreads()))
-
-
 async def on_user_thread(function: Callable[..., T], *args: Any) -> T:
     """Return `function(*args)`. If the caller is cancelled, a function that has begun goes on alone."""
-    threads = _current.get(None) or _UserThreads()
-    async with threads.turn:
-        step = threads.pool.submit(contextvars.copy_context().run, function, *args)
-        done = asyncio.wrap_future(step)
+    share, loop = current_share(), asyncio.get_running_loop()
+
+    def run() -> T:
+        began = time.thread_time()
+        try:
+            return function(*args)
+        finally:
+            share.charge(time.thread_time() - began)
+
+    async with share.turn:
+        await share.wait_for_time()
+        done = loop.run_in_executor(share.threads, contextvars.copy_context().run, run)
         try:
             await asyncio.wait([done], timeout=LONGEST_TURN_SECONDS)
         except asyncio.CancelledError:

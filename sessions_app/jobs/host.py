@@ -11,7 +11,7 @@ from sessions_app.agent.run import Run
 from sessions_app.agent.services import Services
 from sessions_app.agent.start import Start, starts
 from sessions_app.common.errors import Superseded
-from sessions_app.common.user_threads import work_for
+from sessions_app.common.time_shares import work_for
 from sessions_app.store.tx import Tx
 
 from .publisher import Publisher

@@ -1,11 +1,13 @@
 """Commits the actions of all of a worker's runs, in groups."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from sessions_app.common.errors import Superseded
+from sessions_app.common.time_shares import TimeShare, current_share
 from sessions_app.store.database import Database
 from sessions_app.store.outbox import Outbox
 from sessions_app.store.tx import Tx, transact
@@ -19,6 +21,7 @@ class Write:
     locks: Sequence[int]
     action: Callable[[Tx], Any]
     done: asyncio.Future[Any]
+    share: TimeShare
 
 
 class Writer:
@@ -40,7 +43,7 @@ class Writer:
 
     def submit(self, locks: Sequence[int], action: Callable[[Tx], T], urgent: bool) -> asyncio.Future[T]:
         """Queue an action. It may run more than once, in fresh transactions, and commits at most once."""
-        write = Write(locks, action, asyncio.get_running_loop().create_future())
+        write = Write(locks, action, asyncio.get_running_loop().create_future(), current_share())
         (self._urgent if urgent else self._waiting).append(write)
         self._arrived.set()
         return write.done
@@ -83,13 +86,18 @@ class Writer:
 
     def _commit(self, group: list[Write]) -> tuple[list[Any], Callable[[], None]]:
         results: list[Any] = []
+        began = time.thread_time()
         with transact(*{pk for write in group for pk in write.locks}, send=self._send) as tx:
             for write in group:
                 try:
                     results.append(write.action(tx))
                 except Superseded as error:
                     results.append(error)
-            return results, self._finish(tx)
+            committed = self._finish(tx)
+        seconds_each = (time.thread_time() - began) / len(group)
+        for write in group:
+            write.share.charge(seconds_each)
+        return results, committed
 
 
 def _deliver_result(write: Write, result: Any) -> None:

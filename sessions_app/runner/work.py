@@ -8,7 +8,7 @@ from contextlib import nullcontext, suppress
 import aiohttp
 
 from sessions_app.common.strings import Json
-from sessions_app.common.user_threads import work_for
+from sessions_app.common.time_shares import work_for
 from sessions_app.workspace.operations.surveying import warm_up
 from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.types.outcomes import CommandOrder

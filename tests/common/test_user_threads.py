@@ -6,7 +6,8 @@ import threading
 import pytest
 
 from sessions_app.common import user_threads
-from sessions_app.common.user_threads import finish_on_user_thread, on_user_thread, work_for
+from sessions_app.common.time_shares import work_for
+from sessions_app.common.user_threads import finish_on_user_thread, on_user_thread
 
 
 async def step_of(user, function):

@@ -4,7 +4,6 @@ import asyncio
 import functools
 import os
 from collections.abc import Awaitable, Callable
-from importlib.metadata import version
 from typing import Any, ParamSpec, TypeVar, cast
 
 from acp import PROTOCOL_VERSION, Agent, Client, RequestError, stdio_streams
@@ -14,6 +13,7 @@ from config.command_line.frontend.conversation_state import OpenConversation
 from config.command_line.frontend.runtime import Runtime
 from config.command_line.frontend.session_choice import SessionOptions, recent_sessions, session_numbered
 from sessions_app.common.errors import NotFound, Rejected
+from sessions_app.common.release import VERSION
 from sessions_app.common.strings import Json
 from sessions_app.models import Session
 from sessions_app.resources.session_servers import set_servers
@@ -80,7 +80,7 @@ class ProtocolAgent:
     async def initialize(self, protocol_version: int, **_: Any) -> Json:
         return {
             "protocolVersion": PROTOCOL_VERSION,
-            "agentInfo": {"name": "retinue", "title": "Retinue", "version": version("retinue")},
+            "agentInfo": {"name": "retinue", "title": "Retinue", "version": VERSION},
             "agentCapabilities": CAPABILITIES,
             "authMethods": [],
         }
