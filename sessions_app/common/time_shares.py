@@ -6,12 +6,11 @@ processor time at a fixed rate. One who has spent more waits, but only while a u
 
 import asyncio
 import contextvars
-import sys
 import time
-from collections.abc import Hashable
-from concurrent.futures import ThreadPoolExecutor
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 SHARE = 0.25  # of the time, which each user earns
 MOST_SAVED, MOST_OWED = 0.05, 0.1  # seconds
 STEP_SECONDS = 0.0005  # charged for a step's work on the event loop, which is not measured
@@ -19,16 +18,14 @@ AT_WORK_SECONDS = 1  # after a user's last step
 
 
 class TimeShare:
-    """One user's time and threads. It lasts while some task has it in its context."""
+    """One user's account of processor time, on one event loop."""
 
     def __init__(self, user: Hashable, light_users: dict[Hashable, float]) -> None:
         """`light_users` is common to all shares. It has when each user last worked with time to spare."""
         self._user, self._light_users = user, light_users
         self._balance, self._counted_at = MOST_SAVED, time.monotonic()
         self._queue = asyncio.Lock()
-        self.turn = asyncio.Lock()  # for the threads
-        # A step may wait for another, so a limit here could deadlock. Each kind of step has its own limit.
-        self.threads = ThreadPoolExecutor(sys.maxsize, "user")
+        self.turn = asyncio.Lock()  # held by the user's step that runs on a thread
 
     def charge(self, seconds: float) -> None:
         """Any thread may call this. Two at once can lose a charge, which does no harm."""
@@ -37,6 +34,14 @@ class TimeShare:
         self._balance, self._counted_at = max(earned - seconds, -MOST_OWED), now
         if self._balance > MOST_SAVED / 2:
             self._light_users[self._user] = now
+
+    def call(self, function: Callable[..., T], *args: Any) -> T:
+        """Return `function(*args)`, and charge for the processor time that it takes on this thread."""
+        began = time.thread_time()
+        try:
+            return function(*args)
+        finally:
+            self.charge(time.thread_time() - began)
 
     async def wait_for_time(self) -> None:
         """Call this before a step, where the user's work may stand still."""
@@ -52,19 +57,24 @@ class TimeShare:
         return bool(self._light_users)
 
 
-_shares: WeakValueDictionary[Hashable, TimeShare] = WeakValueDictionary()
-_light_users: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[Hashable, float]] = WeakKeyDictionary()
+class TimeShares(dict[Hashable, TimeShare]):
+    """The shares of one event loop, by user."""
+
+    def __init__(self) -> None:
+        self._light_users: dict[Hashable, float] = {}
+
+    def __missing__(self, user: Hashable) -> TimeShare:
+        return self.setdefault(user, TimeShare(user, self._light_users))
+
+
 _current: contextvars.ContextVar[TimeShare] = contextvars.ContextVar("time share")
 
 
-def work_for(user: Hashable) -> None:
-    """Count the current task's steps as this user's, with those of the tasks that it starts."""
-    loop = asyncio.get_running_loop()
-    if not (share := _shares.get((loop, user))):
-        share = _shares[loop, user] = TimeShare(user, _light_users.setdefault(loop, {}))
+def spend_from(share: TimeShare) -> None:
+    """Charge the current task's steps to this share, with those of the tasks that it starts."""
     _current.set(share)
 
 
 def current_share() -> TimeShare:
     """The share of the user for whom this task works, or else one that nothing else draws on."""
-    return _current.get(None) or TimeShare(None, {})
+    return _current.get(None) or TimeShares()[None]

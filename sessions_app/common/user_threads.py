@@ -1,4 +1,4 @@
-"""Runs the blocking steps of a user's work on threads that no other user needs.
+"""Runs the blocking steps of a user's work on threads, for which no user waits behind another.
 
 All threads share the interpreter's lock, and the event loop gets only its share of that. So one user's steps
 take turns. A step that waits, for a lock or a hung program, gives up its turn and keeps its thread.
@@ -6,8 +6,9 @@ take turns. A step that waits, for a lock or a hung program, gives up its turn a
 
 import asyncio
 import contextvars
-import time
+import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -16,21 +17,16 @@ from .time_shares import current_share
 T = TypeVar("T")
 LONGEST_TURN_SECONDS = 0.01
 
+# A step may wait for another, so a limit here could deadlock. Each kind of step has a limit of its own.
+_threads = ThreadPoolExecutor(sys.maxsize, "user")
+
 
 async def on_user_thread(function: Callable[..., T], *args: Any) -> T:
     """Return `function(*args)`. If the caller is cancelled, a function that has begun goes on alone."""
     share, loop = current_share(), asyncio.get_running_loop()
-
-    def run() -> T:
-        began = time.thread_time()
-        try:
-            return function(*args)
-        finally:
-            share.charge(time.thread_time() - began)
-
     async with share.turn:
         await share.wait_for_time()
-        done = loop.run_in_executor(share.threads, contextvars.copy_context().run, run)
+        done = loop.run_in_executor(_threads, contextvars.copy_context().run, share.call, function, *args)
         try:
             await asyncio.wait([done], timeout=LONGEST_TURN_SECONDS)
         except asyncio.CancelledError:

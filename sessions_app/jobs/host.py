@@ -11,7 +11,7 @@ from sessions_app.agent.run import Run
 from sessions_app.agent.services import Services
 from sessions_app.agent.start import Start, starts
 from sessions_app.common.errors import Superseded
-from sessions_app.common.time_shares import work_for
+from sessions_app.common.time_shares import TimeShares, spend_from
 from sessions_app.store.tx import Tx
 
 from .publisher import Publisher
@@ -35,6 +35,7 @@ class Host:
         self.services = Services(self.writer.submit, self.publisher.send)
         self.runs: dict[int, tuple[Run, asyncio.Task[None]]] = {}
         self.stopping = False
+        self._time_shares = TimeShares()
         self._look_again: dict[int, bool] = {}  # for each session with a job: whether another job came since
         self._wanted: dict[int, int] = {}  # the sessions that the next commit will claim, with their roots
         self._kept: dict[int, Start] = {}  # parents that were claimed in the commit that woke them
@@ -123,7 +124,7 @@ class Host:
 
     async def _hold(self, run: Run) -> None:
         session_id = run.session.pk
-        work_for(run.session.user_id)
+        spend_from(self._time_shares[run.session.user_id])
         task = asyncio.create_task(run.work())
         self.runs[session_id] = run, task
         try:

@@ -8,7 +8,7 @@ from contextlib import nullcontext, suppress
 import aiohttp
 
 from sessions_app.common.strings import Json
-from sessions_app.common.time_shares import work_for
+from sessions_app.common.time_shares import TimeShares, spend_from
 from sessions_app.workspace.operations.surveying import warm_up
 from sessions_app.workspace.sandbox import bubblewrap
 from sessions_app.workspace.types.outcomes import CommandOrder
@@ -32,7 +32,7 @@ class Work:
     async def serve(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         """Take and answer calls until the connection ends."""
         self._warming = self._warming or self._start(asyncio.to_thread(_warm_up))
-        work_for(self)
+        spend_from(TimeShares()[None])  # so that its steps take turns
         turn = asyncio.Lock()
 
         async def send(message: Json) -> None:

@@ -6,16 +6,22 @@ import threading
 import pytest
 
 from sessions_app.common import user_threads
-from sessions_app.common.time_shares import work_for
+from sessions_app.common.time_shares import TimeShares, spend_from
 from sessions_app.common.user_threads import finish_on_user_thread, on_user_thread
 
 
-async def step_of(user, function):
-    work_for(user)
-    return await on_user_thread(function)
+@pytest.fixture
+def step_of():
+    shares = TimeShares()
+
+    async def step(user, function):
+        spend_from(shares[user])
+        return await on_user_thread(function)
+
+    return step
 
 
-async def test_steps_that_hang_hold_up_neither_their_user_nor_another():
+async def test_steps_that_hang_hold_up_neither_their_user_nor_another(step_of):
     released = threading.Event()
     stuck = asyncio.gather(*(step_of(1, released.wait) for _ in range(20)))
     try:
@@ -26,7 +32,7 @@ async def test_steps_that_hang_hold_up_neither_their_user_nor_another():
         await stuck
 
 
-async def test_one_users_steps_take_turns_and_anothers_do_not_wait_for_them(monkeypatch):
+async def test_one_users_steps_take_turns_and_anothers_do_not_wait_for_them(step_of, monkeypatch):
     monkeypatch.setattr(user_threads, "LONGEST_TURN_SECONDS", 60)
     released, begun = threading.Event(), threading.Semaphore(0)
     steps = asyncio.gather(*(step_of(1, lambda: begun.release() or released.wait()) for _ in range(5)))

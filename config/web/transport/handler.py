@@ -19,6 +19,7 @@ from django.http import HttpResponseBase, JsonResponse
 from django.urls import set_script_prefix
 
 from sessions_app.common.errors import TooMany
+from sessions_app.common.time_shares import TimeShares
 
 from .fair_shares import FairShares
 
@@ -31,6 +32,7 @@ class PooledHandler(ASGIHandler):
         pool = ThreadPoolExecutor(THREADS, "request")
         self._in_pool = sync_to_async(operator.call, thread_sensitive=False, executor=pool)
         self._shares = FairShares(self._in_pool)
+        self._time_shares = TimeShares()
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         try:
@@ -45,7 +47,9 @@ class PooledHandler(ASGIHandler):
                 refusal = JsonResponse({"detail": str(error)}, status=429, headers={"Retry-After": "1"})
                 await self.send_response(refusal, send)
                 return
-            response = await self._in_pool(self._respond, scope, body)
+            time_share = self._time_shares[user_id]
+            await time_share.wait_for_time()
+            response = await self._in_pool(time_share.call, self._respond, scope, body)
             # A user's place is held until the answer is sent, which bounds the memory of those unread.
             # Strangers share their places, so one who does not read must not keep one.
             if user_id is None:
