@@ -7,6 +7,7 @@ Then, for each number of seconds on stdin, it repeats the harms for that long an
 import asyncio
 import contextlib
 import json
+import os
 import sys
 import time
 from types import SimpleNamespace
@@ -98,5 +99,6 @@ async def main(port, token, session_with_huge_message, *names):
 
 
 if __name__ == "__main__":
+    os.nice(19)  # a real member and their model would use processors of their own
     raise_open_file_limit()
     asyncio.run(main(*sys.argv[1:]))
