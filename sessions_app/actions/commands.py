@@ -9,6 +9,7 @@ from sessions_app.models import Mode, Session, SessionType
 from sessions_app.models.commands import Command
 from sessions_app.models.session import FamilyQuerySet
 from sessions_app.store.layer import runner_group
+from sessions_app.store.rows import execute, table
 from sessions_app.store.tx import Tx
 from sessions_app.workspace.types.outcomes import LOST, Caller, Outcome
 
@@ -47,20 +48,17 @@ def open_command(tx: Tx, session: Session, call_id: str, key: str, text: str) ->
 
 
 def caller_of(session: Session) -> Caller:
-    username, email, is_staff = User.objects.values_list("username", "email", "is_staff").get(
-        pk=session.user_id
-    )
-    is_operator = is_staff or session.execution_mode == Mode.LOCAL
-    return Caller(user_id=session.user_id, username=username, email=email, is_operator=is_operator)
+    [user] = table(User).select("id", [session.user_id])
+    is_operator = bool(user.is_staff) or session.execution_mode == Mode.LOCAL
+    return Caller(user_id=user.pk, username=user.username, email=user.email, is_operator=is_operator)
 
 
 def close_command(tx: Tx, session: Session, key: str, result: Outcome) -> None:
     """Save what a call's result means for the rows: its own goes, unless it has left a process."""
     tx.flush(Command)
-    own = Command.objects.filter(key=key)
     if not result.get("in_background"):
-        own.delete()
-    elif own.update(in_background=True):
+        execute(f"DELETE FROM {table(Command).name} WHERE key = %s", [key])
+    elif Command.objects.filter(key=key).update(in_background=True):
         session.has_processes = tx.root(session).has_processes = True
         _announce(tx, session)
     if process_id := result.get("ended_process"):

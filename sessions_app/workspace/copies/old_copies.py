@@ -91,7 +91,8 @@ def _is(version: FileVersion | None, stored: str | None) -> bool:
 
 def _convert_branch(copy: Copy, newer_than: str, branch: str, *, is_open: bool) -> None:
     """Its last commit is the work alone, with each file as it was on disk."""
-    top, _, prefix, *_ = starts.repository_for(copy.workspace)
+    repository = starts.repository_for(copy.workspace)
+    top, prefix = repository.top, repository.prefix
     if not (commit := plumbing.commit_of(top, f"refs/heads/{branch}")):
         return
     first_parent = plumbing.commit_of(top, f"{commit}^")

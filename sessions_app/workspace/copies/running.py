@@ -5,10 +5,8 @@ from collections.abc import Callable
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from sessions_app.common.user_threads import on_user_thread
 from sessions_app.workspace.tracking.store import Store
-from sessions_app.workspace.tracking.workspace import FAULTS, Workspace, checked
-from sessions_app.workspace.types import WorkspaceError
+from sessions_app.workspace.tracking.workspace import Workspace, checked
 
 from .handles import Copy
 
@@ -29,8 +27,5 @@ def copy_of(workspace: Workspace, name: str) -> Copy:
 
 async def in_thread(workspace: Workspace, step: Callable[[], T]) -> T:
     """Once begun, a step runs to its end, even if its caller is cancelled."""
-    try:
-        async with _turns.setdefault(workspace, asyncio.Semaphore(THREADS_FOR_ONE_WORKSPACE)):
-            return await on_user_thread(step)
-    except FAULTS as error:
-        raise WorkspaceError(workspace.explain(error)) from error
+    async with _turns.setdefault(workspace, asyncio.Semaphore(THREADS_FOR_ONE_WORKSPACE)):
+        return await workspace.unlocked(step)

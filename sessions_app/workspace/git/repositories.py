@@ -2,8 +2,9 @@
 
 import os
 import re
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from functools import cached_property
 
 from sessions_app.workspace.files.folder import Folder, parents, within
 from sessions_app.workspace.sandbox.programs import MissingProgram
@@ -15,11 +16,27 @@ from .ignores import read_rules
 LARGEST_RULES = 1 << 20
 
 
-class Repository(NamedTuple):
+@dataclass(frozen=True)
+class Repository:
     top: Folder
     common: str  # where the history is
     prefix: str  # from the top to the workspace: empty, or with a final slash
-    rules: list[str]  # from outside the workspace, as if written at its root
+    has_users_rules: bool
+
+    @property
+    def rules(self) -> list[str]:
+        """The ignore rules from outside the workspace, as if written at its root."""
+        return self._rules or []
+
+    @property
+    def ignores_workspace(self) -> bool:
+        return bool(self.prefix) and self._rules is None
+
+    @cached_property
+    def _rules(self) -> list[str] | None:
+        users = _global_rules(self.top.root) if self.has_users_rules else []
+        excluded = read_rules(Folder(self.common, self.common), "info/exclude")
+        return rules_below(self.top, self.prefix, users + excluded)
 
 
 def repository_of(folder: Folder) -> Repository | None:
@@ -32,9 +49,8 @@ def repository_of(folder: Folder) -> Repository | None:
         if not (common := common_folder(top)):
             break
         place, prefix = Folder(top, top, folder.hidden), f"{folder.root}/"[len(top) + 1 :]
-        excluded = read_rules(Folder(common, common), "info/exclude")
-        rules = rules_below(place, prefix, excluded if is_managed(folder) else _global_rules(top) + excluded)
-        return None if rules is None else Repository(place, common, prefix, rules)
+        found = Repository(place, common, prefix, not is_managed(folder))
+        return None if found.ignores_workspace else found
     return None
 
 

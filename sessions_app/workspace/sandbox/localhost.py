@@ -17,6 +17,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+from sessions_app.common.low_priority import LowPriorityProgram
 from sessions_app.workspace.types import WorkspaceError
 
 from .programs import find_program
@@ -107,15 +108,15 @@ class Localhost:
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
-                made = subprocess.run(
+                maker = LowPriorityProgram(
                     [*entry, *SOCKET_MAKER, str(self._batch)],
                     stdin=theirs.fileno(),
-                    capture_output=True,
+                    stderr=subprocess.PIPE,
                     pass_fds=self.descriptors,
                     cwd="/",
                 )
-            if made.returncode:
-                cause = made.stderr.decode(errors="replace").strip()
+            cause = maker.communicate()[1].decode(errors="replace").strip()
+            if maker.returncode:
                 raise WorkspaceError(f"The sandbox could not be set up: {cause}")
             network, *sockets = socket.recv_fds(ours, 1, self._batch + 1)[1]
         for descriptor in (network, *sockets):

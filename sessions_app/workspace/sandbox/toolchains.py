@@ -29,7 +29,12 @@ PARTS = ("bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg")
 
 def home_folder() -> str:
     """The path of the home folder, which is the same inside a sandbox."""
-    home = os.path.realpath(Path.home())
+    return _real_home(os.path.expanduser("~"))
+
+
+@functools.cache
+def _real_home(named: str) -> str:
+    home = os.path.realpath(named)
     return "/home/retinue" if home == "/" else home
 
 

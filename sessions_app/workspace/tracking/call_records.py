@@ -69,25 +69,38 @@ class CallRecord(NamedTuple):
 
     def recall(self, store: Store) -> Outcome | None:
         """Return how it ended, if it has."""
-        try:
-            saved = json.loads(self.result_file.read_bytes())
-        except (FileNotFoundError, ValueError):  # a crash may cut the file short
-            return None
-        return saved | {"changes": changes_of(store, self.key)}
+        saved = self._saved_ending()
+        return saved and saved | {"changes": changes_of(store, self.key)}
 
     def conclude(self, store: Store, ending: Outcome) -> Outcome:
         """Save how it ended, and return that with its changes. The first ending stands."""
-        self.save_ending(ending)
-        return self.recall(store) or ending | {"changes": changes_of(store, self.key)}
+        return self.save_ending(ending) | {"changes": changes_of(store, self.key)}
 
-    def save_ending(self, ending: Outcome) -> None:
-        folder = self.result_file.parent
-        folder.mkdir(parents=True, exist_ok=True)
-        with suppress(FileExistsError), open(self.result_file, "x") as file:
-            file.write(json.dumps(ending))
+    def save_ending(self, ending: Outcome) -> Outcome:
+        """Return the ending that stands, which is the first that was saved."""
+        path = self.result_file
+        (folder := path.parent).mkdir(parents=True, exist_ok=True)
+        try:
+            with open(path, "x") as file:
+                file.write(json.dumps(ending))
+        except FileExistsError:
+            return self._saved_ending() or ending
         if len(os.listdir(folder)) > 2 * RESULTS_KEPT:
             for old in sorted(folder.iterdir(), key=os.path.getmtime)[:-RESULTS_KEPT]:
                 old.unlink()
+        return ending
+
+    def _saved_ending(self) -> Outcome | None:
+        try:
+            return json.loads(self.result_file.read_bytes())
+        except (FileNotFoundError, ValueError):  # a crash may cut the file short
+            return None
+
+    def journal_size(self) -> int:
+        try:
+            return os.stat(f"{self.home}/journals/{self.key}").st_size
+        except FileNotFoundError:
+            return 0
 
     @contextmanager
     def alive(self) -> Iterator[None]:
@@ -148,11 +161,12 @@ class CallRecord(NamedTuple):
 
 def commands(home: Path) -> list[RecordedCommand]:
     found = []
-    for marker in home.glob("running/*"):
-        with suppress(FileNotFoundError, ValueError):  # it is empty until its command begins
-            author, copy, *details = json.loads(marker.read_bytes())
+    for key in os.listdir(running) if os.path.isdir(running := f"{home}/running") else ():
+        # A marker is empty until its command begins.
+        with suppress(FileNotFoundError, ValueError), open(f"{running}/{key}", "rb", buffering=0) as marker:
+            author, copy, *details = json.loads(marker.readall())
             # Release 0.1.0 scanned for every command, and had three details, with the time in the middle.
             started, watch = details if len(details) == 2 else (details[1], Watch.SCAN)
-            alive, until = CallRecord(home, author, marker.name).is_alive(), marker.stat().st_mtime_ns
-            found.append(RecordedCommand(marker.name, until, alive, author, copy, started, Watch(watch)))
+            alive, until = not try_lock(marker, fcntl.LOCK_SH), os.fstat(marker.fileno()).st_mtime_ns
+            found.append(RecordedCommand(key, until, alive, author, copy, started, Watch(watch)))
     return found

@@ -105,8 +105,7 @@ def _read_edits(
 ) -> list[Edit]:
     """Return the edits in the part of a journal that has not been read, and keep their contents."""
     name = _journal_name(call)
-    position = store.fact(name) or 0
-    if position == ALL_READ or not call.journal.exists():
+    if not call.journal_size() or (position := store.fact(name) or 0) == ALL_READ:
         return []
     entries = []
     with open(call.journal, "rb") as file:

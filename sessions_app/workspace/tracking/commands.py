@@ -53,6 +53,7 @@ class TrackedCommand:
         self._reported: set[Edit] = set()
         self._reported_journal_size = 0
         self._next_scan = 0.0
+        self._has_edits_on_its_behalf = False
 
     async def run(self, execute: Callable[[Spawn], Awaitable[Outcome]]) -> Outcome:
         """Await `execute`, unless this call has run before. It must start its program with what it is given.
@@ -78,8 +79,7 @@ class TrackedCommand:
         """Return the net changes to the paths that the running command has changed since the last time."""
         if self._launch and self.call.journal.exists():
             await self._launch.flush()
-            size = os.path.getsize(self.call.journal) if self.call.journal.exists() else 0
-            if size in (0, self._reported_journal_size):
+            if (size := self.call.journal_size()) in (0, self._reported_journal_size):
                 return []
             changes = await self.workspace.locked(self._new_changes)
             self._reported_journal_size = size
@@ -103,6 +103,7 @@ class TrackedCommand:
                     edit_log.record(store, [edit._replace(ignored=git_folder_of(path))])
             return result
 
+        self._has_edits_on_its_behalf = True
         return await self.workspace.locked(run)
 
     async def _execute(self, execute: Callable[[Spawn], Awaitable[Outcome]], spawn: Spawn) -> Outcome:
@@ -115,6 +116,8 @@ class TrackedCommand:
         """Record a command that has run. No fault of Retinue's may take the place of its output."""
         while True:
             try:
+                if self._has_changed_nothing():
+                    return await self.workspace.unlocked(lambda: self._end_unchanged(result))
                 return await self.workspace.locked(lambda store: self._end(store, result))
             except WorkspaceError as error:
                 if not self.workspace.is_out_of_room():
@@ -157,6 +160,19 @@ class TrackedCommand:
         edits = set(edit_log.select(store, "key = ?", self.call.key))
         new, self._reported = edits - self._reported, edits
         return net_changes(store, new)
+
+    def _has_changed_nothing(self) -> bool:
+        """Whether that is certain. Most commands only read, and so need not wait for the store."""
+        if self._has_edits_on_its_behalf:
+            return False
+        return (
+            self._launch.has_finished and not self.call.journal_size() if self._launch else not self.may_write
+        )
+
+    def _end_unchanged(self, result: Outcome) -> Outcome:
+        ending = self.call.save_ending(result)
+        self.call.close()
+        return ending
 
     def _end(self, store: Store, result: Outcome) -> Outcome:
         text = result["text"] + (self._guard.finish() if self._guard else "")

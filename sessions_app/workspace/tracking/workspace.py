@@ -71,11 +71,16 @@ class Workspace:
 
         try:
             async with self._turn:
-                return await on_user_thread(run)
-        except FAULTS as error:
-            raise WorkspaceError(self.explain(error)) from error
+                return await self.unlocked(run)
         finally:
             cancelled.set()
+
+    async def unlocked(self, action: Callable[[], T]) -> T:
+        """Run a blocking action that needs no store."""
+        try:
+            return await on_user_thread(action)
+        except FAULTS as error:
+            raise WorkspaceError(self.explain(error)) from error
 
     def _finish_interrupted_plan(self, store: Store) -> None:
         if (plan := plans.interrupted(store)) and os.path.isdir(self.folder.path):

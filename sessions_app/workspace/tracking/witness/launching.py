@@ -112,6 +112,11 @@ class WitnessedLaunch:
         await self._ask(FINISH)
         return self._note or ""
 
+    @property
+    def has_finished(self) -> bool:
+        """Whether the witness saw the command to its end."""
+        return self._note not in (None, HELPER_LOST)
+
     def close(self) -> None:
         if self._witness:
             self._witness.shutdown(socket.SHUT_RDWR)

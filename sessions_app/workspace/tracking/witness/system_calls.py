@@ -6,6 +6,7 @@ A call that writes through an open descriptor needs no stop, as the file was see
 import errno
 import os
 import struct
+from functools import cache
 from typing import Literal, NamedTuple
 
 Kind = Literal["write", "mkdir", "remove", "rename", "link", "special"]
@@ -94,6 +95,7 @@ def filter_program(machine: str) -> bytes:
     return b"".join([*program, _instruction(RETURN, UNSUPPORTED)])
 
 
+@cache
 def mount_filter(machine: str) -> bytes:
     """Return a filter that forbids mounting, for bubblewrap to install once its own mounts are made."""
     program = [_instruction(LOAD, ARCHITECTURE_AT)]
