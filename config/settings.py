@@ -32,6 +32,8 @@ DISK_QUOTA_GIB = environment.number("RETINUE_DISK_QUOTA_GIB", 50)
 OPERATOR_HOSTS = environment.allowed_hosts()  # what every session's commands may reach
 OIDC: Any = environment.oidc_provider()
 
+# `run` sets this to the name of the worker inside it, which has queues of its own.
+TIED_WORKER = environment.text("RETINUE_TIED_WORKER") or None
 # `serve` tells its web process these two.
 EXPECTED_WORKERS = int(environment.number("RETINUE_EXPECTED_WORKERS", 0))
 LISTEN_HOST = environment.text("RETINUE_LISTEN_HOST") or "127.0.0.1"
@@ -56,7 +58,7 @@ if PUBLIC_URL.startswith("https:"):
     SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
 INSTALLED_APPS = [
-    "unfold",
+    *([] if TIED_WORKER else ["unfold", "ninja"]),  # they only have pages, and are slow to import
     "django.contrib.admin.apps.SimpleAdminConfig",  # config.urls loads the pages, which workers never need
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -64,7 +66,6 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "django_rq",
-    "ninja",
     "sessions_app",
     "subagents_app",
 ]
@@ -125,8 +126,6 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 
 REDIS_URL = environment.redis_url()
-# `run` sets this to the name of the worker inside it, which has queues of its own.
-TIED_WORKER = environment.text("RETINUE_TIED_WORKER") or None
 _queue = {"URL": REDIS_URL, "SERIALIZER": "rq.serializers.JSONSerializer"}
 RQ_QUEUES = {f"{name}-{TIED_WORKER}" if TIED_WORKER else name: _queue for name in ("main", "subagents")}
 RQ = {"WORKER_CLASS": "sessions_app.jobs.worker.AgentWorker"}

@@ -25,7 +25,6 @@ from sessions_app.workspace.tracking.witness.launching import can_watch, helper_
 
 from .host import Host, activate, current
 from .rq_records import RqRecords, fetch_own_jobs
-from .search_indexing import keep_indexing
 from .upkeep import Upkeep
 from .webhook_sender import send_webhooks
 
@@ -89,6 +88,8 @@ class AgentWorker(Worker):
             tasks = [group.create_task(duty) for duty in duties]
             intake = [group.create_task(self._take_jobs(host, upkeep)), group.create_task(upkeep.sweep())]
             if not settings.TIED_WORKER:
+                from .search_indexing import keep_indexing  # which would slow the start of `run`
+
                 intake.append(group.create_task(keep_indexing()))
             await stop.wait()
             for task in intake:

@@ -2,8 +2,8 @@
 
 import asyncio
 import sqlite3
+import sys
 import tarfile
-import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -79,7 +79,7 @@ async def test_records_from_a_newer_release_are_refused(team):
 
 async def test_locked_workspaces_hold_up_no_other_and_a_cancel_ends_the_wait(team, tmp_path):
     def waiting_threads():
-        return sum(thread.name.startswith("workspace") for thread in threading.enumerate())
+        return sum(frame.f_code.co_name == "open_store" for frame in sys._current_frames().values())
 
     with open_store(team.workspace.opened.home):
         requests = [asyncio.create_task(Team(team.base).patch("a")) for _ in range(64)]

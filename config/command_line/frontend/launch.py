@@ -3,8 +3,11 @@
 import contextlib
 import os
 import secrets
+import threading
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from config import environment
@@ -34,6 +37,8 @@ def launched(username: str | None, *, prefers_server: bool) -> Iterator["Runtime
         for child in redis:
             child.launch()
         startup.load_django()
+        if not uses_server:
+            _begin_slow_preparations()
         startup.prepare_database()
         with startup.loading():
             from .runtime import Runtime
@@ -43,6 +48,14 @@ def launched(username: str | None, *, prefers_server: bool) -> Iterator["Runtime
         raise SetupError(str(error)) from None
     finally:
         stop(redis, 0)
+
+
+def _begin_slow_preparations() -> None:
+    """Start what a worker needs that leaves the interpreter free: reading certificates, and probing."""
+    from sessions_app.workspace.sandbox import bubblewrap
+
+    for preparation in (partial(import_module, "aiohttp"), bubblewrap.is_available):
+        threading.Thread(target=preparation, name="preparation", daemon=True).start()
 
 
 def server_is_running() -> bool:

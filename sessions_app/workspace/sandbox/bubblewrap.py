@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -27,6 +28,8 @@ TEMPORARY_BYTES = 2 << 30
 # Were bubblewrap itself the first process, /proc/1/exe would lead to its file, which the user may own.
 FIRST_PROCESS = ("--as-pid-1", "--", "/bin/sh", "-c", 'exec 3>&2 2>&-; (exec "$@" 2>&3 3>&-); exit $?', "sh")
 
+_probing = threading.Lock()
+
 
 class Probed(NamedTuple):
     program: str | None  # a bubblewrap that works on this machine
@@ -41,9 +44,14 @@ def program() -> str | None:
     return probed().program
 
 
-@functools.cache
 def probed() -> Probed:
     """Find a bubblewrap that works, or else say once on stderr what to do."""
+    with _probing:
+        return _probe()
+
+
+@functools.cache
+def _probe() -> Probed:
     if sys.platform != "linux":
         return Probed(None, "The sandbox needs Linux.")
     try:

@@ -24,7 +24,7 @@ from .programs import find_program
 
 SOCKET_MAKER = [sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "socket_maker.py")]
 NS_GET_USERNS = 0xB701  # see ioctl_ns(2)
-FIRST_BATCH, LARGEST_BATCH = 4, 32
+FIRST_BATCH, LARGEST_BATCH = 12, 32
 KEPT_SECONDS, MOST_KEPT = 120, 64  # of those that no command uses, which hold nothing but save time
 
 _open: dict[Path, "Localhost"] = {}
