@@ -59,7 +59,7 @@ class ProcessFiles(NamedTuple):
     def remove_old_logs(self) -> None:
         """Keep a session's saved output bounded, at the cost of its oldest commands that have ended."""
         with suppress(OSError):
-            logs = list(self.folders.output.iterdir())
+            logs = list(self.folders.output.glob("*.log"))
             for log in sorted(logs, key=os.path.getmtime)[: -MOST_LOGS // 2] if len(logs) > MOST_LOGS else ():
                 if not ProcessFiles(self.folders, log.stem).is_alive():
                     log.unlink()
