@@ -1,42 +1,49 @@
-"""Every release's data folder opens whole, and its work finishes."""
+"""Every release's data folder opens whole, and its work finishes, on SQLite and on PostgreSQL."""
 
+import json
+import sqlite3
+import subprocess
+import sys
+import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.releases.scenario import PROMPT, play
+from config.backends import SQLITE_FILE
+from config.command_line.commands.backup import MANIFEST
+from tests.releases.contents import CONTENTS, finish_all
 from tests.support.product import Client, Server
-from tests.support.scripts import last
 
 
-@pytest.mark.parametrize("release", ["0.1.0"])
-async def test_a_parked_parent_from_a_release_finishes(model, tmp_path, release):
-    play(model)["b"].set()
-    server = Server(tmp_path, model.url)
-    for name in ("RETINUE_DATABASE_URL", "RETINUE_REDIS_URL"):
-        server.env.pop(name, None)
-    restored = await server.command("restore", str(Path(__file__).with_name(f"{release}.tar.gz")))
+def move_to_postgres(server, archive, variables):
+    """Give the server the archive's rows in PostgreSQL, not yet migrated, in place of the restored ones."""
+    database = server.home / SQLITE_FILE
+    for restored in server.home.glob(f"{SQLITE_FILE}*"):
+        restored.unlink()
+    with tarfile.open(archive) as packed:
+        old_home = json.load(packed.extractfile(MANIFEST))["home"]
+        database.write_bytes(packed.extractfile(SQLITE_FILE).read())
+    with closing(sqlite3.connect(database)) as rows, rows:
+        moved = "UPDATE sessions_app_session SET workspace = replace(workspace, ?, ?)"
+        rows.execute(moved, (old_home, str(server.home)))
+    server.env |= variables
+    env = server.env | {"DJANGO_SETTINGS_MODULE": "config.settings"}
+    command = [sys.executable, "-m", "tests.releases.into_postgres", database]
+    subprocess.run(command, env=env, cwd=Path(__file__).parents[2], check=True)
+    database.unlink()
+
+
+@pytest.mark.database
+@pytest.mark.parametrize("release", CONTENTS)
+async def test_a_releases_work_in_flight_finishes(model, tmp_path, release):
+    server, archive = Server(tmp_path, model.url), Path(__file__).with_name(f"{release}.tar.gz")
+    names = ("RETINUE_DATABASE_URL", "RETINUE_REDIS_URL")
+    postgres = {name: server.env.pop(name) for name in names if name in server.env}
+    restored = await server.command("restore", str(archive))
     assert restored.returncode == 0, restored.stderr
-    assert (
-        "a stored key"
-        in (await server.command("shell", "-c", "print(ModelConfig.objects.get().secret)")).stdout
-    )
-
-    client = Client(server, await server.token("owner"))
-    try:
-        await server.start()
-        assert await client.answer(1) == "seen 2"
-        assert PROMPT in last(model, "lead").text and not model.turns_of("writer")
-        assert await client.outcomes(1) == [("COMPLETED", "DELIVERED")] * 2
-        assert len(await client.cards(1)) == 2
-        async with client.socket() as socket:
-            await socket.subscribe(1)
-        assert socket.stored(1)[0]["data"]["content"] == PROMPT and socket.phases(1)[-1] == "COMPLETED"
-
-        folder = Path((await client.get(1))["workspace"])
-        assert (folder / "made.txt").read_text() == "made\n"
-        assert await client.post("/sessions/1/undo") == {"undone": ["made.txt", "plan.md"], "kept": []}
-        assert list(folder.iterdir()) == []
-    finally:
-        await client.http.close()
-        await server.crash()
+    if postgres:
+        move_to_postgres(server, archive, postgres)
+    api = Client(server, await server.token("owner"))
+    async with api.http:
+        await finish_all(release, model, api)
