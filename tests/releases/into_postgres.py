@@ -18,13 +18,18 @@ def fill(source):
     applied = source.execute("SELECT app, name FROM django_migrations ORDER BY id")
     old = executor.migrate(list(dict(applied).items())).apps
     with transaction.atomic(), connection.cursor() as cursor:
-        for table in set(connection.introspection.table_names()) - {"django_migrations"}:
+        tables = set(connection.introspection.table_names()) - {"django_migrations"}
+        cursor.execute(f"TRUNCATE {', '.join(tables)}")  # of the rows that Django makes for itself
+        for table in tables:
             rows = source.execute(f"SELECT * FROM {table}")
             columns = ", ".join(f'"{column[0]}"' for column in rows.description)
             with cursor.copy(f"COPY {table} ({columns}) FROM STDIN") as copy:
                 for row in rows:
                     copy.write_row(row)
-        for statement in connection.ops.sequence_reset_sql(no_style(), old.get_models()):
+        stored = [
+            model for model in old.get_models(include_auto_created=True) if model._meta.db_table in tables
+        ]
+        for statement in connection.ops.sequence_reset_sql(no_style(), stored):
             cursor.execute(statement)
 
 
