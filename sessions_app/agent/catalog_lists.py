@@ -82,12 +82,16 @@ def server_advice_text(by_server: dict[str, str]) -> str:
     )
 
 
+def named(catalog: list[CatalogEntry], name: str) -> list[CatalogEntry]:
+    name = name.strip().casefold()
+    return [entry for entry in catalog if entry["name"].casefold() == name]
+
+
 def search(catalog: list[CatalogEntry], query: str) -> str:
     """Describe the entry with this name in full, or else those that have most of the query's words."""
-    query = query.strip().casefold()
-    if named := [entry for entry in catalog if entry["name"].casefold() == query]:
-        return "\n\n".join(f"{_described(entry)}\n{entry.get('text', '')}".strip() for entry in named)
-    words = list(dict.fromkeys(re.findall(r"[^\W_]+", query)))[:MOST_WORDS]
+    if exact := named(catalog, query):
+        return "\n\n".join(f"{_described(entry)}\n{entry.get('text', '')}".strip() for entry in exact)
+    words = list(dict.fromkeys(re.findall(r"[^\W_]+", query.casefold())))[:MOST_WORDS]
     texts = [
         (entry["name"].casefold(), f"{entry['kind']} {entry['description']}".casefold()) for entry in catalog
     ]
@@ -108,7 +112,7 @@ def _described(entry: CatalogEntry) -> str:
     lines = [f"{entry['kind']} {entry['name']}: {entry['description']}"]
     if "text" in entry:
         lines.append(
-            f"It is outside the workspace, at {entry['path']}. Searching for its name gives its text."
+            f"It is outside the workspace, at {entry['path']}. Searching for its name gives all of it."
         )
     elif "path" in entry:
         lines.append(f"File: {entry['path']}")

@@ -1,5 +1,7 @@
 """An MCP server's tool, as a record like any built-in tool's."""
 
+from contextlib import suppress
+
 from pydantic import RootModel
 
 from sessions_app.common.errors import ToolError
@@ -13,11 +15,15 @@ from sessions_app.tooling import approval
 from sessions_app.tooling.labels import Label
 from sessions_app.tooling.tool import Kind, Tool, to_all, to_writers
 from sessions_app.workspace.operations.saved_output import save_output
+from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.outcomes import Outcome, outcome
 
 from .catalog_lists import SEARCH_TOOL
+from .errands import put_beside_output
 from .services import Services
 from .tool_use import ToolContext, ToolUse
+
+MOST_SAVED_CHARS = 10_000_000  # which fit in one message to a runner, even if all must be escaped
 
 
 class McpArguments(RootModel[Json]):
@@ -81,12 +87,7 @@ async def call_mcp_tool(context: ToolContext, source: McpToolSource, arguments: 
 
 async def _save_if_long(context: ToolContext, text: str) -> str:
     """Return the path of the saved text, or nothing."""
-    workspace = context.workspace
-    # To ask a runner, the run would park in the middle of the call, and so lose its result.
-    if len(text) <= MAX_RESULT_CHARS or workspace.is_remote:
-        return ""
-    family = await context.journal.write(lambda tx, session: tx.root(session).uid)
-    sandboxed = context.session.permission_level != Permission.FULL and workspace.has_sandbox(
-        context.briefing
-    )
-    return await workspace.perform("", save_output, family=family, text=text, sandboxed=sandboxed)
+    if MAX_RESULT_CHARS < len(text) <= MOST_SAVED_CHARS:
+        with suppress(WorkspaceError):  # which must not cost the call its result
+            return await put_beside_output(context, save_output, text=text)
+    return ""

@@ -3,12 +3,15 @@
 from pydantic import Field
 
 from sessions_app.agent import catalog_lists
+from sessions_app.agent.errands import put_beside_output
 from sessions_app.agent.setup_files import parse_for
 from sessions_app.agent.tool_use import ToolContext, ToolUse
 from sessions_app.tooling import approval
 from sessions_app.tooling.arguments import Arguments
 from sessions_app.tooling.labels import Label, gettext_noop
 from sessions_app.tooling.tool import Kind, Tool, to_all
+from sessions_app.workspace.operations.skill_files import copy_skill
+from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.outcomes import Outcome, outcome
 
 
@@ -20,7 +23,19 @@ class SearchCatalog(Arguments):
 
 async def search_catalog(context: ToolContext, use: ToolUse[SearchCatalog]) -> Outcome:
     catalog = context.briefing.facts.get("catalog", [])
-    return outcome(await parse_for(context.session, catalog_lists.search, catalog, use.arguments.query))
+    found = await parse_for(context.session, catalog_lists.search, catalog, use.arguments.query)
+    for entry in catalog_lists.named(catalog, use.arguments.query):
+        if "text" in entry:
+            found += f"\n\n[{await _where_its_files_are(context, entry['path'])}]"
+    return outcome(found)
+
+
+async def _where_its_files_are(context: ToolContext, path: str) -> str:
+    try:
+        copy = await put_beside_output(context, copy_skill, path=path)
+    except WorkspaceError as error:
+        return f"The files beside the skill cannot be given to you. {error}"
+    return f"A copy of the skill's folder is at {copy} for you to read and run."
 
 
 TOOL = Tool(

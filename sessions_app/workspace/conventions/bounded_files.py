@@ -100,7 +100,7 @@ class ConventionFiles:
     def is_file(self, path: str) -> bool:
         """Whether there is a regular file, or something that `read` would refuse and report."""
         try:
-            folder, inner = self._locate(path)
+            folder, inner = self.locate(path)
             status = folder.stat(inner)
         except WorkspaceError:
             return True
@@ -110,7 +110,7 @@ class ConventionFiles:
 
     def read(self, path: str, may_cut: bool = False) -> str | None:
         try:
-            folder, inner = self._locate(path)
+            folder, inner = self.locate(path)
             if folder is not self.folder and not inner.lower().endswith(".md"):
                 raise WorkspaceError(LEADS_OUTSIDE)
             if is_settings_file(folder, inner):
@@ -133,18 +133,7 @@ class ConventionFiles:
             self.report(path, "it is not UTF-8, so some of its characters were lost; save it as UTF-8")
         return storable(text).replace("\r\n", "\n").replace("\r", "\n")
 
-    def _names(self, path: str) -> tuple[str, list[str]]:
-        """Where a folder really is, and its entries. Anything but a folder has none."""
-        try:
-            folder, inner = self._locate(path)
-            return f"{folder.root}/{inner}", folder.names(inner)
-        except (FileNotFoundError, NotADirectoryError):
-            pass
-        except (OSError, WorkspaceError) as error:
-            self._skip(path, error)
-        return "", []
-
-    def _locate(self, path: str) -> tuple[Folder, str]:
+    def locate(self, path: str) -> tuple[Folder, str]:
         """The folder that holds what a path leads to, and its path there, free of symlinks."""
         try:
             return self.folder, self.folder.resolve(f"./{path}")
@@ -153,6 +142,17 @@ class ConventionFiles:
                 with suppress(WorkspaceError):
                     return self._around, self._around.resolve(f"{self.folder.root}/{path}")
         raise WorkspaceError(LEADS_OUTSIDE)
+
+    def _names(self, path: str) -> tuple[str, list[str]]:
+        """Where a folder really is, and its entries. Anything but a folder has none."""
+        try:
+            folder, inner = self.locate(path)
+            return f"{folder.root}/{inner}", folder.names(inner)
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except (OSError, WorkspaceError) as error:
+            self._skip(path, error)
+        return "", []
 
     def _skip(self, path: str, error: Exception) -> None:
         self.report(path, f"skipped: {getattr(error, 'strerror', None) or error}")

@@ -1,10 +1,12 @@
 """Gathers the agent set-up that a workspace already has: instructions, skills and role files."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from sessions_app.common.strings import storable
-from sessions_app.workspace.files.folder import Folder
+from sessions_app.workspace.files.folder import Folder, within
+from sessions_app.workspace.types import WorkspaceError
 from sessions_app.workspace.types.survey import Conventions, Skill
 
 from . import frontmatter
@@ -41,17 +43,32 @@ def read_role_files(folder: Path) -> tuple[dict[str, str], list[str]]:
     return _role_files([(files, "")]), problems.listed()
 
 
-def _skills(places: list[SetupFolder]) -> list[Skill]:
-    skills: dict[str, Skill] = {}
-    room = MAX_OUTSIDE_SKILL_CHARS
-    found = (
+def folder_of_skill(folder: Folder, wanted: str) -> tuple[Folder, str]:
+    """Where the skill that `gather` gave this path really is: a folder, and the skill's path in it."""
+    for files, path in _skill_files(places_for(folder, Problems(), personal=True)):
+        if files.name_of(path) == wanted and not files.is_in_workspace(path):
+            found, inner = files.locate(os.path.dirname(path))
+            # A repository could link one of its skills to a folder that holds your ignored files.
+            if within(wanted, "..") and "skills" not in inner.lower().split("/"):
+                raise WorkspaceError("Its folder is a link to one that is not among the skills.")
+            return found, inner
+    raise WorkspaceError("It is no longer there.")
+
+
+def _skill_files(places: list[SetupFolder]) -> Iterator[tuple[ConventionFiles, str]]:
+    return (
         (place.files, path)
         for place in places
         for folder in place.skills
         for path in place.files.markdown_under(folder, stop_at="skill.md")
         if os.path.basename(path).lower() == "skill.md"
     )
-    for count, (files, path) in enumerate(found):
+
+
+def _skills(places: list[SetupFolder]) -> list[Skill]:
+    skills: dict[str, Skill] = {}
+    room = MAX_OUTSIDE_SKILL_CHARS
+    for count, (files, path) in enumerate(_skill_files(places)):
         if count == MAX_SKILLS or room < 0:
             limits = (
                 f"{MAX_SKILLS:,} skills, and {MAX_OUTSIDE_SKILL_CHARS:,} characters outside the workspace"

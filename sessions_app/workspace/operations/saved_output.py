@@ -4,7 +4,6 @@ import asyncio
 import secrets
 
 from sessions_app.workspace.sandbox.lasting_folders import FamilyFolders
-from sessions_app.workspace.sandbox.output import LONGEST_LOG
 from sessions_app.workspace.sandbox.process_files import ProcessFiles
 from sessions_app.workspace.tracking.workspace import Workspace, checked
 
@@ -20,13 +19,11 @@ async def save_output(workspace: Workspace, *, family: str, text: str, sandboxed
 
 
 def _write(files: ProcessFiles, text: str) -> bool:
-    if len(content := text.encode(errors="replace")) > LONGEST_LOG:
-        return False
     try:
         files.remove_old_logs()
         files.log.parent.mkdir(parents=True, exist_ok=True)
         files.log.touch(0o600)
-        files.log.write_bytes(content)
+        files.log.write_bytes(text.encode(errors="replace"))
     except OSError:  # the disk is full, which must not cost the call its result
         return False
     return True
