@@ -61,7 +61,7 @@ async def photograph(client, session, link, picture):
         page = await browser.new_page(viewport={"width": 1280, "height": 800}, device_scale_factor=1.5)
         await page.goto(link)
         reviewing = await begin(client, session)
-        await page.locator(".card").first.wait_for(timeout=90_000)
+        await page.locator(".card").nth(1).wait_for(timeout=90_000)
         await page.screenshot(path=picture, animations="disabled")
         answer = await client.answer(reviewing, 90)
         assert answer == review.SUMMARY, answer

@@ -1,5 +1,7 @@
 """The sample project: a shop's checkout, with three bugs that its tests show."""
 
+from tests.support.scenarios import commit_all
+
 FILES = {
     ".gitignore": "__pycache__/\n",
     "README.md": "# Checkout\n\nPrices a basket. Run the tests with `python3 -m unittest`.\n",
@@ -59,4 +61,5 @@ def create(folder):
     folder.mkdir()
     for name, text in FILES.items():
         (folder / name).write_text(text)
+    commit_all(folder)
     return folder

@@ -68,6 +68,10 @@ def tax(cents):
 
 **Changes** has each subagent's diff, and can undo it.
 """
+SHARING_OUT = (
+    "Three tests fail, each in a different module. I'll give each to a subagent in a private copy, "
+    "which is merged only if its test passes."
+)
 OFF_SCRIPT = (
     "I am the demo's **scripted model**, so I cannot answer that. The server, the tools and the subagents "
     "are real. To work with a real model, stop the demo and use `make run`."
@@ -85,8 +89,7 @@ def play(model, pace=1.0):
             looks = call("glob", pattern="*.py"), call("shell", command=TESTS)
             return say("", *looks, reasoning="The failures will show where to look, so run the tests first.")
         if turn.step == 1:
-            spawns = [call("spawn_subagent", agent_type="worker", title=f.title, task=task(f)) for f in FIXES]
-            return say("Three tests fail, each in a different module. I'll give each to a subagent.", *spawns)
+            return say(SHARING_OUT, *map(spawn_for, FIXES))
         if turn.text.count("has ended") < len(FIXES):
             return say("They are working side by side. I'll run the whole suite once they have reported.")
         if turn.step == 2:
@@ -119,6 +122,11 @@ def play(model, pace=1.0):
         return lead(turn) if PROMPT in first and "spawn_subagent" in turn.tools else say(OFF_SCRIPT)
 
     model.roles[""] = answer
+
+
+def spawn_for(fix):
+    in_a_copy = {"isolation": "worktree", "check": f"{TESTS} -k {fix.module}"}
+    return call("spawn_subagent", agent_type="worker", title=fix.title, task=task(fix), **in_a_copy)
 
 
 def task(fix):
