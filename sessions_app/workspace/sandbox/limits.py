@@ -4,6 +4,8 @@ import os
 import re
 from contextlib import suppress
 
+import psutil
+
 from sessions_app.common.user_threads import on_user_thread
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -44,8 +46,8 @@ class UsageMeter:
         if len(members) > most_processes():
             return f"it ran more than {most_processes():,} processes"
         limit, in_files = most_megabytes() << 20, (shm.f_blocks - shm.f_bfree) * shm.f_frsize
-        # The resident sizes are quick to read and never too low, so most commands need no closer look.
-        is_over = in_files + sum(map(_resident, members)) > limit
+        # These are quick to read and never too low, so most commands need no closer look.
+        is_over = psutil.virtual_memory().shared + sum(map(_resident, members)) > limit
         is_over = is_over and await on_user_thread(_used, members, in_files) > limit
         # A fork or an exit between the readings of two processes can count a page twice, so look again.
         was_over, self._was_over = self._was_over, is_over
@@ -72,4 +74,16 @@ def _used(processes: list[str], in_files: int) -> int:
         else:
             shared += sizes.pop(b"Pss_Shmem", 0)
             private += sum(sizes.values())
-    return private + max(shared, in_files)  # a file in /dev/shm may be mapped as well
+    return private + max(shared, in_files + _in_memory_files(processes))  # a file may be mapped as well
+
+
+def _in_memory_files(processes: list[str]) -> int:
+    """Bytes in the files of memfd_create(2) that these processes have open. Such a file is in no folder."""
+    sizes = {}
+    for process in processes:
+        with suppress(OSError):
+            for link in list(os.scandir(f"{process}/fd")):
+                with suppress(OSError):
+                    if os.readlink(link).startswith("/memfd:"):
+                        sizes[link.stat().st_ino] = link.stat().st_blocks * 512
+    return sum(sizes.values())
