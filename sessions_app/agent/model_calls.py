@@ -90,7 +90,7 @@ class ModelCaller:
     async def _complete(self, conversation: Conversation, **options: Any) -> Reply:
         urgent = self._session.root_id == self._session.pk
         if not urgent:
-            await current_share().wait_for_time()
+            await current_share().wait_for_time(urgent=False)
             await self._services.pacer.turn(first_call=not self._has_called)
         self._has_called = True
         return await self._services.models.complete(

@@ -8,6 +8,7 @@ import asyncio
 import contextvars
 import time
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -24,7 +25,7 @@ class TimeShare:
         """`light_users` is common to all shares. It has when each user last worked with time to spare."""
         self._user, self._light_users = user, light_users
         self._balance, self._counted_at = MOST_SAVED, time.monotonic()
-        self._queue = asyncio.Lock()
+        self._queue, self._way_to_queue = asyncio.Lock(), asyncio.Lock()
         self.turn = asyncio.Lock()  # held by the user's step that runs on a thread
 
     def charge(self, seconds: float) -> None:
@@ -43,18 +44,21 @@ class TimeShare:
         finally:
             self.charge(time.thread_time() - began)
 
-    async def wait_for_time(self) -> None:
-        """Call this before a step, where the user's work may stand still."""
-        async with self._queue:
+    async def wait_for_time(self, *, urgent: bool = True) -> None:
+        """Call this before a step, where the user's work may stand still.
+
+        Steps that are not urgent, such as a thousand subagents', join the queue one at a time.
+        """
+        async with nullcontext() if urgent else self._way_to_queue, self._queue:
             self.charge(STEP_SECONDS)
-            if self._balance < 0 and self._holds_up_another():
+            if self._balance < 0 and self.is_beside_light_user():
                 await asyncio.sleep(-self._balance / SHARE)
 
-    def _holds_up_another(self) -> bool:
+    def is_beside_light_user(self) -> bool:
         for user, at in list(self._light_users.items()):
-            if user == self._user or at < self._counted_at - AT_WORK_SECONDS:
+            if at < self._counted_at - AT_WORK_SECONDS:
                 del self._light_users[user]
-        return bool(self._light_users)
+        return len(self._light_users) > (self._user in self._light_users)
 
 
 class TimeShares(dict[Hashable, TimeShare]):

@@ -15,7 +15,8 @@ from typing import Any, TypeVar
 from .time_shares import current_share
 
 T = TypeVar("T")
-LONGEST_TURN_SECONDS = 0.01
+# Short turns let a user's steps overlap, and long ones leave more of the processors to others.
+TURN_SECONDS, TURN_SECONDS_BESIDE_OTHERS = 0.01, 0.05
 
 # A step may wait for another, so a limit here could deadlock. Each kind of step has a limit of its own.
 _threads = ThreadPoolExecutor(sys.maxsize, "user")
@@ -28,7 +29,9 @@ async def on_user_thread(function: Callable[..., T], *args: Any) -> T:
         await share.wait_for_time()
         done = loop.run_in_executor(_threads, contextvars.copy_context().run, share.call, function, *args)
         try:
-            await asyncio.wait([done], timeout=LONGEST_TURN_SECONDS)
+            await asyncio.wait(
+                [done], timeout=TURN_SECONDS_BESIDE_OTHERS if share.is_beside_light_user() else TURN_SECONDS
+            )
         except asyncio.CancelledError:
             done.cancel()
             raise

@@ -19,6 +19,7 @@ from .writer import Writer
 
 logger = logging.getLogger(__name__)
 current: ContextVar["Host"] = ContextVar("host")
+MAIN_START_SECONDS = 0.005  # about what a main session's briefing and history take on the event loop
 PAUSE_PER_RUN, LONGEST_PAUSE, RUNS_WITHOUT_PAUSE = 0.00002, 0.01, 50
 
 
@@ -124,8 +125,7 @@ class Host:
 
     async def _hold(self, run: Run) -> None:
         session_id = run.session.pk
-        spend_from(self._time_shares[run.session.user_id])
-        task = asyncio.create_task(run.work())
+        task = asyncio.create_task(self._work_in_users_time(run))
         self.runs[session_id] = run, task
         try:
             await task
@@ -144,6 +144,13 @@ class Host:
             await self.writer.submit(locks, lambda tx: fail_claimed(tx, run.session, cause), urgent=True)
         finally:
             del self.runs[session_id]
+
+    async def _work_in_users_time(self, run: Run) -> None:
+        spend_from(share := self._time_shares[run.session.user_id])
+        is_main = run.session.pk == run.session.root_id
+        share.charge(MAIN_START_SECONDS * is_main)
+        await share.wait_for_time(urgent=is_main)
+        await run.work()
 
     def _pause(self) -> float:
         """The seconds for which writes may gather. With many runs, a moment's wait saves most commits."""

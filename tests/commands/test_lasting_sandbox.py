@@ -253,5 +253,9 @@ async def test_the_memory_limit_counts_shared_pages_once(team, monkeypatch):
     assert await team.agent().shell(python(forked)) == DONE
     mapped = "held = mmap.mmap(-1, 150 << 20); [held.write(b'x' * 2**20) for _ in range(150)]; time.sleep(20)"
     unmapped = "held = os.memfd_create('held'); [os.write(held, b'x' * 2**20) for _ in range(150)]"
-    for command in (python(mapped), python(f"{unmapped}; time.sleep(20)"), "head -c 150M /dev/zero > /dev/shm/f; sleep 20"):
+    for command in (
+        python(mapped),
+        python(f"{unmapped}; time.sleep(20)"),
+        "head -c 150M /dev/zero > /dev/shm/f; sleep 20",
+    ):
         assert "100 MB" in await team.agent().fails("shell", command=command)

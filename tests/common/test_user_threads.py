@@ -33,7 +33,8 @@ async def test_steps_that_hang_hold_up_neither_their_user_nor_another(step_of):
 
 
 async def test_one_users_steps_take_turns_and_anothers_do_not_wait_for_them(step_of, monkeypatch):
-    monkeypatch.setattr(user_threads, "LONGEST_TURN_SECONDS", 60)
+    for name in ("TURN_SECONDS", "TURN_SECONDS_BESIDE_OTHERS"):
+        monkeypatch.setattr(user_threads, name, 60)
     released, begun = threading.Event(), threading.Semaphore(0)
     steps = asyncio.gather(*(step_of(1, lambda: begun.release() or released.wait()) for _ in range(5)))
     try:
