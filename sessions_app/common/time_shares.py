@@ -12,7 +12,7 @@ from contextlib import nullcontext
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-SHARE = 0.25  # of the time, which each user earns
+SHARE = 1 / 6  # of the time, which each user earns
 MOST_SAVED, MOST_OWED = 0.05, 0.1  # seconds
 STEP_SECONDS = 0.0005  # charged for a step's work on the event loop, which is not measured
 AT_WORK_SECONDS = 1  # after a user's last step
