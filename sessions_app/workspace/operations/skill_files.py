@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from sessions_app.common.user_threads import on_user_thread
 from sessions_app.workspace.conventions.gathering import folder_of_skill
-from sessions_app.workspace.conventions.parser_threads import on_parser_thread
 from sessions_app.workspace.files.folder import Folder, shown
 from sessions_app.workspace.files.versions import digest
 from sessions_app.workspace.sandbox.lasting_folders import OUTPUT_IN_SANDBOX, FamilyFolders
@@ -24,7 +24,7 @@ MOST_ENTRIES, MOST_BYTES = 2000, 64 << 20
 @operation
 async def copy_skill(workspace: Workspace, *, family: str, sandboxed: bool, path: str) -> str:
     """Copy the folder of the skill whose SKILL.md is `path`, and return the path by which agents know it."""
-    source, top = await on_parser_thread(folder_of_skill, workspace.folder, path)
+    source, top = await on_user_thread(folder_of_skill, workspace.folder, path)
     output, name = (
         FamilyFolders(workspace.home, checked(family)).output,
         f"skills/{digest(path.encode())[:12]}",
