@@ -229,6 +229,20 @@ async def test_the_users_push_goes_where_it_did(team, agent):
     ]
 
 
+@pytest.mark.parametrize(
+    "making",
+    ["git clone -q ../library lib", "git -c protocol.file.allow=always submodule -q add ../library lib"],
+)
+async def test_the_users_push_from_a_nested_repository_goes_where_it_did(team, agent, making):
+    start(team, f"git init -q ../library; git -C ../library commit -q --allow-empty -m Start; {making}")
+    by_hand("git switch -qc work; git remote set-url origin https://example.com/p", team.root / "lib")
+    for command in REDIRECTIONS:
+        assert "were refused" in await agent.shell(f"cd lib; {command}; true"), command
+    assert by_hand("git remote get-url --push --all origin", team.root / "lib") == "https://example.com/p"
+    own = "git clone -q --mirror . m.git && git clone -q . c && git -C c remote set-url origin ../m.git"
+    assert await agent.shell(own) == "[exit code 0]"
+
+
 async def test_no_symlink_leads_to_a_sandboxs_own_folders(team, agent):
     start(team)
     state = team.workspace.opened.home

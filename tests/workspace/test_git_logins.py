@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from sessions_app.workspace.conventions.bounded_files import ConventionFiles, Problems
 from sessions_app.workspace.git.logins import without_logins
 from tests.support.scenarios import by_hand
@@ -42,3 +44,40 @@ def test_instructions_cannot_bring_in_a_repositorys_settings(team):
 def test_a_long_url_is_looked_through_in_linear_time():
     content, began = b'# @\n[remote "a"]\nurl = ssh://' + b":" * 100_000 + b"\n", time.thread_time()
     assert without_logins(content) == content and time.thread_time() - began < 1
+
+
+LOGIN = "remote.origin.url https://una:hunter2@example.com/p"
+
+
+@pytest.mark.parametrize("copy", ["", "c"])
+async def test_a_login_deeper_down_or_in_an_included_file_reaches_no_tool(team, copy):
+    team.write({".gitignore": "vendor\nmine*\n"})
+    team.commit()
+    files = ("vendor/org/lib/.git/config", "mine", "mine too", "vendor/org/lib/own")
+    by_hand(
+        "git init -q vendor/org/lib; git config include.path ../mine\n"
+        "git config -f mine include.path 'mine too'\n"
+        "git -C vendor/org/lib config includeIf.onbranch:other.path ../own\n"
+        + "".join(f"git config -f '{path}' {LOGIN}\n" for path in files),
+        team.root,
+    )
+    agent = team.agent("c", copy=copy)
+    for path in files:
+        for text in (await agent.read(path), await agent.shell(f"cat '{path}'")):
+            assert "https://example.com/p" in text and "hunter2" not in text, path
+    assert await agent.does("grep", pattern="hunter2", include_ignored=True) == "No matches."
+
+
+async def test_a_repository_that_a_command_moves_deeper_keeps_its_login(team, agent):
+    team.commit()
+    by_hand(f"git init -q app; git -C app config {LOGIN}", team.root)
+    await agent.shell("mkdir -p a/b; mv app a/b")
+    assert "https://example.com/p" in await agent.shell("git -C a/b/app remote -v")
+    assert "hunter2" in team.read("a/b/app/.git/config")
+
+
+async def test_an_included_file_that_git_tracks_is_shown_as_it_is(team, agent):
+    team.write({".gitconfig": "[credential]\n\thelper = cache\n"})
+    team.commit()
+    team.git("config", "include.path", "../.gitconfig")
+    assert await agent.shell("git status --short") == "[exit code 0]"

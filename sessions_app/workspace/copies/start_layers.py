@@ -9,6 +9,8 @@ from posixpath import basename, dirname, join
 from sessions_app.workspace.files.folder import Folder, parents
 from sessions_app.workspace.files.layers import LayerStack, make_whiteout
 from sessions_app.workspace.git import plumbing
+from sessions_app.workspace.git.logins import settings_files_near, without_logins
+from sessions_app.workspace.git.repositories import git_folders_at
 
 from .copying import copy_entry, link_entry, make_folder
 from .listings import IgnoredFolder, Stamps, WorkspaceListing
@@ -27,6 +29,11 @@ class LayerBuilder:
         self, target: Path, listing: WorkspaceListing, earlier: tuple[Stamps, LayerStack] | None
     ) -> None:
         self._target, self._listing, self._earlier = target, listing, earlier
+        root = listing.folder.root
+        self._settings_files = {
+            os.path.relpath(path, root)
+            for path in settings_files_near(root, git_folders_at(root)[1] or f"{root}/.git")
+        }
 
     def build(self, base: Stamps | None, *, shares: bool) -> tuple[Stamps, bool]:
         """Write the layer. Gives its stamps, and whether it holds only the differences from `base`.
@@ -119,7 +126,11 @@ class LayerBuilder:
                     settings = plumbing.parse_settings(source.read(join(inner, name), 1 << 20))
                     Path(target).write_bytes(settings_for_copy(settings))
                     continue
+                is_ignored = ignored is not None or path in listing.ignored
+                if is_ignored and (path.endswith("/.git/config") or path in self._settings_files):
+                    Path(target).write_bytes(without_logins(source.read(join(inner, name), 1 << 20)))
+                    continue
                 # A link shows later edits in place, so small ignored files, such as .env, are copied.
-                links = ignored is not None or (path in listing.ignored and path in listing.large_files)
+                links = ignored is not None or (is_ignored and path in listing.large_files)
                 if not (links and link_entry(descriptor, name, target)):
                     copy_entry(descriptor, name, target)

@@ -185,7 +185,8 @@ class GitGuard:
                 return False
             if entry.kind is EntryKind.SETTINGS:
                 self.repairs.run()
-                if not self.repairs.is_safe(entry.kind, entry.path, content, read_file(entry.path)):
+                old = b"" if self.repairs.is_new(entry.path) else read_file(entry.path)
+                if not self.repairs.is_safe(entry.kind, entry.path, content, old):
                     return False
             self.repairs.watch(entry.path)
         return True
@@ -209,7 +210,7 @@ class GitGuard:
         for entry in entries_to_check(folder, folder, None, as_git_folder=True):
             if not self.repairs.is_safe(entry.kind, entry.path, self._detached(entry), b""):
                 return False
-            self.repairs.watch(entry.path)
+            self.repairs.watch(entry.path, b"")
         if name == "commondir":
             self.repairs.watch(path)
         return name != "commondir" or kind_of(path, folder) is EntryKind.COMMONDIR

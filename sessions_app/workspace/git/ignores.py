@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from posixpath import join
 from typing import NamedTuple
@@ -35,8 +36,11 @@ class _Level(NamedTuple):
 class Ignores:
     """Reads each folder's rules once, so make a new one after a .gitignore has changed."""
 
-    def __init__(self, folder: Folder, surroundings: Surroundings) -> None:
-        self._folder = folder
+    def __init__(
+        self, folder: Folder, surroundings: Surroundings, instead: Mapping[str, bytes] | None = None
+    ) -> None:
+        """`instead` has contents, by path, to use in place of those of some .gitignore files."""
+        self._folder, self._instead = folder, instead or {}
         above = _Level("", False, [(0, patterns_of(surroundings.rules))], surroundings.top)
         self._levels = {"": self._enter("", above)}
 
@@ -57,7 +61,12 @@ class Ignores:
     def _enter(self, path: str, level: _Level) -> _Level:
         if level.excluded:
             return level
-        if rules := read_rules(self._folder, join(path, ".gitignore")):
+        file = join(path, ".gitignore")
+        if (
+            rules := _rules_in(self._instead[file])
+            if file in self._instead
+            else read_rules(self._folder, file)
+        ):
             level = level._replace(rules=[(len(join(path, "")), patterns_of(tuple(rules))), *level.rules])
         if path and os.path.lexists(f"{self._folder.root}/{path}/.git"):
             level = level._replace(top=f"{self._folder.root}/{path}")
@@ -71,11 +80,15 @@ class Ignores:
         if not (level.excluded or next((verdict for verdict in verdicts if verdict is not None), False)):
             return "", False
         name = f"{self._folder.root}/{path}"[len(level.top) + 1 :]
-        return "" if _is_tracked(level.top, name) else path, True
+        return "" if is_tracked(level.top, name) else path, True
 
 
 def read_rules(folder: Folder, path: str) -> list[str]:
-    text = os.fsdecode(folder.read(path, LARGEST_RULES)).removeprefix("\ufeff")
+    return _rules_in(folder.read(path, LARGEST_RULES))
+
+
+def _rules_in(content: bytes) -> list[str]:
+    text = os.fsdecode(content).removeprefix("\ufeff")
     lines = (line if line.endswith("\\ ") else line.rstrip(" ") for line in re.split(r"\r?\n", text + "\n"))
     return [line for line in lines if line and not line.startswith("#")]
 
@@ -104,7 +117,7 @@ class _TrackedNames:
         return names
 
 
-def _is_tracked(top: str, name: str) -> bool:
+def is_tracked(top: str, name: str) -> bool:
     """Say whether the repository at `top` tracks this file, or any in this folder."""
     pointer = os.fsdecode(Folder(top, top).read(".git", 4096)).removeprefix("gitdir: ").strip()
     with suppress(OSError, ValueError):

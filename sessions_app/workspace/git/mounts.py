@@ -81,6 +81,8 @@ def prepare_for_command(
             for path in protected_paths(top):
                 if within(path, folder.root) and not folder.hides(os.path.relpath(path, folder.root)):
                     box.show_if_there(path)
+    if not folder.copy:  # a copy's settings are written without them
+        _hide_logins(box, folder, repository)
     if author.is_operator:
         for program in settings.programs:
             _show_program(box, folder, program)
@@ -143,13 +145,18 @@ def _show_repository(
     if writable:  # a mount point cannot be renamed or removed
         box.show_if_there(dot_git, writable=os.path.isdir(dot_git))
         box.show_if_there(f"{common}/hooks")
-    own_settings = (f"{common}/config", f"{own}/config.worktree")
-    for path in dict.fromkeys([*own_settings, *settings_files_near(folder.root, common)]):
+    if writable and not has_witness:
+        box.show_if_there(f"{common}/config")
+        box.show_if_there(f"{own}/config.worktree")
+
+
+def _hide_logins(box: bubblewrap.Sandbox, folder: Folder, repository: Repository | None) -> None:
+    """Cover each settings file that holds a login. A later mount of such a file would uncover it."""
+    common = repository.common if repository and not repository.prefix else f"{folder.root}/.git"
+    for path in dict.fromkeys([f"{common}/config", *settings_files_near(folder.root, common)]):
         content = b"" if folder.hides(os.path.relpath(path, folder.root)) else read_file(path)
         if (public := without_logins(content)) != content:
             box.add_file(path, public, writable=False)
-        elif writable and not has_witness and path in own_settings:
-            box.show_if_there(path)
 
 
 def _show_program(box: bubblewrap.Sandbox, folder: Folder, program: str) -> None:

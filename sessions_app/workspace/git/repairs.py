@@ -34,7 +34,7 @@ class Repairs:
         if (repository := repository_of(folder)) and not within(repository.common, folder.root):
             self.top = repository.top.path
             self.areas += [repository.common, f"{self.top}/.git"]
-        self.rules = ContentRules(self.areas, folder.hidden, repository.common if repository else None)
+        self.rules = ContentRules(self.areas, folder.hidden)
         self.count = 0
         self._repaired: dict[str, None] = {}
         self._checked: dict[str, Signature] = {}

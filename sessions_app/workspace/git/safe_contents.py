@@ -36,13 +36,10 @@ def read_file(path: str) -> bytes:
 
 
 class ContentRules:
-    """The rules for one workspace. `areas` are its folder and any history that it has outside that.
+    """The rules for one workspace. `areas` are its folder and any history that it has outside that."""
 
-    `common` is the git folder of its own repository, if it has one.
-    """
-
-    def __init__(self, areas: list[str], hidden: tuple[str, ...], common: str | None) -> None:
-        self.areas, self.hidden, self.common = areas, hidden, common
+    def __init__(self, areas: list[str], hidden: tuple[str, ...]) -> None:
+        self.areas, self.hidden = areas, hidden
 
     def safe_version(self, kind: EntryKind, path: str, new: bytes, old: bytes) -> bytes | None:
         """`new` less what is unsafe and was not in `old`, or None if no part of it can stay."""
@@ -89,7 +86,7 @@ class ContentRules:
         return format_settings([*filter(is_free, settings), *trusted])
 
     def _redirects_pushes(self, path: str, old: list[Setting], new: list[Setting]) -> bool:
-        if path.lower() == f"{self.common}/config".lower():
+        if basename(path).lower() == "config":
             return redirects_pushes(old, new)
         return basename(path).lower() == "config.worktree"  # it overrides the other, and git puts none there
 
