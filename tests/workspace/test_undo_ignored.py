@@ -94,3 +94,19 @@ async def test_a_moved_ignored_file_enters_no_diff_in_later_commands(tmp_path, a
     assert team.tree() == start
     await team.redo()
     assert team.tree() == end
+
+
+@pytest.mark.parametrize("access", ["READ_WRITE", "FULL"])
+@pytest.mark.parametrize("removal", ["rm .gitignore", "echo dist > .gitignore"])
+@pytest.mark.parametrize("later", ["echo B=2 >> .env", "sed -i s/1/2/ .env", "git clean -fq", "mv .env x"])
+async def test_an_ignored_file_enters_no_diff_after_agents_remove_its_rule(tmp_path, access, removal, later):
+    team = Team(tmp_path / "rules")
+    team.write({".gitignore": ".env\n*.log\n", ".env": "SECRET=1\n"})
+    team.commit()
+    start, (first, second) = team.tree(), (team.agent(name, access=access, family="a") for name in "ab")
+    await first.shell(removal)
+    for command in (later, "echo 1 > new.log", "echo 2 >> new.log"):
+        await second.shell(command)
+    assert second.summary() == {"new.log": ("CREATED", 2, 0)} and b"SECRET" not in await team.patch("a", "b")
+    await team.undo("a", "b", include_uncertain=True)
+    assert team.tree() == start

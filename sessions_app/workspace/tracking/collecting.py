@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 from sessions_app.workspace.files.folder import Folder
 from sessions_app.workspace.files.versions import is_folder, version
@@ -14,7 +15,7 @@ from sessions_app.workspace.types.outcomes import outcome
 from . import call_records, edit_log, scans, snapshot
 from .call_records import LEASE_NS, CallRecord, RecordedCommand, Watch
 from .edit_log import Edit
-from .moved_ignored import still_ignored
+from .formerly_ignored import still_ignored
 from .store import Store
 from .witness.journal import JournalContent, JournalEntry, is_being_written, read_journal
 
@@ -33,6 +34,10 @@ def surroundings_of(folder: Folder) -> Surroundings:
         if repository
         else Surroundings(folder.root, ())
     )
+
+
+def _ignores(folder: Folder, instead: dict[str, bytes] | None = None) -> Ignores:
+    return Ignores(folder, surroundings_of(folder), instead)
 
 
 def catch_up(store: Store, folder: Folder, *, ending: str = "") -> None:
@@ -57,13 +62,13 @@ def catch_up(store: Store, folder: Folder, *, ending: str = "") -> None:
     ]
     if edits:
         edits = sorted(_judged_again(folder, edits), key=lambda edit: edit.ended)
-        edit_log.record(store, still_ignored(store, edits))
+        edit_log.record(store, still_ignored(store, edits, partial(_ignores, folder)))
         if not folder.copy:
             snapshot.note_versions(store, {e.path: e.after for e in edits if not e.is_overflow})
     if scanned := [command for command in commands if command.watch == Watch.SCAN and not command.copy]:
         scanned.sort(key=lambda command: (command.key == ending, command.started), reverse=True)
         found = scans.edits_among(folder, scan(store, folder), scanned)
-        edit_log.record(store, still_ignored(store, found))
+        edit_log.record(store, still_ignored(store, found, partial(_ignores, folder)))
     store.commit()
     for command in over:
         if command.key != ending:
@@ -72,7 +77,7 @@ def catch_up(store: Store, folder: Folder, *, ending: str = "") -> None:
 
 
 def scan(store: Store, folder: Folder) -> list[snapshot.Difference]:
-    return snapshot.refresh(store, folder, Ignores(folder, surroundings_of(folder)))
+    return snapshot.refresh(store, folder, _ignores(folder))
 
 
 def close(store: Store, call: CallRecord) -> None:
@@ -126,11 +131,23 @@ def _read_edits(
             store.set_fact(name, ALL_READ)
         elif file.tell() != position:
             store.set_fact(name, file.tell())
-    return [
-        Edit(None, folder.copy, command.author, command.key, **entry._asdict())
-        for entry in ended
-        if entry.before != entry.after
-    ]
+    return _as_edits(store, folder, command, ended)
+
+
+def _as_edits(
+    store: Store, folder: Folder, command: RecordedCommand, entries: list[JournalEntry]
+) -> list[Edit]:
+    """Make edits. A second writer of an open file can show late, and makes the earlier ones uncertain too."""
+    doubted = {(entry.path, entry.open_since) for entry in entries if entry.uncertain and entry.open_since}
+    for path, since in doubted:
+        edit_log.mark_uncertain(store, folder.copy, command.author, path, since)
+    edits = []
+    for entry in entries:
+        if entry.before != entry.after:
+            fields = entry._asdict()
+            fields["uncertain"] |= (entry.path, fields.pop("open_since") or entry.began) in doubted
+            edits.append(Edit(None, folder.copy, command.author, command.key, **fields))
+    return edits
 
 
 def _unfinished(
@@ -156,7 +173,7 @@ def _judged_again(folder: Folder, edits: list[Edit]) -> list[Edit]:
     """Judge new files by the latest ignore rules, which a command may have written after the files."""
     if not any(edit.path.endswith(".gitignore") for edit in edits):
         return edits
-    ignores, verdicts = Ignores(folder, surroundings_of(folder)), {}
+    ignores, verdicts = _ignores(folder), {}
     for path, (first, *_) in edit_log.by_path(edits).items():
         if not (first.before or first.moved or first.is_overflow):
             verdicts[path] = ignores.outermost(path, is_folder(first.after))

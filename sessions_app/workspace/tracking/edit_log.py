@@ -114,6 +114,17 @@ def of_path(store: Store, path: str) -> list[Edit]:
     return select(store, "path = ? AND copy = ''", os.fsencode(path))
 
 
+def of_ignore_rules(store: Store) -> list[Edit]:
+    """Return everyone's edits to the .gitignore files of the workspace itself."""
+    return select(store, "copy = '' AND substr(path, -10) = CAST('.gitignore' AS BLOB)")
+
+
+def mark_uncertain(store: Store, copy: str, author: str, path: str, since: int) -> None:
+    """Mark the author's edits to a path that ended after that time."""
+    condition = "path = ? AND copy = ? AND ended > ? AND author = ?"
+    store.sql(f"UPDATE edits SET uncertain = 1 WHERE {condition}", [os.fsencode(path), copy, since, author])
+
+
 def by_path(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
     grouped: dict[str, list[Edit]] = {}
     for edit in edits:

@@ -34,6 +34,7 @@ MIGRATIONS = [
     CREATE TABLE authors (author TEXT PRIMARY KEY, family TEXT, checkpoint INT) WITHOUT ROWID;
     CREATE TABLE held (owner TEXT, digest TEXT, PRIMARY KEY (owner, digest)) WITHOUT ROWID;
     """,
+    "CREATE INDEX edits_of_rules ON edits (copy) WHERE substr(path, -10) = CAST('.gitignore' AS BLOB)",
 ]
 
 

@@ -30,6 +30,7 @@ class JournalEntry(NamedTuple):
     uncertain: bool = False
     after: str | None = None
     ended: int = 0
+    open_since: int = 0  # if earlier entries have told what was done so far to a file that stayed open
 
 
 class JournalWriter:

@@ -100,15 +100,30 @@ class PendingChanges:
         for path, change in self.by_path.items():
             with suppress(PermissionError):
                 status = self._folder.stat(path)
-                if change.reported_as == _stamp(status) or time.monotonic() < self._next_reading(
+                if has_doubt := not change.entry.uncertain and self._has_outlasted_its_opens(change, status):
+                    change.entry = change.entry._replace(uncertain=True)
+                elif change.reported_as == _stamp(status) or time.monotonic() < self._next_reading(
                     path, status
                 ):
                     continue
                 change.reported_as = _stamp(status)
-                if (entry := self._ended(change, status)).after != entry.before:
+                if (entry := self._ended(change, status)).after != entry.before or has_doubt:
                     self._journal.add(entry)
-                    change.entry = entry._replace(before=entry.after or "", began=entry.ended, after=None)
+                    since = entry.open_since or entry.began
+                    change.entry = entry._replace(
+                        before=entry.after or "", began=entry.ended, after=None, open_since=since
+                    )
                     self._journal.add(change.entry)
+
+    def _has_outlasted_its_opens(self, change: PendingChange, status: os.stat_result | None) -> bool:
+        """Say whether a file is open although it has been closed as often as the command has opened it."""
+        if (
+            change.watch is None
+            or change.left_as is not None
+            or self.closes.closes[change.watch] < change.opens
+        ):
+            return False
+        return is_open_for_writing(self._folder, change.entry.path, status)
 
     def _look_at(self, change: PendingChange, status: os.stat_result | None, now: float) -> None:
         if change.left_as is None and self._is_open(change, status):
