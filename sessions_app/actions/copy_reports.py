@@ -3,12 +3,12 @@
 from typing import Literal
 
 from sessions_app.common.strings import storable_json
-from sessions_app.models import FileChange, Session
+from sessions_app.models import Session
 from sessions_app.store.tx import Tx
 from sessions_app.workspace.types.merges import AWAITING_DECISION, CopyReport, KeptWork, Occasion
 
 from . import hooks
-from .file_changes import record_changes
+from .file_changes import forget_unmerged, record_changes
 from .messages import receive
 
 CopyStep = Literal["open", "refresh", "merge"]
@@ -40,8 +40,7 @@ def save_report(tx: Tx, session: Session, report: CopyReport, occasion: Occasion
     A report that says PENDING has no news of the work, and leaves both as they are.
     """
     if (state := report["merge"]["state"]) != "PENDING":
-        tx.flush(FileChange)
-        FileChange.objects.filter(session_id=session.pk, unmerged=True).delete()
+        forget_unmerged(tx, session, report["changes"])
         record_changes(tx, session, report["changes"], state in AWAITING_DECISION)
     hooks.plugin.work_reported(tx, session, storable_json(report | {"changes": []}), occasion)
 

@@ -1,7 +1,6 @@
 """Saving what a workspace reports of a session's changes to files. All need the session's lock."""
 
 from collections.abc import Collection
-from itertools import islice
 
 from django.db.models import QuerySet
 
@@ -16,14 +15,29 @@ MOST_FRAMES = 1000  # for one call. The last of them says how many more paths ch
 
 
 def record_changes(tx: Tx, session: Session, changes: list[Change], unmerged: bool = False) -> None:
-    """Replace what was known of the session's work on each of these paths."""
+    """Replace what was known of the session's work on each of these paths, and tell its subscribers."""
     if not changes:
         return
+    unsaved = [change for change in changes if "is_saved" not in change]
+    told = [*record_rows(tx, session, unsaved, unmerged).values()]
+    told += (change for change in changes if "is_saved" in change)
+    for number, change in enumerate(told[:MOST_FRAMES], 1):
+        frame = {
+            "path": storable(change["path"]),
+            "type": change["type"],
+            "linesAdded": change["lines_added"],
+            "linesDeleted": change["lines_deleted"],
+        }
+        more = {"more": len(told) - number} if len(told) > number == MOST_FRAMES else {}
+        tx.emit(session, "file_change", frame | more)
+
+
+def record_rows(tx: Tx, session: Session, changes: list[Change], unmerged: bool) -> dict[str, Change]:
+    """Replace the session's rows for these paths. Return, by path, the changes that are worth telling."""
     by_path = {storable(change["path"]): change for change in changes}
     replaced = _delete_rows(tx, session, by_path) if session.has_changes else set()
-    frames, taken_back = [], {}
+    told, taken_back = {}, {}
     for path, change in by_path.items():
-        added, deleted = change["lines_added"], change["lines_deleted"]
         if change["type"] != "NONE":
             tx.add(_row(session, path, change, unmerged))
             session.has_changes = tx.root(session).has_changes = True
@@ -31,22 +45,30 @@ def record_changes(tx: Tx, session: Session, changes: list[Change], unmerged: bo
             continue  # a temporary file
         elif totals := change.get("family"):
             taken_back[path] = totals
-        frames.append({"path": path, "type": change["type"], "linesAdded": added, "linesDeleted": deleted})
+        told[path] = change
     _update_totals(session, taken_back)
-    if len(frames) > MOST_FRAMES:
-        frames[MOST_FRAMES - 1]["more"] = len(frames) - MOST_FRAMES
-    for frame in frames[:MOST_FRAMES]:
-        tx.emit(session, "file_change", frame)
+    return told
+
+
+def forget_unmerged(tx: Tx, session: Session, changes: list[Change]) -> None:
+    """Delete the session's unmerged rows, but for those that were saved ahead for these changes."""
+    tx.flush(FileChange)
+    saved = {storable(change["path"]) for change in changes if "is_saved" in change}
+    rows = FileChange.objects.filter(session_id=session.pk, unmerged=True).values_list("id", "path")
+    _delete([pk for pk, path in rows if path not in saved])
 
 
 def _delete_rows(tx: Tx, session: Session, paths: Collection[str]) -> set[str]:
     """Delete the session's rows for these paths, and return the paths that had one."""
     tx.flush(FileChange)
     found = _rows_for(FileChange.objects.filter(session_id=session.pk), paths)
-    ids = iter(found)
-    while batch := list(islice(ids, ROWS_PER_QUERY)):
-        FileChange.objects.filter(pk__in=batch).delete()
+    _delete(list(found))
     return set(found.values())
+
+
+def _delete(ids: list[int]) -> None:
+    for start in range(0, len(ids), ROWS_PER_QUERY):
+        FileChange.objects.filter(pk__in=ids[start : start + ROWS_PER_QUERY]).delete()
 
 
 def _update_totals(session: Session, totals: dict[str, Totals]) -> None:

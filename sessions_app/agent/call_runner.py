@@ -18,6 +18,7 @@ from sessions_app.tooling.tool import Audience, Kind, Tool
 from sessions_app.workspace.types.outcomes import Outcome, outcome
 
 from . import effects
+from .change_batches import save_ahead
 from .consent import require_consent
 from .effects import EffectGuard
 from .journal import Waiting
@@ -86,7 +87,7 @@ class CallRunner:
             result = await (run(use) if run else effects.in_workspace(self._context, self.guard, use, dict))
         except ToolError as error:
             result = outcome(str(error), failed=True)
-        self._journal.defer(save_outcome, call_id, result)
+        await self._defer_outcome(call_id, result)
         self.guard.is_underway = False
         return result
 
@@ -198,10 +199,16 @@ class CallRunner:
             await self._journal.flush()
 
     async def _save_soon(self, call_id: str, result: Outcome) -> None:
-        self._journal.defer(save_outcome, call_id, result)
+        await self._defer_outcome(call_id, result)
         self._open.pop(call_id, None)
         if self._journal.deferred_count >= CALLS_PER_COMMIT:
             await self._journal.flush()
+
+    async def _defer_outcome(self, call_id: str, result: Outcome) -> None:
+        if result["changes"]:
+            unmerged = bool(self._context.session.copy)
+            result["changes"] = await save_ahead(self._journal, result["changes"], unmerged=unmerged)
+        self._journal.defer(save_outcome, call_id, result)
 
 
 RUN_KIND: dict[Kind, Callable[[CallRunner, list[ToolUse]], Awaitable[None]]] = {

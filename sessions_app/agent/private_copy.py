@@ -8,8 +8,9 @@ from sessions_app.store.tx import Tx
 from sessions_app.workspace.operations import private_copies
 from sessions_app.workspace.operations.checked_merges import CheckOrder, merge_if_check_passes
 from sessions_app.workspace.types import WorkspaceError
-from sessions_app.workspace.types.merges import CopyReport, KeptWork, report_of
+from sessions_app.workspace.types.merges import AWAITING_DECISION, CopyReport, KeptWork, report_of
 
+from .change_batches import save_ahead
 from .consent import hosts_allowed_now
 from .journal import Journal
 from .workspace_client import ACCESS, WorkspaceClient
@@ -50,7 +51,7 @@ class PrivateCopy:
             family=family,
             checkpoint=checkpoint,
         )
-        if await self._journal.write(copy_reports.save_merge, report):
+        if await self._journal.write(copy_reports.save_merge, await self._saved_ahead(report)):
             await self.open(round_number)
 
     async def shelve(self, owed: OwedShelving) -> None:
@@ -63,7 +64,7 @@ class PrivateCopy:
         except WorkspaceError as error:
             notes = [f"Its copy is kept, but could not be read: {error}"]
             report = report_of("SHELVED", notes=notes)
-        await self._journal.write(_finish, owed, report)
+        await self._journal.write(_finish, owed, await self._saved_ahead(report))
 
     async def merge_kept_work(self, owed: OwedMerge) -> None:
         """Carry out a person's request to merge the work of a session that has ended, and has a check."""
@@ -80,7 +81,11 @@ class PrivateCopy:
                 ]
         except WorkspaceError as error:
             report = report_of("PENDING", notes=[str(error)])
-        await self._journal.write(_finish, owed, report)
+        await self._journal.write(_finish, owed, await self._saved_ahead(report))
+
+    async def _saved_ahead(self, report: CopyReport) -> CopyReport:
+        unmerged = report["merge"]["state"] in AWAITING_DECISION
+        return report | {"changes": await save_ahead(self._journal, report["changes"], unmerged=unmerged)}
 
 
 def check_order(tx: Tx, child: Session, *, unsandboxed: bool) -> CheckOrder:

@@ -120,4 +120,5 @@ def main():
     sys.exit(not is_met)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -1,10 +1,13 @@
 """What the server makes of the changes that a workspace reports."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
+from asgiref.sync import sync_to_async
 
-from sessions_app.actions.file_changes import MOST_FRAMES, record_changes
+from sessions_app.actions.file_changes import MOST_FRAMES, forget_unmerged, record_changes, record_rows
+from sessions_app.agent.change_batches import save_ahead
 from sessions_app.models import Event, FileChange, Session
 from sessions_app.models.changes import net_changes_of
 from sessions_app.store.tx import changing
@@ -58,3 +61,29 @@ def test_many_files_give_a_row_each_and_few_frames(family):
     save(family[0], change("temporary", "NONE"), *made)
     assert FileChange.objects.count() == 3_000 and Event.objects.count() == MOST_FRAMES
     assert Event.objects.order_by("seq").last().data["more"] == 3_000 - MOST_FRAMES
+
+
+@pytest.mark.django_db(transaction=True)
+async def test_very_many_changes_are_saved_in_small_commits(family):
+    main, sizes = family[0], []
+
+    def commit(action, changes, unmerged):
+        sizes.append(len(changes))
+        with changing(main) as (tx, session):
+            return action(tx, session, changes, unmerged)
+
+    def finish(changes):
+        with changing(main) as (tx, session):
+            forget_unmerged(tx, session, changes)
+            record_changes(tx, session, changes, True)
+        rows = set(FileChange.objects.values_list("path", flat=True))
+        return rows, [frame.data for frame in Event.objects.order_by("seq")]
+
+    await sync_to_async(commit)(record_rows, [change("given up")], True)
+    made = [change(f"file{n}", "CREATED") for n in range(3_000)]
+    journal = SimpleNamespace(write=sync_to_async(commit))
+    rest = await save_ahead(journal, [*made, change("temporary", "NONE")], unmerged=True)
+    rows, frames = await sync_to_async(finish)(rest)
+    assert max(sizes) <= 500 and sum("is_saved" not in each for each in rest) == MOST_FRAMES
+    assert rows == {each["path"] for each in made}
+    assert len(frames) == MOST_FRAMES and frames[-1]["more"] == 3_000 - MOST_FRAMES

@@ -39,6 +39,7 @@ class Change(TypedDict):
     uncertain: bool  # the user or another agent may have made it
     detail: NotRequired[ChangeDetail]  # why there is no diff
     family: NotRequired[Totals]
+    is_saved: NotRequired[bool]  # set by a worker that has saved its row ahead of the others'
 
 
 class KeptPath(TypedDict):
