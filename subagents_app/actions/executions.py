@@ -45,7 +45,7 @@ class Executions:
     def of_child(self, parent: Session, child_id: int) -> list[SubagentExecution]:
         """One child's tasks, oldest first. There are none if it is not this parent's."""
         self.tx.flush(SubagentExecution)
-        return self._load("child_id", [child_id], f"parent_id = {parent.pk:d}", LONG_TEXTS)
+        return self._load("child_id", [child_id], _belongs_to(parent), LONG_TEXTS)
 
     def of_workflow(
         self, script: Session, where: str, texts: tuple[str, ...] = ()
@@ -62,14 +62,14 @@ class Executions:
         wanted = set(ids)
         self.tx.flush(SubagentExecution)
         without = [name for name in LONG_TEXTS if name not in texts]
-        found = self._load("id", wanted, f"parent_id = {parent.pk:d}", without) if wanted else []
+        found = self._load("id", wanted, _belongs_to(parent), without) if wanted else []
         if unknown := wanted - {execution.pk for execution in found}:
             raise ToolError(f"You have no subagent with task_id {min(unknown)}. check_subagent lists yours.")
         return found
 
     def workflow(self, parent: Session, workflow_id: int) -> SubagentExecution:
         self.tx.flush(SubagentExecution)
-        where = f"parent_id = {parent.pk:d} AND invocation_type = 'SCRIPT'"
+        where = f"{_belongs_to(parent)} AND invocation_type = 'SCRIPT'"
         if found := self._load("id", [workflow_id], where, LONG_TEXTS):
             return found[0]
         raise ToolError(f"You have no workflow with workflow_id {workflow_id}. check_workflow lists yours.")
@@ -88,3 +88,8 @@ class Executions:
                 known.__dict__ = row.__dict__ | known.__dict__
             found.append(known)
         return found
+
+
+def _belongs_to(parent: Session) -> str:
+    """A condition on rows that are found by id. Without the `+`, SQLite reads all the parent's tasks."""
+    return f"+parent_id = {parent.pk:d}"
