@@ -84,12 +84,13 @@ def _redrawn(opened: "PillowImage", kinds: tuple[str, ...]) -> tuple[bytes, str,
 
     if opened.mode.startswith("I"):  # of 16 bits, which converting would clip to white
         opened = opened.point(lambda value: value / 256).convert("L")
-    image = opened.convert("RGBA")
+    image = opened.convert("RGBA" if opened.has_transparency_data else "RGB")  # which scales faster
     image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     image = ImageOps.exif_transpose(image)
-    flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    flat = Image.new("RGB", image.size, "white")
+    flat.paste(image, mask=image if image.mode == "RGBA" else None)
     for kind in kinds:
-        flat.save(saved := io.BytesIO(), kind, quality=80)
+        flat.save(saved := io.BytesIO(), kind, quality=80, compress_level=3)
         if saved.tell() <= LARGEST_SENT:
             return saved.getvalue(), kind, flat.size
     raise BadPicture(f"it cannot be brought under {LARGEST_SENT >> 20} MiB")
