@@ -44,7 +44,8 @@ class ApprovalOut(Out):
 @router.get("/sessions/{int:session_id}/approvals", response={200: Page[ApprovalOut], **ERRORS})
 def list_approvals(request: HttpRequest, session_id: int, paging: Query[Paging]) -> HttpResponseBase:
     """The open ones. Calls that ask the same are listed once."""
-    return bulky_page(ApprovalOut, Approval.objects.questions(own_session(request, session_id)), paging)
+    questions = Approval.objects.questions(own_session(request, session_id))
+    return bulky_page(ApprovalOut, questions.with_waiting_calls(), paging)
 
 
 @router.post("/approvals/{int:approval_id}", response={200: ApprovalOut, **ERRORS})

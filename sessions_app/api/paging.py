@@ -20,15 +20,20 @@ START, END = b'{"items":[', b'],"count":%d}'
 
 
 def bulky_page(schema: type[Out], rows: QuerySet, paging: Paging) -> HttpResponseBase:
-    """Like `page`, in bounded memory. `schema` sees the rows' own columns, less the deferred ones."""
+    """Like `page`, in bounded memory. `schema` sees the rows' annotations and undeferred columns."""
     model: type[Model] = rows.model
     deferred = rows.query.deferred_loading[0]
-    sized = rows.extra(select={"bytes": _size_of(schema, model)}).values_list("pk", "bytes")
-    sizes = list(sized[paging.offset : paging.offset + paging.limit])
+    sized = rows.extra(select={"bytes": _size_of(schema, model)}).values(
+        "pk", "bytes", *rows.query.annotations
+    )
+    annotations = {row.pop("pk"): row for row in sized[paging.offset : paging.offset + paging.limit]}
+    sizes = [(pk, row.pop("bytes")) for pk, row in annotations.items()]
     end = END % count_of(rows, paging, len(sizes))
 
     def render(ids: list[int]) -> bytes:
         found = {row.pk: row for row in table(model).select("id", ids, without=deferred)}
+        for pk, row in found.items():
+            vars(row).update(annotations[pk])
         items = _list_of(schema).validate_python([found[pk] for pk in ids if pk in found])
         return _list_of(schema).dump_json(items)[1:-1]
 

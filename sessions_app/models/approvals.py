@@ -1,3 +1,5 @@
+from functools import cached_property
+
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
@@ -19,6 +21,14 @@ class ApprovalQuerySet(FamilyQuerySet):
         if session.root_id != session.pk:
             return self.open().filter(session_id=session.pk).order_by("id")
         return self.open().filter(root_id=session.pk, is_repeat=False).order_by("id")
+
+    def with_waiting_calls(self) -> "ApprovalQuerySet":
+        """Fill in `waiting_calls` in the same query."""
+        same = Approval.objects.open().filter(
+            root=models.OuterRef("root"), question=models.OuterRef("question")
+        )
+        counts = same.values("question").annotate(calls=models.Count("id")).values("calls")
+        return self.annotate(waiting_calls=models.Subquery(counts))
 
 
 class Approval(models.Model):
@@ -68,7 +78,7 @@ class Approval(models.Model):
     def can_be_remembered(self) -> bool:
         return bool(self.hosts or self.grant_needed)
 
-    @property
+    @cached_property
     def waiting_calls(self) -> int:
         return self.same_question().count()
 
