@@ -1,6 +1,5 @@
 """Keeps a result that is too long for a model beside commands' output, where it can be read on."""
 
-import asyncio
 import secrets
 
 from sessions_app.workspace.sandbox.lasting_folders import FamilyFolders
@@ -14,7 +13,7 @@ from .table import operation
 async def save_output(workspace: Workspace, *, family: str, text: str, sandboxed: bool) -> str:
     """Save the text, and return the path by which agents know it, or nothing if that fails."""
     files = ProcessFiles(FamilyFolders(workspace.home, checked(family)), secrets.token_hex(6))
-    is_saved = await asyncio.to_thread(_write, files, text)
+    is_saved = await workspace.unlocked(lambda: _write(files, text))
     return files.log_shown_as(sandboxed=sandboxed) if is_saved else ""
 
 

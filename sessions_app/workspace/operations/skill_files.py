@@ -1,6 +1,5 @@
 """Copies the files of a skill outside the workspace to where tools and commands can read them."""
 
-import asyncio
 import os
 import secrets
 import stat
@@ -29,10 +28,7 @@ async def copy_skill(workspace: Workspace, *, family: str, sandboxed: bool, path
         FamilyFolders(workspace.home, checked(family)).output,
         f"skills/{digest(path.encode())[:12]}",
     )
-    try:
-        await asyncio.to_thread(_copy, source, top, output / name)
-    except OSError as error:
-        raise WorkspaceError(error.strerror or str(error)) from None
+    await workspace.unlocked(lambda: _copy(source, top, output / name))
     return shown(f"{OUTPUT_IN_SANDBOX if sandboxed else output}/{name}")
 
 
