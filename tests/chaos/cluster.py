@@ -11,7 +11,7 @@ import aiohttp
 import psutil
 import psycopg
 
-from tests.support.product import COMMAND, Server, alive, each
+from tests.support.product import COMMAND, Server, alive, each, eventually
 from tests.support.services import Services
 
 from .network import HUB, NetworkHost
@@ -85,17 +85,39 @@ class Web(Member):
         return False
 
 
+class ConnectedRunner:
+    """`retinue connect` on the first web process, whose faults cut its link. It has none of its own."""
+
+    name = "runner"
+
+    def __init__(self, cluster):
+        self.server, self._cluster = Server(cluster.folder / "laptop", cluster.model_url), cluster
+        self.server.log = cluster.folder / "runner.log"
+        self.server.env["RETINUE_TOKEN"] = cluster.token
+
+    async def start(self):
+        (served := self._cluster.folder / "workspaces").mkdir(exist_ok=True)
+        self.process = self.server.launch(
+            "connect", self._cluster.webs[0].server.url, "--workspace", str(served)
+        )
+        await eventually(lambda: "Connected to" in self.server.log.read_text(), START_SECONDS)
+
+    async def stop(self):
+        self.process.terminate()
+        return await asyncio.to_thread(self.process.wait, 30)
+
+
 class Cluster:
     def __init__(self, folder, model_url, has_network=False):
         self.folder, self.model_url = folder, model_url
         self.has_network, self.host_numbers = has_network, itertools.count()
         self.services = Services(durable=True)
-        self.webs, self.workers = [], []
+        self.webs, self.workers, self.runners = [], [], []
         self._database, self._turn = None, asyncio.Lock()
 
     @property
     def members(self):
-        return [*self.webs, *self.workers]
+        return [*self.webs, *self.workers, *self.runners]
 
     @contextlib.asynccontextmanager
     async def running(self, webs, workers):
@@ -114,6 +136,10 @@ class Cluster:
             if self._database:
                 await self._database.close()
             self.services.close()
+
+    async def add_runner(self):
+        self.runners.append(runner := ConnectedRunner(self))
+        await runner.start()
 
     async def ask(self, sql, *values):
         """The rows, as soon as the database is there to give them."""

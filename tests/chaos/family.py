@@ -15,6 +15,7 @@ from .work import SLOTS
 class Family:
     name: str
     plan: Plan
+    is_local: bool = False
     session: int = 0
     feeds: dict = field(default_factory=dict)  # of the parent and its first child or workflow, by session
     # The rest is gathered when all is over.
@@ -37,7 +38,8 @@ class Family:
             (folder / SLOTS).write_text("".join(f"slot({name})\n\n\n" for name in self.plan.isolated))
             await asyncio.to_thread(commit_all, folder)
         # With no prompt, as only a message can be sent again safely.
-        self.session = (await client.call("POST", "/sessions", workspace=str(folder)))["id"]
+        place = {"workspace": str(folder), "execution_mode": "LOCAL" if self.is_local else "CLOUD"}
+        self.session = (await client.call("POST", "/sessions", **place))["id"]
         feed = self.feeds[self.session] = await client.follow(self.session)
         path = f"/sessions/{self.session}"
         await client.call("POST", f"{path}/messages", content=f"[[lead:{self.name}]]", event_id="prompt")

@@ -29,7 +29,7 @@ async def after_stopping(cluster):
 
 
 def copies_on_disk(folder):
-    return list(folder.glob("shared/home/tracking/*/private/*"))
+    return list(folder.glob("*/home/tracking/*/private/*"))
 
 
 async def _settled(search, cluster):

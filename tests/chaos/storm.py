@@ -16,7 +16,7 @@ from .model import Model
 from .work import Mix
 
 MIX = Mix(children=10, think=1.0, failures=0.1, commands=0.08, processes=0.03, copies=0.03)
-CLIENTS, MOST_FAMILIES_AT_ONCE = 4, 80
+CLIENTS, MOST_FAMILIES_AT_ONCE, LOCAL_EVERY = 4, 80, 7
 RESUMES = {  # with the most that the median may be, in seconds
     "kill_worker": ("a kill (seen by pid)", 10),
     "freeze_worker": ("a freeze (the lease runs out)", 10),
@@ -39,6 +39,7 @@ class Storm:
             self.cluster = Cluster(self.folder, await self.model.start(), has_network)
             stack.push_async_callback(self.model.stop)
             await stack.enter_async_context(self.cluster.running(2, workers))
+            await self.cluster.add_runner()
             self.clients = [
                 await stack.enter_async_context(Client(self.cluster, n).connected()) for n in range(CLIENTS)
             ]
@@ -55,7 +56,7 @@ class Storm:
             if planned >= executions:
                 return
             await room.acquire()
-            family = Family(str(number), self.model.plan(number))
+            family = Family(str(number), self.model.plan(number), is_local=number % LOCAL_EVERY == 2)
             self.families.append(family)
             group.create_task(family.live(self.cluster, client)).add_done_callback(lambda _: room.release())
             self.has_seen_a_copy = self.has_seen_a_copy or bool(leftovers.copies_on_disk(self.folder))
@@ -95,7 +96,8 @@ class Storm:
         executions = sum(len(family.executions) for family in self.families)
         feeds = [feed for family in self.families for feed in family.feeds.values()]
         print(
-            f"{executions:,} executions under {len(self.families):,} parents",
+            f"{executions:,} executions under {len(self.families):,} parents, "
+            f"{sum(family.is_local for family in self.families)} of them through a runner",
             f"{done.total()} faults: {_listed(done)}",
             f"{model.callers.total():,} model calls: {_listed(model.callers)}",
             f"{model.failures.total():,} of them failed: {_listed(model.failures)}",
