@@ -16,6 +16,7 @@ from .task_board import TaskBoard, TaskNews
 
 IDLE_SECONDS = 1  # the longest time between two updates
 GATHER_SECONDS = 0.05  # between two readings of the rows, unless the session's own status changes
+GATHER_TASKS_SECONDS = 0.25  # the same, while only subagents have news
 STREAMED = frozenset({"content_delta", "thinking_delta", "command_output"})
 STARTS_A_CHILD = frozenset({"subagent_session_created", "workflow_created"})
 
@@ -26,6 +27,14 @@ class Update:
     frames: list[Json]
     tasks: TaskNews
     questions: list[Approval]  # all that are open
+
+
+def _seconds_to_gather(frames: list[Json]) -> float:
+    return (
+        GATHER_TASKS_SECONDS
+        if all(frame["type"].startswith("subagent_") for frame in frames)
+        else GATHER_SECONDS
+    )
 
 
 class Follower:
@@ -62,7 +71,7 @@ class Follower:
                 continue
             latest = frames
             while latest and not any(map(self._is_own_status, latest)):
-                if (left := read_at + GATHER_SECONDS - time.monotonic()) <= 0:
+                if (left := read_at + _seconds_to_gather(frames) - time.monotonic()) <= 0:
                     break
                 latest = await self._next_frames(left)
                 frames = [*frames, *latest]
