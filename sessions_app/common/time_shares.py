@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 SHARE = 1 / 6  # of the time, which each user earns
-MOST_SAVED, MOST_OWED = 0.05, 0.1  # seconds
+MOST_SAVED, MOST_OWED = 0.15, 0.1  # seconds
 STEP_SECONDS = 0.0005  # charged for a step's work on the event loop, which is not measured
 AT_WORK_SECONDS = 1  # after a user's last step
 
@@ -33,7 +33,8 @@ class TimeShare:
         now = time.monotonic()
         earned = min(self._balance + SHARE * (now - self._counted_at), MOST_SAVED)
         self._balance, self._counted_at = max(earned - seconds, -MOST_OWED), now
-        if self._balance > MOST_SAVED / 2:
+        # Strangers, such as health probes, wait for users, but no user waits for them.
+        if self._balance > MOST_SAVED / 2 and self._user is not None:
             self._light_users[self._user] = now
 
     def call(self, function: Callable[..., T], *args: Any) -> T:

@@ -60,3 +60,10 @@ async def test_one_long_step_costs_one_short_wait(clock):
     await work(clock, shares["busy"], 60)
     await work(clock, shares["light"], 0.001)
     assert 0 < await work(clock, shares["busy"], 0) <= MOST_OWED / SHARE
+
+
+async def test_no_user_waits_for_a_stranger(clock):
+    shares = TimeShares()
+    for _ in range(50):
+        await work(clock, shares[None], 0.0001)
+        assert await work(clock, shares["busy"], 0.02) == 0
