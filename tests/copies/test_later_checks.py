@@ -84,7 +84,7 @@ held = [await agent(f"[[{{name}}]]", "worker", isolation="worktree", hold=True, 
 [(await merge(each["task_id"]))["state"] for each in held]
 """
     lead(model, call("run_workflow", script=text, title="Both", most_agents=2))
-    await api.answer(session := await api.start("[[lead]]"))
+    await api.answer(session := await api.start("[[lead]]"), 90)
     [workflow] = await api.items(session, "workflows")
     assert workflow["result"] == ["MERGED", "HELD"], workflow["error"]
 

@@ -313,3 +313,10 @@ async def test_dropped_work_can_be_brought_back_with_its_changes_inside_a_submod
     assert copies(project) == [] and project.read("lib/a") == "old\n"
     by_hand(project, note.split("`")[1])
     assert [project.read(path) for path in ("lib/a", "lib/b", "outer")] == ["new\n"] * 3
+
+
+@pytest.mark.parametrize("command", ["sed -i.bak s/1/2/ .env", "mv .env .env.bak"])
+async def test_an_ignored_file_that_is_renamed_is_not_merged(project, kind, command):
+    await run(project.agent("c", copy="c", **kind), f"{command}; echo work > work")
+    assert ".env.bak" in await merged(project)
+    assert project.read("work") == "work\n" and not (project.root / ".env.bak").exists()

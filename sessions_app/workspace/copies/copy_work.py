@@ -61,7 +61,7 @@ def find(copy: Copy, scratch: Path) -> CopyWork:
         work.commits = commits.find(copy.git(scratch), "", known, facts["commit"], copy.own_branch())
     new = {path for path, (before, _) in found.files.items() if not before} | found.made_folders
     ignored = _ignored_among(work, new)
-    if moved := _moved_while_ignored(start, found):
+    if moved := _moved_while_ignored(start, found) | _renamed_while_ignored(start, found):
         ignored |= {path for path in new if not moved.isdisjoint((*parents(path), path))}
     for path, difference in found.files.items():
         if path not in ignored and not start.ignores(path):
@@ -111,6 +111,20 @@ def _moved_while_ignored(start: CopyStart, found: Differences) -> set[str]:
                 moved.add(place)
                 break
     return {place for place in moved if place in found.made_folders or place in found.files}
+
+
+def _renamed_while_ignored(start: CopyStart, found: Differences) -> set[str]:
+    """The new files that hold what an ignored file no longer does, as `sed -i.bak` leaves of a `.env`."""
+    left = [
+        before
+        for path, (before, _) in found.files.items()
+        if path in start.ignored and before and before.size
+    ]
+    return {
+        path
+        for path, (before, after) in (found.files.items() if left else ())
+        if not before and any(are_same(each, after) for each in left)
+    }
 
 
 def _other_bases(work: CopyWork) -> dict[str, FileVersion | None]:

@@ -11,7 +11,7 @@ from sessions_app.workspace.types.outcomes import Access, Caller, Outcome
 from . import private_copies, tool_calls
 from .table import operation
 
-LONGEST_FAILURE = 3000  # characters, from the end of the check's output
+MOST_LINES, MOST_CHARACTERS = 15, 1500  # from the end of a failed check's output
 
 
 class CheckOrder(TypedDict):
@@ -51,7 +51,7 @@ async def merge_if_check_passes(
     # If the check has passed, the work has landed under this key, and this only fetches the report of that.
     report = await private_copies.decide_on_work(workspace, key=key, decision="keep", **work)
     if report["merge"]["state"] in AWAITING_DECISION and not report["merge"]["conflicts"]:
-        said = outcome["text"][-LONGEST_FAILURE:]
+        said = "\n".join(outcome["text"][-MOST_CHARACTERS:].splitlines()[-MOST_LINES:])
         report["notes"].append(
             f"As merged with the workspace, it did not pass its check, `{check['command']}`:\n{said}"
         )
