@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache, partial
 
-from sessions_app.workspace.files.versions import digest, digest_of, is_folder
+from sessions_app.workspace.files.versions import digest, digest_of
 from sessions_app.workspace.git.ignores import Ignores
 
 from . import edit_log
@@ -62,6 +62,7 @@ def _mark_of(store: Store, edit: Edit, first_rules: Ignores | None) -> str:
         if earlier.moved:
             is_own = _family_of(store, earlier.author) == _family_of(store, edit.author)
             return earlier.ignored if is_own else ""
-    if first_rules and all(earlier.ignored for earlier in history):  # or else it is in a diff already
-        return first_rules.outermost(edit.path, is_folder(edit.before))
-    return ""
+    if not (first_rules and all(earlier.ignored for earlier in history)):  # or it is in a diff already
+        return ""
+    # The rule for a whole folder, such as dist/, is removed so that what is built there can be committed.
+    return edit.path if first_rules.outermost(edit.path, False) == edit.path else ""
