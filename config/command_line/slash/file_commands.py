@@ -55,7 +55,7 @@ def decide(decision: Decision, conversation: OpenConversation, words: str) -> Co
     if option not in CHECK_OPTIONS:
         raise Rejected("After the subagent's number, give check=true, check=false or nothing.")
     digits = number.removeprefix("#")
-    tasks = conversation.session().executions
+    tasks = conversation.ready_session().executions  # a check needs a worker
     if not (digits.isdecimal() and len(digits) < 19 and (task := tasks.filter(pk=int(digits)).first())):
         raise NotFound("Give the number of one of this session's subagents, as in its line: #3.")
     merge, notes = decisions.decide(task.child, decision, check=CHECK_OPTIONS[option])
