@@ -32,8 +32,11 @@ class Feed:
 
     @property
     def phase(self):
-        """None unless the last frame is a status."""
-        return self.frames[-1]["data"].get("phase") if self.frames else None
+        """That of the latest status, or None if a message of the user's has come since."""
+        for frame in reversed(self.frames):
+            if frame["type"] == "session_status" or frame["data"].get("role") == "USER":
+                return frame["data"].get("phase")
+        return None
 
 
 class Client:

@@ -30,7 +30,7 @@ class Family:
         return cluster.folder / "workspaces" / self.name
 
     async def live(self, cluster, client, cancel=False):
-        """Returns when the client has seen it end, or has lost patience."""
+        """Return whether the client saw it end before it lost patience."""
         folder = self.workspace(cluster)
         folder.mkdir(parents=True)
         (folder / "note.txt").write_text("alpha\n")
@@ -43,6 +43,7 @@ class Family:
         feed = self.feeds[self.session] = await client.follow(self.session)
         path = f"/sessions/{self.session}"
         await client.call("POST", f"{path}/messages", content=f"[[lead:{self.name}]]", event_id="prompt")
+        has_ended = False
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE):
                 await _until(lambda: feed.of(self._first_news))
@@ -54,8 +55,10 @@ class Family:
                     await client.call("POST", f"{path}/messages", content=NOTE, event_id="note")
                     await _until(lambda: any(said["content"] == NOTE for said in feed.of("message_saved")))
                 await _until(lambda: self._has_ended(child))
+                has_ended = True
         for session in self.feeds:
             await client.unfollow(session)
+        return has_ended
 
     @property
     def _first_news(self):

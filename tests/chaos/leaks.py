@@ -57,7 +57,9 @@ async def measure(folder, seed, executions):
 
 async def _live(cluster, client, model, numbers):
     for number in numbers:
-        await Family(str(number), model.plan(number)).live(cluster, client, cancel=number % CANCEL_EVERY == 0)
+        family = Family(str(number), model.plan(number))
+        has_ended = await family.live(cluster, client, cancel=number % CANCEL_EVERY == 0)
+        assert has_ended, f"session {family.session} did not end"
 
 
 def _sample(cluster):
