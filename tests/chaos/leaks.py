@@ -3,9 +3,14 @@
 import asyncio
 import contextlib
 import itertools
+import os
+from collections import Counter
+from pathlib import Path
 
 import psutil
 import redis
+
+from sessions_app.workspace.sandbox.localhost import FIRST_BATCH, MOST_KEPT
 
 from . import leftovers
 from .clients import Client
@@ -20,9 +25,22 @@ FAMILIES_AT_ONCE, CANCEL_EVERY = 20, 11
 SETTLE_SECONDS = 3
 # The growth that is taken for noise. Idle connections to the model come and go with the load.
 SLACK = {"MiB": 8, "descriptors": 40, "threads": 4, "keys": 10, "processes": 4}
+
+
+def descriptors_of(process):
+    """Those that it has open, less its bounded stock of sandboxes' network namespaces and spare sockets."""
+    kinds = Counter()
+    for link in Path(f"/proc/{process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            kinds[os.readlink(link).partition(":")[0]] += 1
+    namespaces = min(kinds["net"], MOST_KEPT)
+    unbound = kinds["socket"] - len(process.net_connections("all"))
+    return kinds.total() - 2 * namespaces - min(unbound, namespaces * FIRST_BATCH)
+
+
 MEASURES = {
     "MiB": lambda process: round(process.memory_info().rss / 2**20, 1),
-    "descriptors": psutil.Process.num_fds,
+    "descriptors": descriptors_of,
     "threads": psutil.Process.num_threads,
 }
 
