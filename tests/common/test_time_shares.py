@@ -59,7 +59,7 @@ async def test_one_long_step_costs_one_short_wait(clock):
     shares = TimeShares()
     await work(clock, shares["busy"], 60)
     await work(clock, shares["light"], 0.001)
-    assert 0 < await work(clock, shares["busy"], 0) <= MOST_OWED / SHARE
+    assert await work(clock, shares["busy"], 0) == pytest.approx(MOST_OWED / SHARE)
 
 
 async def test_no_user_waits_for_a_stranger(clock):

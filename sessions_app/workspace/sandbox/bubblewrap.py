@@ -90,8 +90,9 @@ def _failure_of(path: str) -> str:
         box.join(localhost)
         box.show("/usr", "/probe")
         probe = subprocess.run(box.command("true"), pass_fds=box.descriptors, capture_output=True, timeout=30)
-    if not probe.returncode:
-        return ""
+        if not probe.returncode:
+            localhost.set_aside()
+            return ""
     return probe.stderr.decode(errors="replace").strip() or f"{path} exited with code {probe.returncode}."
 
 

@@ -28,6 +28,7 @@ FIRST_BATCH, LARGEST_BATCH = 12, 32
 KEPT_SECONDS, MOST_KEPT = 120, 64  # of those that no command uses, which hold nothing but save time
 
 _open: dict[Path, "Localhost"] = {}
+_spare: list[tuple[int, list[socket.socket]]] = []  # namespaces that no agent has used, with their sockets
 
 
 @cache
@@ -68,6 +69,11 @@ class Localhost:
             if not self._sockets:
                 os.close(self._make_sockets(self.entry))
 
+    def set_aside(self) -> None:
+        """Leave a namespace that no agent has used to the next that needs one, as making one is slow."""
+        _spare.append((os.dup(self.descriptors[0]), self._sockets))
+        self._sockets = []
+
     def close(self) -> None:
         if self.descriptors:
             self._own_link.unlink(missing_ok=True)
@@ -82,13 +88,20 @@ class Localhost:
         with open(self._links / "lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             unshared = [self._bubblewrap, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"]
-            network = self._open_published() or self._make_sockets(unshared)
+            network = self._open_published() or self._take_spare() or self._make_sockets(unshared)
             user = fcntl.ioctl(network, NS_GET_USERNS)
             self.descriptors = [network, user]
             process = str(os.getpid())
             self._own_link = self._links / f"{_machine()} {process} {_start_of(process)} {_identity(network)}"
             self._own_link.unlink(missing_ok=True)
             self._own_link.symlink_to(f"/proc/{os.getpid()}/fd/{network}")
+
+    def _take_spare(self) -> int | None:
+        try:
+            network, self._sockets = _spare.pop()
+        except IndexError:
+            return None
+        return network
 
     def _open_published(self) -> int | None:
         for link in self._links.glob(f"{_machine()} *"):
