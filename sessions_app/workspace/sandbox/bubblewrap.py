@@ -15,7 +15,7 @@ from sessions_app.workspace.files.folder import Folder, parents, within
 from sessions_app.workspace.types import WorkspaceError
 
 from . import overlays
-from .localhost import Localhost
+from .localhost import LARGEST_BATCH, Localhost
 from .mount_points import mounts_on_the_way
 from .programs import MissingProgram, fetch_program, find_program
 from .setup_advice import advice_for
@@ -80,7 +80,7 @@ def _failure_of(path: str) -> str:
     """Start a sandbox as for a command, and give the error if that fails."""
     with (
         tempfile.TemporaryDirectory() as links,
-        closing(Localhost(Path(links), path)) as localhost,
+        closing(Localhost(Path(links), path, LARGEST_BATCH)) as localhost,
         Sandbox(path) as box,
     ):
         try:

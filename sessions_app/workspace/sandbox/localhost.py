@@ -24,7 +24,7 @@ from .programs import find_program
 
 SOCKET_MAKER = [sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "socket_maker.py")]
 NS_GET_USERNS = 0xB701  # see ioctl_ns(2)
-FIRST_BATCH, LARGEST_BATCH = 12, 32
+FIRST_BATCH, LARGEST_BATCH = 4, 32
 KEPT_SECONDS, MOST_KEPT = 120, 64  # of those that no command uses, which hold nothing but save time
 
 _open: dict[Path, "Localhost"] = {}
@@ -37,13 +37,13 @@ def nsenter() -> str:
 
 
 class Localhost:
-    def __init__(self, links: Path, bubblewrap: str) -> None:
+    def __init__(self, links: Path, bubblewrap: str, first_batch: int = FIRST_BATCH) -> None:
         """`links` is the folder in which workers publish it."""
         self._links, self._bubblewrap = links, bubblewrap
         self.descriptors: list[int] = []  # the namespace, and the user namespace that owns it
         self.users, self.used_at = 0, time.monotonic()
         self._sockets: list[socket.socket] = []
-        self._batch = FIRST_BATCH
+        self._batch = first_batch
         self._turn = threading.RLock()
 
     @property
