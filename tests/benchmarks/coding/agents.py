@@ -2,10 +2,13 @@
 
 import json
 import re
+import shlex
 import sys
 from pathlib import Path
 
 import platformdirs
+
+from sessions_app.workspace.sandbox import bubblewrap
 
 from .work import THINK_SECONDS
 
@@ -123,10 +126,22 @@ class Floor(Retinue):
     def launch(self, url):
         return ["bash", "-c", "".join(f"({self.script(edit)}) &\n" for edit in self.edits) + "wait"], {}
 
+    def command(self, text):
+        return text
+
     def script(self, edit):
         replace = f"sed -i 's/^{edit.old}$/{edit.new}/' {edit.path}"
-        steps = [edit.search, f"cat {edit.path}", replace, edit.compile, edit.diff, "true"]
+        search, compile_it, diff = map(self.command, (edit.search, edit.compile, edit.diff))
+        steps = [search, f"cat {edit.path}", replace, compile_it, diff, "true"]
         return "; ".join(f"sleep {THINK_SECONDS}; {step}" for step in steps)
+
+
+class SandboxedFloor(Floor):
+    """The floor, with each command in a shell in the smallest bubblewrap, which hides nothing."""
+
+    def command(self, text):
+        options = ["--unshare-all", "--share-net", "--dev-bind", "/", "/", "--proc", "/proc"]
+        return shlex.join([bubblewrap.program(), *options, "bash", "-c", text])
 
 
 class GitWorktree(Floor):
@@ -141,6 +156,7 @@ class GitWorktree(Floor):
 
 SYSTEMS = {
     "floor": Floor,
+    "sandboxed-floor": SandboxedFloor,
     "retinue": Retinue,
     "codex": Codex,
     "opencode": Opencode,
