@@ -24,6 +24,7 @@ class Evidence:
     left_over: list  # processes
     copies: list  # that are still on disk
     callers: dict  # model calls, by worker
+    seconds_up: dict  # by worker
     errors: list  # failed requests, tracebacks, and processes that ended by themselves
 
 
@@ -182,8 +183,12 @@ def copies_left_over(evidence):
 
 
 def workers_left_idle(evidence):
-    fair = sum(evidence.callers.values()) / len(evidence.callers)
-    return [f"{name} made {calls} calls" for name, calls in evidence.callers.items() if calls < fair / 5]
+    rate = sum(evidence.callers.values()) / sum(evidence.seconds_up.values())
+    return [
+        f"{name} made {calls} calls"
+        for name, calls in evidence.callers.items()
+        if calls < rate * evidence.seconds_up[name] / 5
+    ]
 
 
 def unexpected_errors(evidence):

@@ -28,6 +28,7 @@ class Faults:
         self.cluster, self.random = cluster, random.Random(seed)
         self.done = Counter()
         self.resumes = defaultdict(list)  # by fault: seconds until the last of a worker's runs was taken over
+        self.seconds_down = Counter()  # by member, while faults were still to begin
         self.deaths = []  # that no fault accounts for
         self.undisturbed = defaultdict(list)  # those of them during which no backend was restarted
         self._restarts_begun = self._restarts_ended = 0
@@ -45,6 +46,7 @@ class Faults:
         ]
         if self.cluster.has_network:
             kinds += [self.partition_worker, self.partition_web, self.lossy_worker, self.lossy_web]
+        self._ends_at = time.monotonic() + seconds
         async with asyncio.TaskGroup() as group:
             for number in range(count):
                 if number % len(kinds) == 0:
@@ -58,11 +60,12 @@ class Faults:
             while len(free := [member for member in pool if not member.busy]) < 2:  # one is always spared
                 await asyncio.sleep(0.1)
             member = self.random.choice(free)
-            member.busy = True
+            member.busy, began = True, time.monotonic()
             await self.revive(member)
             await fault(member)
             await self.revive(member)
             member.busy = False
+            self.seconds_down[member.name] += max(0, min(time.monotonic(), self._ends_at) - began)
         else:
             await fault()
         self.done[fault.__name__] += 1

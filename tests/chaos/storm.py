@@ -47,7 +47,7 @@ class Storm:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self.faults.inflict(faults, seconds))
                 await self._start_families(group, executions, seconds)
-            self.evidence = await self._gather()
+            self.evidence = await self._gather(seconds)
         return self
 
     async def _start_families(self, group, executions, seconds):
@@ -63,7 +63,7 @@ class Storm:
             planned += len(family.plan.children)
             await asyncio.sleep(seconds * len(family.plan.children) / executions)
 
-    async def _gather(self):
+    async def _gather(self, seconds):
         cluster, model, errors = self.cluster, self.model, self.faults.deaths
         for family in self.families:
             await family.gather(cluster, self.clients[0])
@@ -85,6 +85,7 @@ class Storm:
             left_over,
             copies,
             callers,
+            {name: seconds - self.faults.seconds_down[name] for name in callers},
             errors,
         )
 

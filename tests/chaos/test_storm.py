@@ -110,7 +110,7 @@ def drop_last_frame(evidence):
 
 
 def idle_worker(evidence):
-    evidence.callers["worker-0"] = 1
+    evidence.callers[max(evidence.seconds_up, key=evidence.seconds_up.get)] = 1
 
 
 @pytest.mark.parametrize(
