@@ -9,6 +9,7 @@ from sessions_app.workspace.tools import run_check, shell
 from sessions_app.workspace.tools.run_check import RunCheck
 from sessions_app.workspace.types.outcomes import Outcome
 
+from . import effects
 from .call_runner import CallRunner
 from .private_copy import PrivateCopy
 from .tool_use import ToolContext, ToolUse
@@ -67,7 +68,7 @@ class AnswerReview:
 
         async def run(use: ToolUse) -> Outcome:
             # After a crash too: the workspace knows whether the check ran, and whether the work landed.
-            await self._calls.guard.begin(context.journal, use)
+            await effects.begin(context, use)
             return await context.workspace.call(use.key, run_check.TOOL.name, wanted, {}, use.progress)
 
         result = await self._calls.run_own(f"check-{round_number}", shell.TOOL, wanted.as_shell(), run)

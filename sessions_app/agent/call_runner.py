@@ -20,7 +20,6 @@ from sessions_app.workspace.types.outcomes import Outcome, outcome
 from . import effects
 from .change_batches import save_ahead
 from .consent import require_consent
-from .effects import EffectGuard
 from .journal import Waiting
 from .offered_tools import find_tool
 from .tool_use import ToolContext, ToolUse, answer_state_calls
@@ -38,9 +37,9 @@ RunEffect = Callable[[ToolUse], Awaitable[Outcome]]
 
 
 class CallRunner:
-    def __init__(self, context: ToolContext, guard: EffectGuard, seen: Callable[[], dict[str, str]]) -> None:
+    def __init__(self, context: ToolContext, seen: Callable[[], dict[str, str]]) -> None:
         """`seen` gives the fingerprints of the files that the model knows, as of the last saved result."""
-        self._context, self._journal, self.guard, self._seen = context, context.journal, guard, seen
+        self._context, self._journal, self._seen = context, context.journal, seen
         self._open: dict[str, ToolUse] = {}
         self._characters_read = 0
 
@@ -84,11 +83,11 @@ class CallRunner:
         try:
             if "started" not in progress:
                 await self._admit(use)
-            result = await (run(use) if run else effects.in_workspace(self._context, self.guard, use, dict))
+            result = await (run(use) if run else effects.in_workspace(self._context, use, dict))
         except ToolError as error:
             result = outcome(str(error), failed=True)
         await self._defer_outcome(call_id, result)
-        self.guard.is_underway = False
+        self._context.guard.is_underway = False
         return result
 
     def _key(self, call_id: str, round_number: int) -> str:
@@ -133,15 +132,13 @@ class CallRunner:
         return result
 
     async def _run_writes(self, uses: list[ToolUse]) -> None:
-        await self._run_effects(
-            uses, lambda use: effects.in_workspace(self._context, self.guard, use, self._seen)
-        )
+        await self._run_effects(uses, lambda use: effects.in_workspace(self._context, use, self._seen))
 
     async def _run_commands(self, uses: list[ToolUse]) -> None:
-        await self._run_effects(uses, lambda use: effects.in_workspace(self._context, self.guard, use, dict))
+        await self._run_effects(uses, lambda use: effects.in_workspace(self._context, use, dict))
 
     async def _run_external(self, uses: list[ToolUse]) -> None:
-        await self._run_effects(uses, lambda use: effects.in_worker(self._context, self.guard, use))
+        await self._run_effects(uses, lambda use: effects.in_worker(self._context, use))
 
     async def _run_effects(self, uses: list[ToolUse], run: RunEffect) -> None:
         for use in (use for use in uses if use.id in self._open):
@@ -155,7 +152,7 @@ class CallRunner:
                 await self._save(use.id, result)
             if self._open:
                 await self._journal.flush()
-            self.guard.end()
+            self._context.guard.end()
 
     async def _run_state_calls(self, uses: list[ToolUse]) -> None:
         handler = uses[0].tool.handler

@@ -1,6 +1,5 @@
 """Runs a call that may change something, at most once however often its worker is lost."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import nullcontext
 
@@ -14,7 +13,6 @@ from sessions_app.store.tx import Tx
 from sessions_app.tooling.tool import Kind
 from sessions_app.workspace.types.outcomes import UNKNOWN_CALLER, Caller, Outcome
 
-from .journal import Journal
 from .tool_use import ToolContext, ToolUse
 
 CUT_SHORT = (
@@ -22,45 +20,32 @@ CUT_SHORT = (
 )
 
 
-class EffectGuard:
-    """Lets a worker that is shutting down stop a run between two effects, and not in the middle of one."""
-
-    def __init__(self) -> None:
-        self.is_underway = self.stop_after_current = False
-
-    async def begin(self, journal: Journal, use: ToolUse) -> None:
-        """Commit that the call has started, after which no run will start it again."""
-        self.is_underway = True
-        if "started" not in use.progress:
-            started = await journal.write_and_confirm_claim(start_call, use.id, use.key)
-            use.progress.update(started)
-
-    def end(self) -> None:
-        self.is_underway = False
-        if self.stop_after_current:
-            raise asyncio.CancelledError
+async def begin(context: ToolContext, use: ToolUse) -> None:
+    """Commit that the call has started, after which no run will start it again."""
+    context.guard.is_underway = True
+    if "started" not in use.progress:
+        started = await context.journal.write_and_confirm_claim(start_call, use.id, use.key)
+        use.progress.update(started)
 
 
-async def in_workspace(
-    context: ToolContext, guard: EffectGuard, use: ToolUse, seen: Callable[[], dict[str, str]]
-) -> Outcome:
+async def in_workspace(context: ToolContext, use: ToolUse, seen: Callable[[], dict[str, str]]) -> Outcome:
     """Run a WRITE or COMMAND tool. If an earlier run started it, find out what became of that instead."""
     if use.tool.kind is Kind.COMMAND:
-        result = await _run_command(context, guard, use)
+        result = await _run_command(context, use)
         context.journal.defer(commands.close_command, use.key, result)
         return result
     # A runner keeps its own record of what it has started, so asking it again is safe.
     if "started" in use.progress and not context.workspace.is_remote:
         return await context.workspace.settle(use.key)
-    await guard.begin(context.journal, use)
+    await begin(context, use)
     return await context.workspace.call(use.key, use.tool.name, use.arguments, seen(), use.progress)
 
 
-async def _run_command(context: ToolContext, guard: EffectGuard, use: ToolUse) -> Outcome:
+async def _run_command(context: ToolContext, use: ToolUse) -> Outcome:
     session, workspace, caller = context.session, context.workspace, UNKNOWN_CALLER
     if "started" in use.progress and not workspace.is_remote:
         return await workspace.settle(use.key)
-    guard.is_underway = True
+    context.guard.is_underway = True
     if "started" not in use.progress:
         if not (begun := await context.journal.write_and_confirm_claim(_start_command, use)):
             raise Superseded
@@ -82,9 +67,9 @@ def _start_command(tx: Tx, session: Session, use: ToolUse) -> tuple[OpenCall, Ca
     return start_call(tx, session, use.id, use.key), commands.caller_of(session)
 
 
-async def in_worker(context: ToolContext, guard: EffectGuard, use: ToolUse) -> Outcome:
+async def in_worker(context: ToolContext, use: ToolUse) -> Outcome:
     """Run an EXTERNAL tool, unless an earlier run started it."""
     if "started" in use.progress:
         raise ToolError(CUT_SHORT)
-    await guard.begin(context.journal, use)
+    await begin(context, use)
     return await use.tool.handler(context, use)

@@ -7,21 +7,30 @@ from sessions_app.models.formats import OwedUndo
 from sessions_app.workspace.operations import changes
 from sessions_app.workspace.types import WorkspaceError
 
+from .change_batches import save_ahead
+from .effect_guard import EffectGuard
 from .journal import Journal
 from .private_copy import PrivateCopy
 from .workspace_client import WorkspaceClient
 
 
-async def finish_loose_ends(session: Session, journal: Journal, workspace: WorkspaceClient) -> None:
+async def finish_loose_ends(
+    session: Session, journal: Journal, workspace: WorkspaceClient, guard: EffectGuard
+) -> None:
     for owed in session.loose_ends:
         if owed["operation"] == "undo" or owed["operation"] == "redo":
             await _undo(session, owed, journal, workspace)
         elif owed["operation"] == "shelve":
             await PrivateCopy(session, journal, workspace).shelve(owed)
         elif owed["operation"] == "merge":
+            guard.is_underway = True
             await PrivateCopy(session, journal, workspace).merge_kept_work(owed)
+            guard.end()
         else:
-            await journal.write(finish_loose_end, owed, (await workspace.settle(owed["key"]))["changes"])
+            made = (await workspace.settle(owed["key"]))["changes"]
+            await journal.write(
+                finish_loose_end, owed, await save_ahead(journal, made, unmerged=bool(session.copy))
+            )
 
 
 async def _undo(session: Session, owed: OwedUndo, journal: Journal, workspace: WorkspaceClient) -> None:

@@ -17,7 +17,7 @@ from .briefing import brief_session
 from .call_runner import CallRunner
 from .compaction import Compactor
 from .context_updates import ContextUpdates, own_copy
-from .effects import EffectGuard
+from .effect_guard import EffectGuard
 from .history import History
 from .journal import Journal, Waiting
 from .loose_ends import finish_loose_ends
@@ -53,12 +53,12 @@ class Run:
         """Work until the claim is given up. Raises Superseded if it was taken, or must be taken afresh."""
         self._services.parked.forget(self.session.pk)
         try:
-            await finish_loose_ends(self.session, self.journal, self._workspace)
+            await finish_loose_ends(self.session, self.journal, self._workspace, self.effects)
             if not self.session.is_active:
                 await self.journal.write(release)
             elif self.session.runs_script:
                 context = await self._tool_context()
-                await hooks.plugin.run_script(context, CallRunner(context, self.effects, dict))
+                await hooks.plugin.run_script(context, CallRunner(context, dict))
             else:
                 await self._loop()
         except (asyncio.CancelledError, Superseded):
@@ -88,7 +88,7 @@ class Run:
             self._start, context.briefing, model, journal, services.reader
         )
         claim.messages = []  # the history has them, in its own form
-        tools = CallRunner(context, self.effects, lambda: compactor.history.seen)
+        tools = CallRunner(context, lambda: compactor.history.seen)
         answers, updates = AnswerReview(context, tools, copy), ContextUpdates(context)
 
         round_number, answered, answer = session.rounds, session.answered, None
@@ -119,7 +119,7 @@ class Run:
     async def _tool_context(self) -> ToolContext:
         services, session, journal, workspace = self._services, self.session, self.journal, self._workspace
         briefing = self._start.briefing or await brief_session(services, session, journal, workspace)
-        return ToolContext(session, own_copy(briefing), journal, workspace, services)
+        return ToolContext(session, own_copy(briefing), journal, workspace, services, self.effects)
 
     def _keep_history(self) -> None:
         if self._compactor:

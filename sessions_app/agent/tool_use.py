@@ -12,6 +12,7 @@ from sessions_app.models.formats import OpenCall
 from sessions_app.store.tx import Tx
 from sessions_app.tooling.tool import Tool
 
+from .effect_guard import EffectGuard
 from .journal import Journal
 from .services import Services
 from .workspace_client import WorkspaceClient
@@ -27,6 +28,7 @@ class ToolContext(NamedTuple):
     journal: Journal
     workspace: WorkspaceClient
     services: Services
+    guard: EffectGuard
 
 
 class ToolUse(NamedTuple, Generic[A]):

@@ -8,7 +8,7 @@ import asyncio
 import contextvars
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -38,12 +38,24 @@ async def on_user_thread(function: Callable[..., T], *args: Any) -> T:
     return await done
 
 
-async def finish_on_user_thread(function: Callable[[], T]) -> T:
-    """Like `on_user_thread`, but a cancel takes effect only when the function has run to its end."""
-    step = asyncio.create_task(on_user_thread(function))
+async def finish_on_user_thread(function: Callable[[], T], *, may_skip: bool = False) -> T:
+    """Call the function, and let a cancel take effect only when it has run to its end.
+
+    With `may_skip`, a cancel that comes before it has begun takes effect at once, and it is never called.
+    """
+    beginning: Future[None] = Future()  # the thread and a cancel race for this, and only one can win
+
+    def run() -> T:
+        if not beginning.set_running_or_notify_cancel():
+            raise asyncio.CancelledError
+        return function()
+
+    step = asyncio.create_task(on_user_thread(run))
     try:
         return await asyncio.shield(step)
     except asyncio.CancelledError:
+        if may_skip and beginning.cancel():
+            step.cancel()
         while not step.done():
             with suppress(asyncio.CancelledError, Exception):  # another cancel, or the function's own error
                 await asyncio.shield(step)

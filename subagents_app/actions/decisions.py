@@ -90,6 +90,7 @@ def _merge_after_check(child: Session, *, is_approved: bool) -> tuple[Merge, lis
     """Have a worker check and merge the work, and wait for that. A repeat waits for the same check."""
     with changing(child) as (tx, child):
         require_unmerged_work(tx, child)
+        task_id = latest_task(tx, child).pk  # a follow-up may become the latest during the check
         if not copy_reports.owes(child, "merge"):
             _owe_merge(tx, child, is_approved=is_approved)
     deadline = time.monotonic() + CHECK_SECONDS
@@ -99,7 +100,8 @@ def _merge_after_check(child: Session, *, is_approved: bool) -> tuple[Merge, lis
             Session.objects.filter(pk=child.pk).values_list("loose_ends", flat=True).first() or []
         )
     with changing(child) as (tx, child):
-        merge = latest_task(tx, child).merge or merge_of("PENDING")
+        [task] = tx.part(Executions).named(tx.root(child), [task_id])
+        merge = task.merge or merge_of("PENDING")
         notes = merges.latest_details(child).get("notes", [])
     if is_settled(merge):
         return merge, notes

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from sessions_app.actions import approvals, copy_reports
+from sessions_app.actions import approvals, copy_reports, ending
 from sessions_app.actions.call_progress import save_outcome, start_call
+from sessions_app.agent import effects
 from sessions_app.agent.call_runner import CallRunner
-from sessions_app.agent.effects import EffectGuard
 from sessions_app.agent.private_copy import check_order
 from sessions_app.agent.tool_use import Answer, StateHandler, ToolContext, ToolUse
 from sessions_app.common.errors import Conflict, ToolError
@@ -45,7 +45,7 @@ class Request(NamedTuple):
     child_id: int
     work: KeptWork
     check: CheckOrder | None
-    is_being_shelved: bool  # its agent has only just been stopped
+    must_wait: bool  # for its work to be put aside, or for a person's check to stop
 
 
 async def decide(
@@ -63,9 +63,10 @@ async def decide(
     journal's next write.
     """
     check_id, deadline = f"check-{key}", time.monotonic() + decisions.SHELVING_SECONDS
+    may_check = check and decision == "merge"
     while True:
-        asked = await context.journal.write_and_confirm_claim(_request, task_id, check_id)
-        if not (isinstance(asked, Request) and asked.is_being_shelved and time.monotonic() < deadline):
+        asked = await context.journal.write_and_confirm_claim(_request, task_id, check_id, may_check)
+        if not (isinstance(asked, Request) and asked.must_wait and time.monotonic() < deadline):
             break
         await asyncio.sleep(decisions.POLL_SECONDS)
     if isinstance(asked, ToolError):
@@ -73,7 +74,7 @@ async def decide(
     if not asked:
         return
     try:
-        if asked.check and check and decision == "merge":
+        if asked.check and may_check:
             report = await _merge_after_check(context, calls, check_id, asked.work, asked.check)
         else:
             report = await context.workspace.perform(
@@ -94,7 +95,7 @@ async def _merge_after_check(
     reports = []
 
     async def run(use: ToolUse) -> Outcome:
-        await calls.guard.begin(context.journal, use)
+        await effects.begin(context, use)
         check["unsandboxed"] = use.progress.get("asked") == approval.ApprovalReason.NO_SANDBOX
         try:
             done = await context.workspace.perform(
@@ -126,16 +127,19 @@ def _locked(tx: Tx, child_id: int) -> Session:
     return tx.session(child_id)
 
 
-def _request(tx: Tx, session: Session, task_id: int, check_id: str) -> Request | ToolError | None:
+def _request(
+    tx: Tx, session: Session, task_id: int, check_id: str, may_check: bool
+) -> Request | ToolError | None:
     refusal = None
     try:
         task = _latest(tx, session, task_id)
         if task.is_running or not task.merge or not is_settled(task.merge):
             decisions.require_unmerged_work(tx, child := tx.session(task.child_id))
             check = check_order(tx, child, unsandboxed=False) if "check" in child.answer_rules else None
-            return Request(
-                child.pk, copy_reports.kept_work(tx, child), check, copy_reports.owes(child, "shelve")
-            )
+            if not may_check:
+                ending.stop_merge_check(tx, child)
+            must_wait = copy_reports.owes(child, "shelve") if may_check else bool(child.loose_ends)
+            return Request(child.pk, copy_reports.kept_work(tx, child), check, must_wait)
     except (Conflict, ToolError) as error:
         refusal = ToolError(str(error))
     if check_id in session.open_calls:  # someone else decided while the check waited for approval
@@ -149,7 +153,7 @@ async def _carry_out(context: ToolContext, uses: list[ToolUse[MergeSubagent]]) -
     for use in uses:
         if "started" not in use.progress:  # which here says that it is done, while a later one was awaited
             try:
-                asked, calls = use.arguments, CallRunner(context, EffectGuard(), dict)
+                asked, calls = use.arguments, CallRunner(context, dict)
                 decision: Decision = "drop" if asked.drop else "merge"
                 await decide(context, calls, use.key, asked.task_id, decision, check=asked.check)
             except ToolError as error:

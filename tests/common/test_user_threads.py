@@ -54,3 +54,15 @@ async def test_a_step_that_must_finish_does_so_before_a_cancel_takes_effect():
     with pytest.raises(asyncio.CancelledError):
         await step
     assert done == [True]
+
+
+async def test_a_step_that_may_be_skipped_never_begins_after_a_cancel():
+    spend_from(share := TimeShares()[1])
+    done = []
+    async with share.turn:
+        step = asyncio.create_task(finish_on_user_thread(lambda: done.append(1), may_skip=True))
+        await asyncio.sleep(0)
+        step.cancel()
+        await asyncio.wait([step], timeout=30)
+        assert step.cancelled()
+    assert await on_user_thread(lambda: done) == []

@@ -150,3 +150,11 @@ async def test_a_check_that_was_cut_short_lands_nothing_and_is_not_run_again(pro
     await asyncio.wait([checking])
     assert "not run again" in (await checker.check("c", "k"))["text"]
     assert checker.runs == 1 and "left" not in project.tree()
+
+
+async def test_two_checks_of_one_copy_land_it_once(project):
+    checker = Checker(project)
+    await checker.work({"first": "touch first", "twice": "touch twice"})
+    async with asyncio.timeout(60):
+        results = await asyncio.gather(*map(checker.check, ["first", "twice", "twice"]))
+    assert results[0]["exit_code"] == 0 and {"first", "twice"} <= files(project.root).keys()

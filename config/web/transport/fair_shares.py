@@ -18,6 +18,7 @@ from django.http import parse_cookie
 
 from sessions_app.common.errors import TooMany
 
+PROBE_PATH = "/healthz"  # which must not wait behind strangers who are guessing passwords
 LONGEST_WAIT_SECONDS = 60
 REMEMBERED_CREDENTIALS = 20_000
 _NUMBER = re.compile(r"\d+")
@@ -50,8 +51,7 @@ class FairShares:
         """Wait for a place. One route gets only part of a share, so that its user can still cancel."""
         share = settings.REQUESTS_AT_ONCE
         of_route = self._semaphore((user_id, _NUMBER.sub("", path)), share // 2 + 1)
-        # A probe must not wait behind strangers who are guessing passwords.
-        of_user = self._semaphore(path if path == "/healthz" else user_id, share)
+        of_user = self._semaphore(path if path == PROBE_PATH else user_id, share)
         async with _acquired(of_route), _acquired(of_user):
             yield
 

@@ -21,7 +21,7 @@ from django.urls import set_script_prefix
 from sessions_app.common.errors import TooMany
 from sessions_app.common.time_shares import TimeShares
 
-from .fair_shares import FairShares
+from .fair_shares import PROBE_PATH, FairShares
 
 THREADS = 64  # some views wait: for a lock, a runner or a provider
 
@@ -48,7 +48,8 @@ class PooledHandler(ASGIHandler):
                 await self.send_response(refusal, send)
                 return
             time_share = self._time_shares[user_id]
-            await time_share.wait_for_time()
+            if scope["path"] != PROBE_PATH:
+                await time_share.wait_for_time()
             response = await self._in_pool(time_share.call, self._respond, scope, body)
             # A user's place is held until the answer is sent, which bounds the memory of those unread.
             # Strangers share their places, so one who does not read must not keep one.

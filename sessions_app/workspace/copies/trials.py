@@ -45,7 +45,8 @@ class Trial:
             self.folder = making.make(self.copy, starts.last_begun(self.copy.state))
             making.complete(self.copy)
             self._start = self.copy.start()
-            for ticket in tickets:
+            # Two may ask to merge one copy. The other's trial comes later, and finds the work decided on.
+            for ticket in {ticket.copy: ticket for ticket in tickets}.values():
                 try:
                     self._enter(ticket)
                 except (WorkspaceError, OSError) as error:

@@ -52,7 +52,8 @@ async def merge_if_check_passes(
     report = await private_copies.decide_on_work(workspace, key=key, decision="keep", **work)
     if report["merge"]["state"] in AWAITING_DECISION and not report["merge"]["conflicts"]:
         said = "\n".join(outcome["text"][-MOST_CHARACTERS:].splitlines()[-MOST_LINES:])
+        verdict = "did not pass" if outcome.get("exit_code") else "got no verdict from"
         report["notes"].append(
-            f"As merged with the workspace, it did not pass its check, `{check['command']}`:\n{said}"
+            f"As merged with the workspace, it {verdict} its check, `{check['command']}`:\n{said}"
         )
     return {"outcome": outcome, "report": report}

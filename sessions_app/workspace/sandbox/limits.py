@@ -1,12 +1,11 @@
 """The limits on one command's memory, processes and time."""
 
+import asyncio
 import os
 import re
 from contextlib import suppress
 
 import psutil
-
-from sessions_app.common.user_threads import on_user_thread
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
 PROPORTIONAL = re.compile(rb"^(Pss_Anon|Pss_Shmem|SwapPss): +(\d+) kB", re.MULTILINE)
@@ -48,7 +47,8 @@ class UsageMeter:
         limit, in_files = most_megabytes() << 20, (shm.f_blocks - shm.f_bfree) * shm.f_frsize
         # These are quick to read and never too low, so most commands need no closer look.
         is_over = psutil.virtual_memory().shared + sum(map(_resident, members)) > limit
-        is_over = is_over and await on_user_thread(_used, members, in_files) > limit
+        # Not on the user's threads, where it would wait behind the very work that it must limit.
+        is_over = is_over and await asyncio.to_thread(_used, members, in_files) > limit
         # A fork or an exit between the readings of two processes can count a page twice, so look again.
         was_over, self._was_over = self._was_over, is_over
         return f"it used more than {most_megabytes():,} MB of memory" if is_over and was_over else None

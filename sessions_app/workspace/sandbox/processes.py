@@ -145,7 +145,7 @@ async def start_process(make: Callable[[], Process]) -> Process:
     """Call `make` on one of the user's threads. If the caller is cancelled, the process is killed."""
     made: list[Process] = []
     try:
-        await finish_on_user_thread(lambda: made.append(make()))
+        await finish_on_user_thread(lambda: made.append(make()), may_skip=True)
     except asyncio.CancelledError:
         for process in made:
             await process.abandon()

@@ -69,7 +69,7 @@ class CommandRun:
         try:
             await self._wait_in_queue(self._ticket)
             if call.folder.copy and (self._wants_background or not line.sandboxed):
-                await finish_on_user_thread(partial(filling.fill, call.folder))
+                await finish_on_user_thread(partial(filling.fill, call.folder), may_skip=True)
             result = await tracked.run(partial(self._execute, tracked))
         except (WorkspaceError, *FAULTS) as error:
             result = outcome(call.workspace.explain(error), failed=True)
