@@ -75,6 +75,7 @@ async def test_changes_name_their_authors_and_are_undone_in_parts(page, api, mod
     await note.get_by_role("link", name="[[second]]").click()
     await expect(page.locator(".path")).to_have_text(["note.txt"])
     await page.go_back()
+    await expect(page.locator(".path")).to_have_text(["data.bin", "note.txt"])
     await page.locator(".path", has_text="note.txt").click()
     await button(page, "Undo this agent").first.click()
     await confirm(page)
