@@ -107,7 +107,8 @@ def background_processes_misreported(evidence):
     for family, task, told in tasks(evidence, "process"):
         process = told and process_id(told[0])
         notices = _read_by(evidence, task.name).count(f"Your background process {process} ")
-        reads = "".join(told[1:]).count(STARTED)
+        # If it ended while its worker could not save the call's result, that result is its whole output.
+        reads = "".join(told).count(STARTED)
         was_lost = any("cut short" in text or LOST in text for text in told)
         has_run = f"{task.name}/0" in family.lines
         if notices > 1 or reads > 1 or (reads and not has_run) or not (reads or was_lost or notices):
