@@ -68,7 +68,7 @@ class AgentWorker(Worker):
         await self.serve(stop)
 
     async def serve(self, stop: asyncio.Event) -> None:
-        # Threads are made on demand. With asyncio's few, one user's slow reads would make all others wait.
+        # Threads are made on demand. With asyncio's few, a slow measurement would hold up the others.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(MOST_THREADS, "blocking"))
         if can_watch():  # it takes a while to start, which the first command should not wait for
             helper_process.channel()

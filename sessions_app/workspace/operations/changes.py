@@ -1,12 +1,12 @@
 """Undoing, redoing, handing out and forgetting what agents changed."""
 
-import asyncio
 import base64
 import os
 import secrets
 from collections.abc import Callable
 from typing import TypeVar
 
+from sessions_app.common.user_threads import on_user_thread
 from sessions_app.workspace.files.folder import shown
 from sessions_app.workspace.files.trees import remove_tree
 from sessions_app.workspace.git.repositories import repository_of
@@ -83,7 +83,7 @@ async def forget(workspace: Workspace, *, authors: list[str]) -> None:
 
 async def discard(workspace: Workspace) -> None:
     await stop_processes_of(workspace.home)
-    await asyncio.to_thread(remove_tree, workspace.home)
+    await on_user_thread(remove_tree, workspace.home)
 
 
 async def _with_files(workspace: Workspace, action: Callable[[Store], T]) -> T:
