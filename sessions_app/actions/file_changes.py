@@ -84,17 +84,16 @@ def _rows_for(rows: QuerySet[FileChange], paths: Collection[str]) -> dict[int, s
 
 
 def _row(session: Session, path: str, change: Change, unmerged: bool) -> FileChange:
-    fields = {
-        "session_id": session.pk,
-        "root_id": session.root_id,
-        "path": path,
-        "type": change["type"],
-        "lines_added": change["lines_added"],
-        "lines_deleted": change["lines_deleted"],
-        "diff": change["diff"],
-        "uncertain": change["uncertain"],
-        "unmerged": unmerged,
-        "detail": change.get("detail", ""),
-        "family": change.get("family"),
-    }
-    return table(FileChange).row_of(fields.items())
+    return table(FileChange).new(
+        session_id=session.pk,
+        root_id=session.root_id,
+        path=path,
+        type=change["type"],
+        lines_added=change["lines_added"],
+        lines_deleted=change["lines_deleted"],
+        diff=change["diff"],
+        uncertain=change["uncertain"],
+        unmerged=unmerged,
+        detail=change.get("detail", ""),
+        family=change.get("family"),
+    )

@@ -16,7 +16,7 @@ from .commands import take_process_notices
 
 
 def new_message(tx: Tx, session: Session, role: Role, content: str, **fields: object) -> Message:
-    return Message(
+    return table(Message).new(
         session_id=session.pk,
         role=role.value,
         content=storable(content),

@@ -1,5 +1,6 @@
 """One session's calls to its model: within its budget, streamed to whoever watches, and paid for."""
 
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -50,6 +51,7 @@ class ModelCaller:
                 conversation,
                 on_text=text.append,
                 on_reasoning=reasoning.append,
+                is_watched=partial(drafts.is_watched, session_id),
                 on_unfinished=keep_unfinished,
                 may_park=self._may_park(conversation),
             )

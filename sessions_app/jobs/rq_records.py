@@ -24,7 +24,7 @@ class RqRecords:
         self._executions: dict[str, Execution] = {}
         self._renewed_at = 0.0
 
-    def record(self, running: list[Job], finished: list[Job]) -> None:
+    def record(self, running: list[Job], finished: list[Job], *, is_busy: bool) -> None:
         """Write the worker's state and its running jobs, and delete those that have finished."""
         worker = self.worker
         emptied = not redis().hexists(worker.key, "birth")
@@ -51,7 +51,7 @@ class RqRecords:
                 elif renew:
                     self._executions[job.id].heartbeat(job.started_job_registry, RECORD_TTL, pipeline)
                     pipeline.expire(job.key, job.ttl or RECORD_TTL)
-            worker.set_state("busy" if running else "idle", pipeline)
+            worker.set_state("busy" if is_busy else "idle", pipeline)
             worker.heartbeat(RECORD_TTL, pipeline)
             pipeline.execute()
         if renew:

@@ -169,8 +169,11 @@ class AgentWorker(Worker):
 
     async def _keep_rq_records(self) -> None:
         records = RqRecords(self)
+        known: set[asyncio.Task[None]] = set()
         while True:
             finished, self._finished = self._finished, []
+            # Recording a job costs more than a round, so that waits until it has lasted a second.
+            lasting, known = [job for task, job in self._running.items() if task in known], set(self._running)
             with contextlib.suppress(RedisError):  # what is left behind expires
-                await asyncio.to_thread(records.record, list(self._running.values()), finished)
+                await asyncio.to_thread(records.record, lasting, finished, is_busy=bool(known))
             await asyncio.sleep(1)

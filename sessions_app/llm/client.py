@@ -28,6 +28,7 @@ _WINDOW_SECONDS = 60.0  # how long an answer from Ollama is trusted
 class _CallOptions:
     on_text: Listener
     on_reasoning: Listener
+    is_watched: Callable[[], bool]
     on_unfinished: Callable[[Usage], None] | None
     before_send: Callable[[], Awaitable[None]] | None
     urgent: bool
@@ -58,6 +59,7 @@ class Client:
         *,
         on_text: Listener = None,
         on_reasoning: Listener = None,
+        is_watched: Callable[[], bool] = lambda: True,
         urgent: bool = False,
         may_park: bool = False,
         before_send: Callable[[], Awaitable[None]] | None = None,
@@ -65,13 +67,16 @@ class Client:
     ) -> Reply:
         """Get the next reply, or raise Transient, Overflow or Refused.
 
+        - While `is_watched` says no, the listeners get larger pieces, less often.
         - An `urgent` call goes first in the rate limit's queue, and waits for no sibling.
         - `may_park` says that the next call may be many minutes away, so the cache is to be kept for longer.
         - `before_send` is awaited before a request that had to wait, or that follows an empty reply.
         - `on_unfinished` gets what to charge for each request that the provider took and gave no reply to.
         """
         route, request = self._route(conversation.endpoint), conversation.request
-        options = _CallOptions(on_text, on_reasoning, on_unfinished, before_send, urgent, may_park)
+        options = _CallOptions(
+            on_text, on_reasoning, is_watched, on_unfinished, before_send, urgent, may_park
+        )
         waited = False
         if route.has_prefix_cache and not urgent and request.prefix_size >= SMALLEST_CACHED_PREFIX:
             options.on_begun, waited = await route.cache_gate.enter(request.prefix_key)
@@ -156,7 +161,7 @@ class Client:
             body, reply = PiecedBody(request.body_pieces(adjustments, options.long_cache)), None
             try:
                 await self._transport.exchange(
-                    route, route.options(adjustments), body, reader, options.on_begun
+                    route, route.options(adjustments), body, reader, options.on_begun, options.is_watched
                 )
                 reply = reader.finish()
                 route.is_ollama |= reader.from_ollama

@@ -4,6 +4,7 @@ import asyncio
 import math
 import os
 from collections.abc import Callable
+from contextlib import suppress
 
 import aiohttp
 
@@ -17,6 +18,8 @@ from sessions_app.llm.types import ProviderError, Refused, Transient
 
 _LONGEST_ERROR = 64 << 10
 _END_OF_BODY_SECONDS = 0.1  # worth waiting after the last event, to keep the connection
+# Chunks that nobody watches are left to gather, as reading several costs little more than reading one.
+_GATHER_SECONDS, _MOST_GATHERED = 0.25, 16 << 10
 # No `sock_read`: it sets a timer for every chunk.
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30)
 
@@ -39,6 +42,7 @@ class Transport:
         body: PiecedBody,
         reader: Reader,
         on_begun: Callable[[], None] | None,
+        is_watched: Callable[[], bool],
     ) -> None:
         """Post the body and feed the reader. A fault after the stop reason is ignored."""
         deadline = asyncio.timeout(None)
@@ -54,11 +58,7 @@ class Transport:
                     if response.status >= 300:
                         raise await error_of(response)
                     reader.accepted, content = True, response.content
-                    while not reader.done and (data := await content.readany()):
-                        reader.feed(data)
-                        if on_begun and reader.has_begun:
-                            on_begun()
-                            on_begun = None
+                    await self._read(content, reader, on_begun, is_watched)
                     if not content.is_eof():
                         deadline.reschedule(self._loop.time() + _END_OF_BODY_SECONDS)
                         await content.wait_eof()
@@ -74,6 +74,39 @@ class Transport:
                 raise Transient(f"The provider sent nothing for {self._stall_seconds:g} seconds.") from None
         finally:
             timer.stop()
+
+    async def _read(
+        self,
+        content: aiohttp.StreamReader,
+        reader: Reader,
+        on_begun: Callable[[], None] | None,
+        is_watched: Callable[[], bool],
+    ) -> None:
+        gathered, is_time = b"", asyncio.Event()
+        content.on_eof(is_time.set)
+        while not reader.done and (data := gathered or await content.readany()):
+            reader.feed(data)
+            if on_begun and reader.has_begun:
+                on_begun()
+                on_begun = None
+            is_midway = reader.has_begun and not (reader.stop_reason or reader.done or content.is_eof())
+            may_wait = is_midway and len(data) < _MOST_GATHERED and not is_watched()
+            gathered = await self._gather(content, reader, is_time) if may_wait else b""
+
+    async def _gather(self, content: aiohttp.StreamReader, reader: Reader, is_time: asyncio.Event) -> bytes:
+        """Return what arrives within a moment, or until `is_time` is set. A cancel feeds it to the reader."""
+        is_time.clear()
+        timer = self._loop.call_later(min(_GATHER_SECONDS, self._stall_seconds / 8), is_time.set)
+        # aiohttp's public reads give up what has arrived once the connection fails, even a whole reply.
+        try:
+            await is_time.wait()
+        except asyncio.CancelledError:
+            with suppress(ProviderError):
+                reader.feed(content._read_nowait(-1))
+            raise
+        finally:
+            timer.cancel()
+        return content._read_nowait(-1)
 
     async def _post(self, route: Route, options: Json, body: PiecedBody) -> aiohttp.ClientResponse:
         try:

@@ -7,13 +7,14 @@ from functools import cache
 import django_rq
 from django.conf import settings
 from redis import RedisError
+from redis.client import Pipeline
 from rq import Queue
 
 from sessions_app.common.strings import Json
 from sessions_app.models import Event, Message, Session
 
 from .frames import FOR_ALL_SOCKETS, Frame, frame_of
-from .layer import layer, redis, session_group, user_group
+from .layer import DELTAS, layer, redis, session_group, user_group
 
 logger = logging.getLogger(__name__)
 QUEUES = tuple(settings.RQ_QUEUES)  # in order of priority
@@ -45,24 +46,24 @@ class Outbox:
     def enqueue(self, session: Session) -> None:
         self.jobs[session.pk] = session.root_id
 
+    @property
+    def is_only_for_watchers(self) -> bool:
+        """Whether it has only a conversation's text, on which no agent's or client's next step depends."""
+        has_events = any(isinstance(row, Event) for _, row in self.stored)
+        return not (self.jobs or has_events) and all(group == DELTAS for group, _ in self.messages)
+
     def send(self) -> None:
-        """Publish everything. A frame or message that cannot be encoded is logged, and the rest still go."""
-        if not self:
-            return
-        for level, line in self.log:
-            logger.log(level, "%s", line)
-        try:
-            with redis().pipeline(transaction=False) as pipeline:
-                for name, jobs in self._jobs_by_queue().items():
-                    queue(name).enqueue_many(jobs, pipeline=pipeline)
-                for group, message in [*self._frames_by_group(), *self.messages]:
-                    try:
-                        pipeline.publish(layer().group_prefix + group, layer().serialize(message))
-                    except Exception:
-                        logger.exception("A message to the group %s could not be encoded.", group)
-                pipeline.execute()
-        except RedisError as error:
-            logger.debug("Redis is away, so sweeps will have to find the news: %s", error)
+        send_together([self])
+
+    def add_to(self, pipeline: Pipeline) -> None:
+        """Add everything. A frame or message that cannot be encoded is logged, and the rest still go."""
+        for name, jobs in self._jobs_by_queue().items():
+            queue(name).enqueue_many(jobs, pipeline=pipeline)
+        for group, message in [*self._frames_by_group(), *self.messages]:
+            try:
+                pipeline.publish(layer().group_prefix + group, layer().serialize(message))
+            except Exception:
+                logger.exception("A message to the group %s could not be encoded.", group)
 
     def _jobs_by_queue(self) -> dict[str, list]:
         by_queue = defaultdict(list)
@@ -87,3 +88,18 @@ class Outbox:
             *((session_group(pk), {"type": "stored", "frames": f}) for pk, f in by_session.items()),
             *((user_group(pk), {"type": "news", "frames": f}) for pk, f in by_user.items()),
         ]
+
+
+def send_together(outboxes: list[Outbox]) -> None:
+    """Publish them in order, in one trip to Redis."""
+    if not any(outboxes):
+        return
+    for level, line in (entry for outbox in outboxes for entry in outbox.log):
+        logger.log(level, "%s", line)
+    try:
+        with redis().pipeline(transaction=False) as pipeline:
+            for outbox in outboxes:
+                outbox.add_to(pipeline)
+            pipeline.execute()
+    except RedisError as error:
+        logger.debug("Redis is away, so sweeps will have to find the news: %s", error)

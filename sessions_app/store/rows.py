@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import orjson
 from django.db import connection, models
 
-from sessions_app.common.strings import storable, to_json
+from sessions_app.common.strings import Json, storable, to_json
 from sessions_app.models.fields import JsonText, Text
 
 T = TypeVar("T")
@@ -38,6 +38,7 @@ def in_pages(rows: models.QuerySet[Any, T], size: int) -> Iterator[T]:
             return
 
 
+@lru_cache(64)  # the rows of one transaction share their times
 def _timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(" ")[:-6]
 
@@ -55,6 +56,10 @@ class Table:
         self.json_columns = frozenset(field.attname for field in fields if isinstance(field, JsonText))
         self.readers: dict[str, Convert] = dict.fromkeys(self.json_columns, orjson.loads)
         self.writers: dict[str, Convert] = dict.fromkeys(self.json_columns, to_json)
+        self._default_makers = {
+            f.attname: f.default for f in fields if f.has_default() and callable(f.default)
+        }
+        self._defaults = {field.attname: field.get_default() for field in fields}
         for field in fields:
             if isinstance(field, Text):
                 self.writers[field.attname] = storable
@@ -63,8 +68,17 @@ class Table:
                 if not self.postgres:
                     self.readers[field.attname] = _aware
 
-    def row_of(self, fields: Iterable[tuple[str, Any]]) -> Any:
-        """Make a row with just these columns, without the signals and defaults that make `__init__` slow."""
+    def new(self, **given: Any) -> Any:
+        """Make a row as the model's constructor would, at a fraction of the cost."""
+        fields = self._defaults | given
+        if len(fields) > len(self.columns):
+            raise TypeError(f"{self.name} has no column {min(given.keys() - self.columns)}.")
+        for name, make in self._default_makers.items():
+            if name not in given:
+                fields[name] = make()
+        return self._row_of(fields)
+
+    def _row_of(self, fields: Json | Iterable[tuple[str, Any]]) -> Any:
         row = self.model.__new__(self.model)
         row._state = models.base.ModelState()
         row.__dict__.update(fields)
@@ -83,7 +97,7 @@ class Table:
         readers = [(name, read) for name, read in self.readers.items() if name in columns]
         found = []
         for record in execute(sql, [parameter]):
-            row = self.row_of(zip(columns, record, strict=True))
+            row = self._row_of(zip(columns, record, strict=True))
             row._state.adding, row._state.db = False, "default"
             fields = row.__dict__
             for name, read in readers:

@@ -88,7 +88,7 @@ class Tx:
         self.outbox.stored.append((session.user_id, row))
 
     def emit(self, session: Session, kind: str, data: Json) -> None:
-        self.show(session, Event(session_id=session.pk, type=kind, data=data))
+        self.show(session, table(Event).new(session_id=session.pk, type=kind, data=data))
 
     def flush(self, *only: type[models.Model]) -> None:
         """Save the rows of those models, or of all."""

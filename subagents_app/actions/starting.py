@@ -13,6 +13,7 @@ from sessions_app.common.errors import ToolError
 from sessions_app.common.titles import clean_title
 from sessions_app.models import Briefing, Session, SessionType
 from sessions_app.models.formats import AnswerRules
+from sessions_app.store.rows import table
 from sessions_app.store.tx import Tx
 from sessions_app.workspace.types.merges import merge_of
 from subagents_app.models import Awaited, Invocation, SubagentExecution
@@ -58,7 +59,7 @@ def title_for(agent_type: str, task: str, title: str) -> str:
 
 def new_child(tx: Tx, parent: Session, title: str) -> Session:
     inherited = {name: getattr(parent, name) for name in INHERITED}
-    return Session(
+    return table(Session).new(
         parent_id=parent.pk,
         type=SessionType.SUBAGENT,
         title=title,
@@ -138,7 +139,7 @@ def assign(
     awaited = Awaited.ANY if recipient.runs_script else "" if origin.background else Awaited.ALL
     recipient.running_children += 1
     recipient.awaited_children += bool(awaited)
-    return SubagentExecution(
+    return table(SubagentExecution).new(
         parent_id=recipient.root_id,
         child_id=child.pk,
         workflow_id=recipient.pk if recipient.runs_script else None,

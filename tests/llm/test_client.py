@@ -244,3 +244,43 @@ async def test_ollama_is_asked_once_for_the_window_that_it_loads(llm, ollama, ru
 async def test_a_window_that_ollama_does_not_give_is_unknown(llm, ollama, body, status):
     ollama.answers(body, status)
     assert await llm.window(ollama.endpoint()) is None
+
+
+def trickles(provider, *pieces, then="end"):
+    """Sends the pieces a moment apart. Returns an event that is set when all have been sent."""
+    sent = asyncio.Event()
+
+    async def handler(request):
+        response = await provider.open_stream(request)
+        for piece in pieces:
+            await response.write(piece)
+            await asyncio.sleep(0.01)
+        sent.set()
+        if then == "break":
+            request.transport.abort()
+        elif then == "hold":
+            await asyncio.sleep(5)
+        return response
+
+    provider.handler = handler
+    return sent
+
+
+@pytest.mark.parametrize("then", ["end", "break", "hold"])
+async def test_an_unwatched_reply_comes_whole_in_fewer_pieces_however_its_body_ends(llm, provider, then):
+    trickles(provider, *(delta(content=letter) for letter in "abcdefgh"), delta("stop"), DONE, then=then)
+    pieces = []
+    reply = await llm.complete(asking(provider.endpoint()), on_text=pieces.append, is_watched=lambda: False)
+    assert reply.text == "".join(pieces) == "abcdefgh" and len(pieces) < 8
+    assert len(provider.requests) == 1
+
+
+async def test_a_cancel_keeps_the_unwatched_text_that_had_arrived(llm, provider):
+    sent, pieces = trickles(provider, *(delta(content=letter) for letter in "abc"), then="hold"), []
+    call = llm.complete(asking(provider.endpoint()), on_text=pieces.append, is_watched=lambda: False)
+    calling = asyncio.create_task(call)
+    await sent.wait()
+    calling.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await calling
+    assert "".join(pieces) == "abc"
