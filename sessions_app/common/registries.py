@@ -11,8 +11,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 USUAL = """pypi.org files.pythonhosted.org registry.npmjs.org registry.yarnpkg.com repo.yarnpkg.com jsr.io
     npm.jsr.io crates.io index.crates.io static.crates.io proxy.golang.org sum.golang.org rubygems.org
     index.rubygems.org repo.maven.apache.org repo1.maven.org plugins.gradle.org plugins-artifacts.gradle.org
@@ -74,7 +72,7 @@ def read_settings(manager: str) -> Iterator[Any]:
     for path in settings_paths()[manager]:
         try:
             yield parse(Path(path).read_text("utf-8-sig"))
-        except (OSError, ValueError, configparser.Error, yaml.YAMLError):
+        except (OSError, ValueError, configparser.Error):
             continue  # its package manager cannot read it either
 
 
@@ -82,6 +80,15 @@ def _parse_ini(text: str) -> dict[str, dict[str, str]]:
     parser = configparser.RawConfigParser(strict=False)
     parser.read_string(text)
     return {name: dict(section) for name, section in parser.items()}
+
+
+def _parse_yaml(text: str) -> Any:
+    import yaml  # which is slow to load, and seldom needed
+
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise ValueError(error) from None
 
 
 def _parse_lines(text: str) -> dict[str, str]:
@@ -93,8 +100,8 @@ PARSERS: dict[str, Callable[[str], Any]] = {
     "pip": _parse_ini,
     "uv": tomllib.loads,
     "cargo": tomllib.loads,
-    "conda": yaml.safe_load,
-    "yarn-berry": yaml.safe_load,
+    "conda": _parse_yaml,
+    "yarn-berry": _parse_yaml,
 }
 
 

@@ -49,7 +49,7 @@ class Publisher:
                 ]
                 latest, due = {}, time.monotonic() + MERGE_SECONDS
             send_together(outboxes)
-            if len(outboxes) < MOST_AT_ONCE:
+            if len(outboxes) < MOST_AT_ONCE and not self._is_closed:
                 self._is_awaited.wait(GATHER_SECONDS)
 
     def _take(self, timeout: float | None) -> list[Outbox]:

@@ -55,9 +55,6 @@ class AgentWorker(Worker):
     def work(self, *args: Any, **options: Any) -> bool:
         """Run jobs until SIGTERM or SIGINT."""
         warm_up()
-        # Runs make much short-lived data but few cycles, and a full collection stalls them all.
-        gc.freeze()
-        gc.set_threshold(20_000, 20, 20)
         uvloop.run(self._serve_until_signalled())
         return True
 
@@ -68,6 +65,9 @@ class AgentWorker(Worker):
         await self.serve(stop)
 
     async def serve(self, stop: asyncio.Event) -> None:
+        # Runs make much short-lived data but few cycles, and a full collection stalls them all.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 20)
         # Threads are made on demand. With asyncio's few, a slow measurement would hold up the others.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(MOST_THREADS, "blocking"))
         if can_watch():  # it takes a while to start, which the first command should not wait for

@@ -1,5 +1,8 @@
 """`retinue run`. The task has a worker to itself, in this process and so with this environment."""
 
+import atexit
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +37,8 @@ def run(
     workflow_args = None if args is None else parse_json("--args", args)
     with launched(user, prefers_server=False) as runtime:
         with startup.loading():
+            if not (latest or resume):
+                _read_status_ahead(folder)
             from config.command_line.frontend.session_choice import SessionOptions, chosen_session
             from config.command_line.terminal import task_start
             from config.command_line.terminal.task import Task
@@ -47,4 +52,21 @@ def run(
             start.prompt, start.schema = "\n\n".join(filter(None, (typed, text.strip() and text))), schema
             if not start.prompt.strip():
                 raise SetupError("The prompt is empty.")
-        return Task(runtime, start, output).run()
+        code = Task(runtime, start, output).run()
+    atexit.register(_exit_without_unloading, code)
+    return code
+
+
+def _read_status_ahead(folder: str) -> None:
+    """Have git look at the files while the rest of Retinue loads."""
+    from sessions_app.resources.server_folders import open_workspace
+    from sessions_app.workspace.git import status
+
+    status.read_ahead(open_workspace(folder).folder)
+
+
+def _exit_without_unloading(code: int) -> None:
+    """End the process once its threads have. Python would go on to free every module, which is slow."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)

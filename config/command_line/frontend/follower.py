@@ -10,6 +10,7 @@ from sessions_app.common.errors import NotFound, TooMany
 from sessions_app.common.strings import Json
 from sessions_app.models import ENDED, Approval, Session
 from sessions_app.sockets.base import reader
+from sessions_app.store.rows import table
 
 from .frame_feed import FrameFeed
 from .task_board import TaskBoard, TaskNews
@@ -85,8 +86,9 @@ class Follower:
 
     async def _read(self, frames: list[Json]) -> Update:
         pk = self._session.pk
-        if not (session := await reader.run(Session.objects.filter(pk=pk).first)):
+        if not (found := await reader.run(table(Session).select, "id", [pk])):
             raise NotFound("The session was deleted.")
+        session: Session = found[0]
         await self._feed.catch_up_all({pk: session.seq})
         frames += self._feed.take()
         if any(frame["sessionId"] == pk and frame.get("seq", 0) > session.seq for frame in frames):
@@ -99,7 +101,7 @@ class Follower:
         return Update(session, frames, tasks, questions)
 
     def _read_rows(self, session: Session) -> tuple[TaskNews, list[Approval]]:
-        questions = Approval.objects.questions(session).select_related("session")
+        questions = Approval.objects.questions(session).prefetch_related("session")
         return self._board.read(everything=not session.is_active), list(questions)
 
     def _is_own_status(self, frame: Json) -> bool:

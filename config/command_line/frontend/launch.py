@@ -4,9 +4,8 @@ import contextlib
 import os
 import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -16,6 +15,7 @@ from config.processes import startup
 from config.processes.child import stop
 from config.processes.embedded_redis import EmbeddedRedis
 from config.processes.supervisor import raise_open_file_limit
+from sessions_app.common import outbound
 from sessions_app.common.errors import Rejected
 
 if TYPE_CHECKING:
@@ -36,9 +36,11 @@ def launched(username: str | None, *, prefers_server: bool) -> Iterator["Runtime
     try:
         for child in redis:
             child.launch()
+        if not uses_server:
+            _begin(_load_certificates)
         startup.load_django()
         if not uses_server:
-            _begin_slow_preparations()
+            _begin(import_module("sessions_app.workspace.sandbox.bubblewrap").is_available)
         startup.prepare_database()
         with startup.loading():
             from .runtime import Runtime
@@ -50,12 +52,15 @@ def launched(username: str | None, *, prefers_server: bool) -> Iterator["Runtime
         stop(redis, 0)
 
 
-def _begin_slow_preparations() -> None:
-    """Start what a worker needs that leaves the interpreter free: reading certificates, and probing."""
-    from sessions_app.workspace.sandbox import bubblewrap
+def _begin(preparation: Callable[[], object]) -> None:
+    """Start something that a worker needs, and that mostly leaves the interpreter free."""
+    threading.Thread(target=preparation, name="preparation", daemon=True).start()
 
-    for preparation in (partial(import_module, "aiohttp"), bubblewrap.is_available):
-        threading.Thread(target=preparation, name="preparation", daemon=True).start()
+
+def _load_certificates() -> None:
+    import_module("aiohttp")  # which reads them for itself
+    with contextlib.suppress(outbound.BadCertificates):  # the first request reports that
+        outbound.tls_context()
 
 
 def server_is_running() -> bool:

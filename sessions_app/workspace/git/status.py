@@ -1,5 +1,9 @@
 """A repository's branch and changed files, in short, for an agent's prompt."""
 
+import asyncio
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+
 from sessions_app.common.user_threads import on_user_thread
 from sessions_app.workspace.files.folder import Folder
 from sessions_app.workspace.sandbox import bubblewrap
@@ -11,6 +15,10 @@ from .safe_contents import read_file
 from .user_settings import GitAuthor
 
 TIMEOUT = 2
+FRESH_SECONDS = 1
+MOST_LINES, LONGEST_LINE = 15, 120
+
+_ahead: dict[Folder, tuple[float, Future[list[str] | None]]] = {}  # with when each expires
 
 
 def branch_of(folder: Folder) -> str:
@@ -23,12 +31,22 @@ def branch_of(folder: Folder) -> str:
     return f"detached at {head[:7]}" if head.isalnum() else ""
 
 
-async def summary(folder: Folder, most: int) -> tuple[str, list[str] | None]:
-    """The branch, and up to `most` lines of `git status --short` for the workspace, or None if unknown."""
-    return await on_user_thread(lambda: (branch_of(folder), _changed_files(folder, most)))
+def read_ahead(folder: Folder) -> None:
+    """Start on what the next `changed_files` will give, for a process that still has code to load."""
+    thread = ThreadPoolExecutor(1, "git status")
+    _ahead[folder] = time.monotonic() + FRESH_SECONDS, thread.submit(_read, folder)
+    thread.shutdown(wait=False)
 
 
-def _changed_files(folder: Folder, most: int) -> list[str] | None:
+async def changed_files(folder: Folder) -> list[str] | None:
+    """The first lines of `git status --short` for the workspace, or None if that is unknown."""
+    expires, reading = _ahead.pop(folder, (0.0, None))
+    if reading and time.monotonic() < expires:
+        return await asyncio.wrap_future(reading)
+    return await on_user_thread(_read, folder)
+
+
+def _read(folder: Folder) -> list[str] | None:
     # `git status` runs the repository's filters, which needs a sandbox or an approval.
     if not (repository_of(folder) and bubblewrap.is_available()):
         return None
@@ -38,4 +56,5 @@ def _changed_files(folder: Folder, most: int) -> list[str] | None:
         listing = users_git.run(folder, reader, *query, timeout=TIMEOUT)
     except (WorkspaceError, OSError):
         return None
-    return listing.decode(errors="replace").splitlines()[:most]
+    lines = listing.decode(errors="replace").splitlines()
+    return [line[:LONGEST_LINE] for line in lines[:MOST_LINES]] + ["(and more)"] * (len(lines) > MOST_LINES)

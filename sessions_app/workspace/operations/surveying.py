@@ -20,8 +20,6 @@ from sessions_app.workspace.types.survey import NestedInstructions, Survey
 from .private_copies import working_folder
 from .table import operation
 
-MOST_STATUS_LINES, LONGEST_STATUS_LINE = 15, 120
-
 
 def warm_up() -> None:
     """Find or fetch the programs and probe the sandbox, so that no agent waits for that."""
@@ -42,11 +40,9 @@ async def survey(
     `personal` adds the set-up in the home folder of whoever runs this process.
     """
     found = await on_user_thread(_survey, workspace.folder, personal)
-    if with_status and found["is_git"]:
-        _, lines = await status.summary(workspace.folder, MOST_STATUS_LINES + 1)
-        if lines is not None:
-            shortened = [line[:LONGEST_STATUS_LINE] for line in lines[:MOST_STATUS_LINES]]
-            found["git_status"] = shortened + ["(and more)"] * (len(lines) > MOST_STATUS_LINES)
+    lines = await status.changed_files(workspace.folder) if with_status and found["is_git"] else None
+    if lines is not None:
+        found["git_status"] = lines
     if paths:
         found["nested"] = await instructions_for(workspace, paths=paths, personal=personal)
     return found
@@ -68,7 +64,7 @@ def _survey(folder: Folder, personal: bool) -> Survey:
         "platform": f"{platform.system()} {platform.machine()}",
         "shell": shell.shell_program(),
         "is_git": repository_of(folder) is not None,
-        "branch": status.branch_of(folder)[:LONGEST_STATUS_LINE],
+        "branch": status.branch_of(folder)[: status.LONGEST_LINE],
         "has_sandbox": bubblewrap.is_available(),
         "conventions": gathering.gather(folder, personal),
     }

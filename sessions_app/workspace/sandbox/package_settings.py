@@ -13,8 +13,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-import yaml
-
 from sessions_app.common.registries import read_settings
 from sessions_app.workspace.files.folder import within
 
@@ -74,6 +72,12 @@ def _toml_text(settings: Settings) -> str:
     return "".join(f"{json.dumps(name)} = {inline(value)}\n" for name, value in settings.items())
 
 
+def _yaml_text(settings: Settings) -> str:
+    import yaml  # which is slow to load, and seldom needed
+
+    return yaml.safe_dump(settings)
+
+
 def _lines_text(separator: str) -> Callable[[Settings], str]:
     return lambda settings: "".join(f"{name}{separator}{value}\n" for name, value in settings.items())
 
@@ -94,14 +98,14 @@ FILES = (
     SettingsFile(
         "yarn-berry",
         "/.yarnrc.yml",
-        yaml.safe_dump,
+        _yaml_text,
         "npmRegistryServer|npmScopes|(httpsC|c)aFilePath|unsafeHttpWhitelist",
     ),
     SettingsFile("cargo", "/.cargo/config.toml", _toml_text, "source|registr(y|ies)|cainfo", "http"),
     SettingsFile(
         "conda",
         "/etc/conda/.condarc",
-        yaml.safe_dump,
+        _yaml_text,
         "(default_|custom_)?channels|channel_(alias|priority)|ssl_verify",
     ),
 )

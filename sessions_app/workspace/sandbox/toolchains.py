@@ -3,6 +3,9 @@
 import functools
 import glob
 import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from sessions_app.workspace.files.folder import within
@@ -48,20 +51,30 @@ def toolchains(home: str, search_path: str) -> dict[str, str]:
         filter(os.path.isabs, (os.path.normpath(os.environ.get(name, "")) for name in MOVABLE.split()))
     )
     # Not all of PATH: in a workspace's own folder of programs, a command could plant a link.
+    programs_in = defaultdict(list)
     for folder in ("/usr/bin", "/usr/local/bin", f"{home}/.local/bin", f"{home}/bin"):
-        for link in filter(os.path.islink, glob.glob(f"{glob.escape(folder)}/*")):
-            places.update(_linked_program(Path(os.path.realpath(link)), home))
+        for program in _linked_programs(folder):
+            programs_in[os.path.dirname(program)].append(program)
+    for folder, programs in programs_in.items():
+        places.update(_needed_by(programs, Path(folder), home))
     return narrow_places(places, home)
 
 
-def _linked_program(program: Path, home: str) -> list[str]:
-    if not os.path.isfile(program) or not os.access(program, os.X_OK):
-        return []
-    if program.parent.name == "bin":
-        return _installation(program.parent, home)
+def _linked_programs(folder: str) -> Iterator[str]:
+    """The real paths of the programs in other folders that this one has symlinks to."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            is_link = entry.is_symlink() and "/" in os.readlink(entry)
+            if is_link and os.path.isfile(entry) and os.access(entry, os.X_OK):
+                yield os.path.realpath(entry)
+
+
+def _needed_by(programs: list[str], folder: Path, home: str) -> list[str]:
+    if folder.name == "bin":
+        return _installation(folder, home)
     # A package in /opt, such as Chrome, keeps its libraries beside its program.
-    is_packaged = program.parent.parent.is_relative_to("/opt") and not (program.parent / ".git").exists()
-    return [str(program.parent if is_packaged else program)]
+    is_packaged = folder.parent.is_relative_to("/opt") and not (folder / ".git").exists()
+    return [str(folder)] if is_packaged else programs
 
 
 @functools.cache
@@ -74,9 +87,11 @@ def narrow_places(places: set[str], home: str) -> dict[str, str]:
     """The real path of each place, less those that are shown anyway or hold too much to be shown."""
     found: dict[str, str] = {}
     for place in sorted(places):
+        if any(within(place, shown) for shown in (*SYSTEM, *found)):
+            continue
         real = os.path.realpath(place)
         too_wide = any(within(private, real) for private in (home, "/tmp", "/etc", "/var", "/run"))
-        if os.path.exists(real) and not too_wide and not any(within(place, p) for p in (*SYSTEM, *found)):
+        if os.path.exists(real) and not too_wide:
             found[place] = real
     return found
 
