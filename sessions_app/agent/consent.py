@@ -2,13 +2,16 @@
 
 from typing import NamedTuple
 
+import orjson
 from django.conf import settings
+from django.contrib.auth.models import User
 
 from sessions_app.actions import approvals
 from sessions_app.actions.approvals import UNCONFINED, Needs
 from sessions_app.common.errors import Superseded, ToolError
 from sessions_app.common.hosts import ANY_HOST, HostPolicy
 from sessions_app.models import Mode, Permission, Session, Wait
+from sessions_app.store.rows import execute
 from sessions_app.tooling.approval import ApprovalReason, Grant, Rights
 from sessions_app.tooling.grants import grant_needed
 from sessions_app.tooling.tool import Kind
@@ -18,6 +21,11 @@ from .tool_use import ToolContext, ToolUse
 
 DENIED = "The user denied this call. Do not try it again: find another way, or say what you need."
 DENIED_BECAUSE = "This call was denied, and did not run. The reason given: {}"
+# Every command reads this, and the ORM would take longer to build it than the database to answer.
+ALLOWANCES = (
+    f"SELECT allowed_hosts, grants, is_staff FROM {Session._meta.db_table} AS root"
+    f" JOIN {User._meta.db_table} AS owner ON owner.id = user_id WHERE root.id = %s"
+)
 
 
 class Allowances(NamedTuple):
@@ -70,10 +78,10 @@ def _rights(context: ToolContext) -> Rights:
 
 
 def _allowances(root_id: int) -> Allowances:
-    found = Session.objects.filter(pk=root_id).values_list("allowed_hosts", "grants", "user__is_staff")
-    if not found:  # the session has just been deleted
+    if not (found := execute(ALLOWANCES, [root_id])):  # the session has just been deleted
         raise Superseded
-    return Allowances(*found[0])
+    hosts, grants, is_staff = found[0]
+    return Allowances(orjson.loads(hosts), orjson.loads(grants), is_staff)
 
 
 async def _ask(context: ToolContext, use: ToolUse, needs: Needs, preview: str) -> bool:

@@ -30,14 +30,6 @@ class Update:
     questions: list[Approval]  # all that are open
 
 
-def _seconds_to_gather(frames: list[Json]) -> float:
-    return (
-        GATHER_TASKS_SECONDS
-        if all(frame["type"].startswith("subagent_") for frame in frames)
-        else GATHER_SECONDS
-    )
-
-
 class Follower:
     """Gives what happens after `session.seq`. With `whole_family`, its subagents' frames come too."""
 
@@ -72,7 +64,7 @@ class Follower:
                 continue
             latest = frames
             while latest and not any(map(self._is_own_status, latest)):
-                if (left := read_at + _seconds_to_gather(frames) - time.monotonic()) <= 0:
+                if (left := read_at + self._seconds_to_gather(frames) - time.monotonic()) <= 0:
                     break
                 latest = await self._next_frames(left)
                 frames = [*frames, *latest]
@@ -103,6 +95,15 @@ class Follower:
     def _read_rows(self, session: Session) -> tuple[TaskNews, list[Approval]]:
         questions = Approval.objects.questions(session).prefetch_related("session")
         return self._board.read(everything=not session.is_active), list(questions)
+
+    def _seconds_to_gather(self, frames: list[Json]) -> float:
+        is_of_tasks = all(
+            frame["type"].startswith("subagent_")
+            or frame["type"] == "assistant_message_saved"
+            or (frame["type"] == "session_status" and not self._is_own_status(frame))
+            for frame in frames
+        )
+        return GATHER_TASKS_SECONDS if is_of_tasks else GATHER_SECONDS
 
     def _is_own_status(self, frame: Json) -> bool:
         return frame["sessionId"] == self._session.pk and frame["type"] == "session_status"
