@@ -20,7 +20,7 @@ from .writer import Writer
 logger = logging.getLogger(__name__)
 current: ContextVar["Host"] = ContextVar("host")
 MAIN_START_SECONDS = 0.005  # about what a main session's briefing and history take on the event loop
-PAUSE_PER_RUN, LONGEST_PAUSE, RUNS_WITHOUT_PAUSE = 0.00002, 0.01, 50
+PAUSE_PER_RUN, LONGEST_PAUSE, RUNS_WITHOUT_PAUSE = 0.0001, 0.01, 16
 
 
 async def activate(session_id: int, root_id: int) -> None:

@@ -2,11 +2,12 @@
 
 import functools
 import os
+import stat
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from sessions_app.workspace.types import WorkspaceError
 from . import overlays
 from .localhost import LARGEST_BATCH, Localhost
 from .mount_points import mounts_on_the_way
+from .mount_template import MountTemplate
 from .programs import MissingProgram, fetch_program, find_program
 from .setup_advice import advice_for
 from .system_files import NOT_SYSTEM, SystemFiles, basic_files, command_files
@@ -25,6 +27,8 @@ from .toolchains import home_folder, installation_of, toolchains
 PASSED = """PATH LANG LC_ALL TZ USER LOGNAME JAVA_HOME GOROOT GOPATH PYENV_ROOT PYENV_VERSION NVM_DIR
     CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN VIRTUAL_ENV CONDA_PREFIX DOTNET_ROOT PLAYWRIGHT_BROWSERS_PATH"""
 TEMPORARY_BYTES = 2 << 30
+SHARED_MEMORY, PROCESSES = "/dev/shm", ["--proc", "/proc"]
+FILE_SYSTEMS = {"--tmpfs", "--overlay", "--ro-overlay"}
 # Were bubblewrap itself the first process, /proc/1/exe would lead to its file, which the user may own.
 FIRST_PROCESS = ("--as-pid-1", "--", "/bin/sh", "-c", 'exec 3>&2 2>&-; (exec "$@" 2>&3 3>&-); exit $?', "sh")
 
@@ -34,6 +38,7 @@ _probing = threading.Lock()
 class Probed(NamedTuple):
     program: str | None  # a bubblewrap that works on this machine
     problem: str = ""  # why there is none, and what to do about it
+    has_templates: bool = False
 
 
 def is_available() -> bool:
@@ -57,8 +62,9 @@ def _probe() -> Probed:
     try:
         failures = []
         for candidate in _candidates():
-            if not (failure := _failure_of(candidate)):
-                return Probed(candidate)
+            for has_templates in (True, False):
+                if not (failure := _failure_of(candidate, has_templates)):
+                    return Probed(candidate, has_templates=has_templates)
             failures.append(f"{failure}\n{advice_for(candidate)}")
         problem = failures[0]
     except (MissingProgram, OSError, subprocess.TimeoutExpired) as error:
@@ -76,21 +82,24 @@ def _candidates() -> list[str]:
     return [installed]
 
 
-def _failure_of(path: str) -> str:
+def _failure_of(path: str, from_template: bool) -> str:
     """Start a sandbox as for a command, and give the error if that fails."""
     with (
-        tempfile.TemporaryDirectory() as links,
-        closing(Localhost(Path(links), path, LARGEST_BATCH)) as localhost,
+        tempfile.TemporaryDirectory() as scratch,
+        closing(Localhost(Path(scratch).resolve() / "links", path, LARGEST_BATCH)) as localhost,
         Sandbox(path) as box,
     ):
         try:
             localhost.prepare()
         except WorkspaceError as error:
             return str(error)
-        box.join(localhost)
+        box.join(localhost, reuses_mounts=from_template)
         box.show("/usr", "/probe")
+        for at in ("/tmp", home_folder()):
+            box.show_lasting(at, [Path(tempfile.mkdtemp(dir=scratch))], str)
+        box.command("true")  # as only the second such sandbox gets a template
         probe = subprocess.run(box.command("true"), pass_fds=box.descriptors, capture_output=True, timeout=30)
-        if not probe.returncode:
+        if not probe.returncode and bool(box.template) == from_template:
             localhost.set_aside()
             return ""
     return probe.stderr.decode(errors="replace").strip() or f"{path} exited with code {probe.returncode}."
@@ -100,6 +109,10 @@ def environment() -> dict[str, str]:
     """The variables that let installed programs start."""
     passed = {name: os.environ[name] for name in PASSED.split() if name in os.environ}
     return {"PATH": os.defpath, "LANG": "C.UTF-8", "HOME": home_folder(), "TMPDIR": "/tmp"} | passed
+
+
+def _in_memory(at: str) -> list[str]:
+    return ["--size", str(TEMPORARY_BYTES), "--tmpfs", at]
 
 
 def _may_exist(path: str) -> bool:
@@ -118,16 +131,19 @@ class Sandbox(ExitStack):
         super().__init__()
         self.options = [path or str(program()), "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
         self.descriptors: list[int] = []
-        self.mounts = [("/proc", ["--proc", "/proc"]), ("/dev", ["--dev", "/dev"])]
+        self.mounts = [("/proc", PROCESSES), ("/dev", ["--dev", "/dev"])]
         self.sources = {"/usr": "/usr"}
         self.hidden = [path for path in NOT_SYSTEM if os.path.isdir(path)]
         self._lasting: dict[str, list[Path]] = {}
-        self._entry: list[str] = []
+        self._localhost: Localhost | None = None
+        self._reuses_mounts = False
+        self.template: MountTemplate | None = None
+        self._mounted: dict[str, Hashable] = {}  # what each descriptor in `mounts` leads to
         self._show_system(basic_files())
 
-    def join(self, localhost: Localhost) -> None:
-        """Use that network namespace, in place of a new one."""
-        self._entry = localhost.entry
+    def join(self, localhost: Localhost, *, reuses_mounts: bool) -> None:
+        """Use that network namespace in place of a new one, and with `reuses_mounts` its MountTemplate."""
+        self._localhost, self._reuses_mounts = localhost, reuses_mounts
         self.descriptors += localhost.descriptors
         self.share_network()
 
@@ -143,7 +159,7 @@ class Sandbox(ExitStack):
             raise FileNotFoundError(2, "It is reached through a symlink", source)
         self.sources[at] = source
         self.mounts.append(
-            (at, ["--bind-fd" if writable else "--ro-bind-fd", str(self._pass(descriptor)), at])
+            (at, ["--bind-fd" if writable else "--ro-bind-fd", self._pass_source(descriptor), at])
         )
 
     def show_if_there(self, source: str, at: str = "", *, writable: bool = False) -> None:
@@ -183,7 +199,9 @@ class Sandbox(ExitStack):
 
     def add_file(self, at: str, content: bytes, *, writable: bool = True) -> None:
         """Put a file into the sandbox that exists nowhere else. In the home folder it must be read-only."""
-        self.mounts.append((at, ["--file" if writable else "--ro-bind-data", self._pass_bytes(content), at]))
+        descriptor = self._pass_bytes(content)
+        self._mounted[descriptor] = content
+        self.mounts.append((at, ["--file" if writable else "--ro-bind-data", descriptor, at]))
 
     def add_filter(self, seccomp_program: bytes) -> None:
         self.options += ["--seccomp", self._pass_bytes(seccomp_program)]
@@ -203,39 +221,75 @@ class Sandbox(ExitStack):
                 self.show_if_there(real, place)
 
     def command(self, *arguments: str) -> list[str]:
+        """The command line. It may block, and it settles `descriptors`."""
+        steps = self._steps()
+        if (
+            self._localhost
+            and self._reuses_mounts
+            and (template := self._template_for(self._localhost, steps))
+        ):
+            self.template = template
+            self.descriptors = [each for each in self.descriptors if str(each) not in self._mounted]
+            steps = [["--dev-bind", template.root, "/"], PROCESSES, _in_memory(SHARED_MEMORY)]
+        return [
+            *(self._localhost.entry(self.template) if self._localhost else []),
+            *self.options,
+            *(word for step in steps for word in step),
+            *FIRST_PROCESS,
+            *arguments,
+        ]
+
+    def _steps(self) -> list[list[str]]:
+        """The options that make the file system, in order."""
         covered = {
             at + hidden[len(source) :]
             for at, source in self.sources.items()
             for hidden in self.hidden
             if hidden != source and within(hidden, source) and _may_exist(hidden)
         } - self.sources.keys()
-        in_memory = [path for path in ("/tmp", "/dev/shm", home_folder()) if path not in self._lasting]
+        in_memory = [path for path in ("/tmp", SHARED_MEMORY, home_folder()) if path not in self._lasting]
         mounts = [
-            *((path, ["--tmpfs", path]) for path in covered),
-            *((path, ["--size", str(TEMPORARY_BYTES), "--tmpfs", path]) for path in in_memory),
+            *((path, ["--tmpfs", path]) for path in sorted(covered)),
+            *((path, _in_memory(path)) for path in in_memory),
             *self.mounts,
         ]
-        mounts += mounts_on_the_way([at for at, _ in mounts], self._lasting, self._pass)
+        mounts += mounts_on_the_way([at for at, _ in mounts], self._lasting, self._pass_source)
         mounts.sort(key=lambda mount: mount[0].rstrip("/").count("/"))  # outer ones first
-        sealed = [*covered, "/dev", *([] if "/" in self.sources else ["/"])]
-        return [
-            *self._entry,
-            *self.options,
-            *(word for _, words in mounts for word in words),
-            *(word for path in sealed for word in ("--remount-ro", path)),
-            *FIRST_PROCESS,
-            *arguments,
-        ]
+        sealed = [*sorted(covered), "/dev", *([] if "/" in self.sources else ["/"])]
+        return [*(words for _, words in mounts), *(["--remount-ro", path] for path in sealed)]
+
+    def _template_for(self, localhost: Localhost, steps: list[list[str]]) -> MountTemplate | None:
+        """None if a step makes something that commands could write to, and that must not outlast one."""
+        own = (PROCESSES, _in_memory(SHARED_MEMORY))
+        steps = [["--dir", step[-1]] if step in own else step for step in steps]
+        sealed = {step[-1] for step in steps if step[0] == "--remount-ro"}
+        for *options, at in steps:
+            is_new = not FILE_SYSTEMS.isdisjoint(options) and at not in sealed
+            if is_new or (within(at, SHARED_MEMORY) and options != ["--dir"]):
+                return None
+        contents = tuple(self._mounted.get(word, word) for step in steps for word in step)
+        if template := localhost.template(contents, steps, self.descriptors):
+            return template
+        for descriptor in self._mounted:
+            with suppress(OSError):  # an attempt may have read it, unless it cannot be read
+                os.lseek(int(descriptor), 0, os.SEEK_SET)
+        return None
 
     def _show_system(self, files: SystemFiles) -> None:
         self.mounts += files.mounts
         for path in files.copied:
             with suppress(OSError):
-                self.mounts.append((path, ["--file", str(self._pass(os.open(path, os.O_RDONLY))), path]))
+                self.mounts.append((path, ["--file", self._pass_source(os.open(path, os.O_RDONLY)), path]))
 
     def _pass_bytes(self, content: bytes) -> str:
         descriptor = self._pass(os.memfd_create("sandbox"))
         os.pwrite(descriptor, content, 0)
+        return str(descriptor)
+
+    def _pass_source(self, descriptor: int) -> str:
+        status = os.fstat(self._pass(descriptor))
+        written_at = 0 if stat.S_ISDIR(status.st_mode) else status.st_ctime_ns
+        self._mounted[str(descriptor)] = status.st_dev, status.st_ino, written_at
         return str(descriptor)
 
     def _pass(self, descriptor: int) -> int:

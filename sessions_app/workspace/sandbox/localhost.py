@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -20,6 +20,7 @@ from pathlib import Path
 from sessions_app.common.low_priority import LowPriorityProgram
 from sessions_app.workspace.types import WorkspaceError
 
+from .mount_template import MountTemplate
 from .programs import find_program
 
 SOCKET_MAKER = [sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "socket_maker.py")]
@@ -44,13 +45,15 @@ class Localhost:
         self.users, self.used_at = 0, time.monotonic()
         self._sockets: list[socket.socket] = []
         self._batch = first_batch
+        self._contents: Hashable = None  # of the latest sandbox
+        self._template: MountTemplate | None = None
         self._turn = threading.RLock()
 
-    @property
-    def entry(self) -> list[str]:
+    def entry(self, template: MountTemplate | None = None) -> list[str]:
         """The start of a command line that runs the rest inside. It must be passed `descriptors`."""
         network, user = (f"/proc/self/fd/{descriptor}" for descriptor in self.descriptors)
-        return [nsenter(), f"--user={user}", f"--net={network}", "--preserve-credentials", "--"]
+        mounts = [f"--mount={template.namespace}"] if template else []
+        return [nsenter(), f"--user={user}", f"--net={network}", *mounts, "--preserve-credentials", "--"]
 
     def new_socket(self) -> socket.socket:
         """An unbound TCP socket inside the namespace. This may block, unless `prepare` was just called."""
@@ -67,7 +70,23 @@ class Localhost:
             if not self.descriptors:
                 self._join_or_make()
             if not self._sockets:
-                os.close(self._make_sockets(self.entry))
+                os.close(self._make_sockets(self.entry()))
+
+    def template(
+        self, contents: Hashable, steps: list[list[str]], descriptors: list[int]
+    ) -> MountTemplate | None:
+        """A template for these contents, from the second time in a row that they are wanted. This may block.
+
+        `contents` differs for any two sandboxes that show different things.
+        """
+        with self._turn:
+            if contents != self._contents:
+                self._contents, self._template = contents, None
+                return None
+            if not self._template or self._template.is_out_of_date():
+                self._template = MountTemplate(self._links / "root")
+                self._template.make([*self.entry(), self._bubblewrap], steps, descriptors)
+            return self._template if self._template.namespace else None
 
     def set_aside(self) -> None:
         """Leave a namespace that no agent has used to the next that needs one, as making one is slow."""
@@ -81,7 +100,7 @@ class Localhost:
             os.close(descriptor)
         for unused in self._sockets:
             unused.close()
-        self.descriptors, self._sockets = [], []
+        self.descriptors, self._sockets, self._template = [], [], None
 
     def _join_or_make(self) -> None:
         self._links.mkdir(parents=True, exist_ok=True)

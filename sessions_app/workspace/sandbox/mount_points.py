@@ -15,7 +15,7 @@ from sessions_app.workspace.files.folder import parents
 
 from .system_files import Mount
 
-Hold = Callable[[int], int]  # keeps a descriptor open for the sandbox
+Hold = Callable[[int], str]  # keeps a descriptor open for the sandbox, and names it
 
 
 def mounts_on_the_way(paths: list[str], lasting: dict[str, list[Path]], hold: Hold) -> Iterator[Mount]:
@@ -37,7 +37,7 @@ def mounts_on_the_way(paths: list[str], lasting: dict[str, list[Path]], hold: Ho
         for depth in range(1, len(names)):
             if (at := "/".join([outer, *names[:depth]])) not in done:
                 done.add(at)
-                yield at, ["--bind-fd", str(hold(_open_folder(layers[0], names[:depth]))), at]
+                yield at, ["--bind-fd", hold(_open_folder(layers[0], names[:depth])), at]
         for layer in layers:
             folder = _open_folder(layer, names[:-1])
             try:

@@ -136,7 +136,7 @@ class Confinement:
             box.share_network()
             return
         self._localhost.prepare()
-        box.join(self._localhost)
+        box.join(self._localhost, reuses_mounts=bubblewrap.probed().has_templates)
         self.proxy = CommandProxy(self._call.hosts, self._localhost.new_socket)
         self._variables |= self.proxy.variables
         self._notes.append(self.proxy.take_report)
