@@ -21,8 +21,12 @@ MIGRATION_LOCK = int.from_bytes(b"retinue")
 EMBEDDED_REDIS_WAIT = 5  # seconds; it is started side by side with the processes that use it
 
 
-def load_django() -> None:
+def name_settings() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
+
+
+def load_django() -> None:
+    name_settings()
     with loading():
         django.setup()
 

@@ -11,9 +11,8 @@ from sessions_app.workspace.sandbox.mount_template import MountTemplate
 from tests.workspace.support import Team
 
 DONE = "[exit code 0]"
-LOOK = (
-    "cut -d' ' -f5,6 /proc/self/mountinfo | sort; ls -A / /etc /dev; cat /etc/passwd; ls /proc/self/fd | wc -l"
-)
+LOOK = "cut -d' ' -f5,6 /proc/self/mountinfo | sort; ls -A / /etc /dev; cat /etc/passwd"
+LOOK += "; ls /proc/self/fd | wc -l"
 LOGIN = '[remote "origin"]\n\turl = https://ann:hunter2@example.com/r.git\n'
 
 

@@ -35,10 +35,8 @@ def run(
     folder = workspace_folder(workspace)
     schema = read_schema(output_schema) if output_schema else ""
     workflow_args = None if args is None else parse_json("--args", args)
-    with launched(user, prefers_server=False) as runtime:
+    with launched(user, prefers_server=False, starts_in=None if latest or resume else folder) as runtime:
         with startup.loading():
-            if not (latest or resume):
-                _read_status_ahead(folder)
             from config.command_line.frontend.session_choice import SessionOptions, chosen_session
             from config.command_line.terminal import task_start
             from config.command_line.terminal.task import Task
@@ -55,14 +53,6 @@ def run(
         code = Task(runtime, start, output).run()
     atexit.register(_exit_without_unloading, code)
     return code
-
-
-def _read_status_ahead(folder: str) -> None:
-    """Have git look at the files while the rest of Retinue loads."""
-    from sessions_app.resources.server_folders import open_workspace
-    from sessions_app.workspace.git import status
-
-    status.read_ahead(open_workspace(folder).folder)
 
 
 def _exit_without_unloading(code: int) -> None:

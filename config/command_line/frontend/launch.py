@@ -4,7 +4,7 @@ import contextlib
 import os
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -25,8 +25,13 @@ SILENT_WORKER = timedelta(seconds=8)
 
 
 @contextlib.contextmanager
-def launched(username: str | None, *, prefers_server: bool) -> Iterator["Runtime"]:
-    """Give a runtime with a worker of its own, in this process, unless a running server is preferred."""
+def launched(
+    username: str | None, *, prefers_server: bool, starts_in: str | None = None
+) -> Iterator["Runtime"]:
+    """Give a runtime with a worker of its own, in this process, unless a running server is preferred.
+
+    `starts_in` is the folder of a session that will be started at once.
+    """
     # The settings name this process's queues, so this is decided before they are loaded.
     uses_server = prefers_server and server_is_running()
     os.environ["RETINUE_TIED_WORKER"] = "" if uses_server else f"run-{os.getpid()}-{secrets.token_hex(3)}"
@@ -36,11 +41,9 @@ def launched(username: str | None, *, prefers_server: bool) -> Iterator["Runtime
     try:
         for child in redis:
             child.launch()
-        if not uses_server:
-            _begin(_load_certificates)
-        startup.load_django()
-        if not uses_server:
-            _begin(import_module("sessions_app.workspace.sandbox.bubblewrap").is_available)
+        startup.name_settings()
+        with contextlib.nullcontext() if uses_server else _slow_preparations(starts_in):
+            startup.load_django()
         startup.prepare_database()
         with startup.loading():
             from .runtime import Runtime
@@ -52,9 +55,20 @@ def launched(username: str | None, *, prefers_server: bool) -> Iterator["Runtime
         stop(redis, 0)
 
 
-def _begin(preparation: Callable[[], object]) -> None:
-    """Start something that a worker needs, and that mostly leaves the interpreter free."""
-    threading.Thread(target=preparation, name="preparation", daemon=True).start()
+@contextlib.contextmanager
+def _slow_preparations(starts_in: str | None) -> Iterator[None]:
+    """Start what a worker needs that leaves the interpreter free, so that it runs beside the block."""
+    with startup.loading():
+        from sessions_app.resources.server_folders import open_workspace
+        from sessions_app.workspace.git import status
+        from sessions_app.workspace.sandbox import bubblewrap
+
+    (importing := threading.Thread(target=_load_certificates, name="certificates", daemon=True)).start()
+    threading.Thread(target=bubblewrap.is_available, name="probe", daemon=True).start()
+    if starts_in:
+        status.read_ahead(open_workspace(starts_in).folder)
+    yield
+    importing.join()  # two threads that import parts of one package can each find the other's half done
 
 
 def _load_certificates() -> None:

@@ -15,7 +15,7 @@ from .safe_contents import read_file
 from .user_settings import GitAuthor
 
 TIMEOUT = 2
-FRESH_SECONDS = 1
+FRESH_SECONDS = 2
 MOST_LINES, LONGEST_LINE = 15, 120
 
 _ahead: dict[Folder, tuple[float, Future[list[str] | None]]] = {}  # with when each expires
