@@ -6,6 +6,7 @@ from typing import Any
 
 from django.contrib import admin
 from django.contrib.auth.models import User
+from django.core.paginator import Paginator
 from django.db.models import Prefetch, Q, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
@@ -17,7 +18,7 @@ from sessions_app.admin.base import ConditionFilter, Record
 from sessions_app.admin.sessions import awaited, with_worker_state
 from sessions_app.common.errors import Conflict
 from sessions_app.common.strings import Json, counted
-from sessions_app.models import Session
+from sessions_app.models import Rewind, Session
 from subagents_app.actions.executions import LONG_TEXTS
 from subagents_app.models import Delivery, Status, SubagentExecution, Workflow
 from subagents_app.workflows.progress import STAGES_TOLD, progress_of
@@ -99,6 +100,13 @@ class ExecutionAdmin(Record):
         # No joins: with one, a sorted list would look up the child of every row in the table.
         children = Prefetch("child", with_worker_state(Session.objects.select_related("user")))
         return super().get_queryset(request).defer(*LONG_TEXTS, "note").prefetch_related(children)
+
+    def get_paginator(self, *args: Any, **options: Any) -> Paginator:
+        """For the whole list. Counted as it is, it would have every row read to its last column."""
+        paginator, rows = super().get_paginator(*args, **options), SubagentExecution._base_manager
+        rewound = rows.filter(parent_id__in=Rewind.objects.values("session_id"), rewound_by__isnull=False)
+        vars(paginator)["count"] = rows.count() - rewound.count()
+        return paginator
 
     @admin.display(description="Title")
     def name(self, execution: SubagentExecution) -> str:

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from sessions_app.actions import approvals, requests
 from sessions_app.actions.accounts import issue_token
-from sessions_app.models import Approval, DailyUsage, McpConfig, Message, ModelConfig, Session, Worker
+from sessions_app.models import Approval, DailyUsage, McpConfig, Message, ModelConfig, Rewind, Session, Worker
 from sessions_app.store.outbox import queue
 from sessions_app.store.tx import changing
 from subagents_app.models import SubagentExecution
@@ -130,6 +130,14 @@ def test_a_filtered_list_is_counted_sorted_and_paged(operator, bo):
     page = operator.get(f"{EXECUTIONS}?q=module&o=1&p=2").context["cl"]
     assert page.result_count == 110
     assert [row.pk for row in page.result_list] == ids[25:50]
+
+
+def test_the_whole_list_does_not_count_rewound_tasks(operator, bo):
+    parent = family(bo, 3)
+    rewind = Rewind.objects.create(session=parent, seq=1)
+    change(parent.executions.first(), rewound_by=rewind.pk)
+    listed = operator.get(EXECUTIONS).context["cl"]
+    assert listed.result_count == len(listed.result_list) == 2
 
 
 def test_query_counts_do_not_grow_with_rows(operator, bo, django_user_model):

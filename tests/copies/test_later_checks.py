@@ -2,6 +2,7 @@
 
 import asyncio
 
+from subagents_app.actions.decisions import CHECK_SECONDS
 from tests.copies.test_checks import NOT_BOTH
 from tests.support.either_side import api, runner
 from tests.support.product import eventually
@@ -132,3 +133,15 @@ async def test_a_later_check_needs_approval_as_any_command_does(api, model, work
     await api.post(f"/approvals/{approval['id']}", approve=True)
     await api.answer(session)
     assert results(last(model, "lead"), "merge_subagent")[0]["merge"]["state"] == "MERGED"
+
+
+async def test_a_check_that_outlasts_the_request_is_202_and_merges_when_it_ends(api, model, workspace):
+    waiting = f"[ ! -e slow ] || sleep {CHECK_SECONDS + 5}"
+    lead(model, both_sides(model, workspace, check=waiting)[0])
+    await api.answer(session := await api.start("[[lead]]"))
+    [child] = await children(api, session)
+    put(workspace, {"slow": ""})
+    assert await api.status("POST", f"/sessions/{child}/merge") == 202
+    assert "left" not in files(workspace)
+    assert (await api.post(f"/sessions/{child}/merge"))["state"] == "MERGED"
+    assert files(workspace)["left"] == "left\n"
