@@ -1,12 +1,15 @@
 """Commands that reuse a sandbox's mounts see just what a sandbox made afresh would show."""
 
 import asyncio
+import gc
 import os
 import shutil
+import subprocess
+import weakref
 
 import pytest
 
-from sessions_app.workspace.sandbox import bubblewrap, mount_template
+from sessions_app.workspace.sandbox import bubblewrap, localhost, mount_template
 from sessions_app.workspace.sandbox.mount_template import MountTemplate
 from tests.workspace.support import Team
 
@@ -100,3 +103,29 @@ async def test_commands_run_where_no_template_can_be_made(agent, made, monkeypat
     monkeypatch.setattr(mount_template, "WAIT", ("/bin/false",))
     first, *later = [await agent.shell(LOOK) for _ in range(3)]
     assert later == [first] * 2 and made == [False]
+
+
+async def test_a_disk_that_is_mounted_later_takes_the_writes_until_it_is_unmounted(team, agent, made):
+    (disk := team.root / "disk").mkdir()
+    await warm(agent)
+    if subprocess.run(["mount", "-t", "tmpfs", "tmpfs", disk], capture_output=True).returncode:
+        pytest.skip("This user cannot mount.")
+    try:
+        assert await agent.shell("touch disk/above") == DONE
+        assert os.listdir(disk) == ["above"]
+    finally:
+        subprocess.run(["umount", disk], check=True)
+    assert await agent.shell("touch disk/below") == DONE
+    assert os.listdir(disk) == ["below"]
+
+
+async def test_a_template_goes_with_its_namespace_and_needs_no_collector(team, agent, made, monkeypatch):
+    gc.disable()
+    try:
+        await warm(agent)
+        template = weakref.ref(next(reversed(localhost._open.values()))._template)
+        monkeypatch.setattr(localhost, "KEPT_SECONDS", 0)
+        localhost._close_unused()
+        assert made == [True] and template() is None
+    finally:
+        gc.enable()

@@ -87,6 +87,15 @@ async def test_piped_text_is_added_and_an_idle_pipe_is_given_up_aloud(fresh, mod
     assert "late text" in last(model, "review", "slow").text
 
 
+async def test_the_git_status_is_that_after_the_program_that_pipes_the_task(fresh, model, workspace):
+    subprocess.run(["git", "init", "-q"], cwd=workspace, check=True)
+    script(model, "review")
+    fixer = "sleep 1; touch fixed.txt; echo '[[review]]'"
+    with subprocess.Popen(fixer, shell=True, cwd=workspace, stdout=subprocess.PIPE) as writer:
+        await run(fresh, workspace, "-", stdin=writer.stdout)
+    assert "?? fixed.txt" in json.dumps(last(model, "review").body)
+
+
 async def test_stream_json_has_every_frame_of_the_family_once_and_merges_are_told(fresh, model, workspace):
     subprocess.run(["git", "init", "-q"], cwd=workspace, check=True)
     script(model, "writer", call("write_file", path="out.txt", content="hello\n"))

@@ -116,6 +116,7 @@ async def test_linked_programs_and_moved_toolchains_work(team, agent, monkeypatc
     programs = {
         "node/bin/one": ". ~/node/lib/one",
         "notes/two": "echo 2",
+        "bin/four-1.0": "echo 4",
         "tools/pyenv/libexec/three": "echo 3",
     }
     home.write(programs | {"node/lib/one": "echo 1", "notes/diary": "private", ".local/bin/plain": ""})
@@ -123,11 +124,12 @@ async def test_linked_programs_and_moved_toolchains_work(team, agent, monkeypatc
         (home.root / name).chmod(0o755)
     for name in ("node/bin/one", "notes/two", "notes/diary"):
         (home.root / ".local/bin" / os.path.basename(name)).symlink_to(home.root / name)
+    (home.root / "bin/four").symlink_to("four-1.0")
     monkeypatch.setenv("HOME", str(home.root))
     monkeypatch.setenv("PYENV_ROOT", f"{home.root}/tools/pyenv")
     monkeypatch.setenv("PATH", f"{home.root}/.local/bin:{os.environ['PATH']}")
-    said = await agent.shell("one; two; $PYENV_ROOT/libexec/three; grep -r private ~")
-    assert said == "1\n2\n3\n[exit code 1]"
+    said = await agent.shell("one; two; $PYENV_ROOT/libexec/three; ~/bin/four; grep -r private ~")
+    assert said == "1\n2\n3\n4\n[exit code 1]"
 
 
 async def test_full_access_inherits_all_but_retinues_keys(team, monkeypatch):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from config.command_line.frontend.launch import launched, workspace_folder
-from config.command_line.terminal.task_input import PipedText, parse_json, read_schema
+from config.command_line.terminal.task_input import PipedText, parse_json, read_schema, stdin_is_a_pipe
 from config.environment import SetupError
 from config.processes import startup
 
@@ -35,7 +35,9 @@ def run(
     folder = workspace_folder(workspace)
     schema = read_schema(output_schema) if output_schema else ""
     workflow_args = None if args is None else parse_json("--args", args)
-    with launched(user, prefers_server=False, starts_in=None if latest or resume else folder) as runtime:
+    # The program that writes to a pipe may still be changing the workspace.
+    starts_at_once = not (latest or resume or stdin_is_a_pipe())
+    with launched(user, prefers_server=False, starts_in=folder if starts_at_once else None) as runtime:
         with startup.loading():
             from config.command_line.frontend.session_choice import SessionOptions, chosen_session
             from config.command_line.terminal import task_start
@@ -56,7 +58,7 @@ def run(
 
 
 def _exit_without_unloading(code: int) -> None:
-    """End the process once its threads have. Python would go on to free every module, which is slow."""
+    """End the process once its threads have, with no other exit handler and no slow freeing of modules."""
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(code)

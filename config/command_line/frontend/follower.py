@@ -17,7 +17,7 @@ from .task_board import TaskBoard, TaskNews
 
 IDLE_SECONDS = 1  # the longest time between two updates
 GATHER_SECONDS = 0.05  # between two readings of the rows, unless the session's own status changes
-GATHER_TASKS_SECONDS = 0.25  # the same, while only subagents have news
+GATHER_TASKS_SECONDS = 0.25  # the same, while the only news is of subagents or of saved replies
 STREAMED = frozenset({"content_delta", "thinking_delta", "command_output"})
 STARTS_A_CHILD = frozenset({"subagent_session_created", "workflow_created"})
 
@@ -97,13 +97,13 @@ class Follower:
         return self._board.read(everything=not session.is_active), list(questions)
 
     def _seconds_to_gather(self, frames: list[Json]) -> float:
-        is_of_tasks = all(
+        can_wait = all(
             frame["type"].startswith("subagent_")
             or frame["type"] == "assistant_message_saved"
             or (frame["type"] == "session_status" and not self._is_own_status(frame))
             for frame in frames
         )
-        return GATHER_TASKS_SECONDS if is_of_tasks else GATHER_SECONDS
+        return GATHER_TASKS_SECONDS if can_wait else GATHER_SECONDS
 
     def _is_own_status(self, frame: Json) -> bool:
         return frame["sessionId"] == self._session.pk and frame["type"] == "session_status"

@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import stat
 import sys
 import time
 from pathlib import Path
@@ -45,6 +46,10 @@ class PipedText:
             if not piece:
                 return _decoded(b"".join(pieces))
             pieces.append(piece)
+
+
+def stdin_is_a_pipe() -> bool:
+    return sys.stdin is not None and stat.S_IFMT(os.fstat(0).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)
 
 
 def _has_input(seconds: float | None) -> bool:

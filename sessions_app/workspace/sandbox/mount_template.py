@@ -14,6 +14,7 @@ from pathlib import Path
 from sessions_app.common.low_priority import LowPriorityProgram
 
 WAIT = ("/bin/sh", "-c", "echo $$; read _")
+MACHINES_TABLE = Path("/proc/self/mountinfo")
 _ESCAPED = re.compile(rb"\\([0-7]{3})")
 _MAKE_NO_MOUNT = ("--file", "--symlink", "--dir")
 
@@ -22,12 +23,11 @@ class MountTemplate:
     """Keep it until the commands that were given its `namespace` have started."""
 
     def __init__(self, root: Path) -> None:
-        """`root` is the place for an empty folder."""
-        with suppress(OSError):  # it exists, or its session is being deleted
-            root.mkdir()
+        """`root` is the place for an empty folder, which bubblewrap makes."""
         self.root = str(root)
         self.namespace = ""  # a path that opens it, unless it could not be made
         self._table, self._table_when_made = -1, b""
+        self._machines_when_made = MACHINES_TABLE.read_bytes()
 
     def make(self, start: list[str], steps: list[list[str]], descriptors: list[int]) -> None:
         """`start` runs bubblewrap. Each step is options of its, which end with a path in the sandbox."""
@@ -55,7 +55,9 @@ class MountTemplate:
                 self.namespace = f"/proc/{os.getpid()}/fd/{namespace}"
 
     def is_out_of_date(self) -> bool:
-        """Whether anything that it shows or covers has been moved, removed or replaced since it was made."""
+        """Whether anything that it shows or covers has been replaced, or the machine's mounts differ."""
+        if MACHINES_TABLE.read_bytes() != self._machines_when_made:  # a private mount does not reach it
+            return True
         return bool(self.namespace) and self._read_table() != self._table_when_made
 
     def _hold(self, path: str) -> int:

@@ -61,11 +61,10 @@ def toolchains(home: str, search_path: str) -> dict[str, str]:
 
 
 def _linked_programs(folder: str) -> Iterator[str]:
-    """The real paths of the programs in other folders that this one has symlinks to."""
+    """The real paths of the programs that this folder has symlinks to."""
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
-            is_link = entry.is_symlink() and "/" in os.readlink(entry)
-            if is_link and os.path.isfile(entry) and os.access(entry, os.X_OK):
+            if entry.is_symlink() and os.path.isfile(entry) and os.access(entry, os.X_OK):
                 yield os.path.realpath(entry)
 
 

@@ -98,6 +98,7 @@ class Confinement:
             return [describe() for describe in self._notes]
         finally:
             self._until_started.close()
+            self._box = None  # its template keeps file systems mounted, and must not wait for the collector
             if self.proxy:
                 self.proxy.close()
             if self._scratch:
