@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import secrets
 import subprocess
 
@@ -46,7 +47,8 @@ class Gitea:
         person = f"--username {self.user} --email una@example.com --password {secrets.token_hex(8)}"
         await self._run("migrate")
         await self._run(f"admin user create {person} --must-change-password=false")
-        self.token = await self._run(f"admin user generate-access-token -u {self.user} --raw --scopes all")
+        said = await self._run(f"admin user generate-access-token -u {self.user} --raw --scopes all")
+        [self.token] = re.findall(r"(?m)^[\da-f]{40}$", said)  # log lines come before or after it
         with (self.folder / "log.txt").open("wb") as log:
             self.process = subprocess.Popen([*self.command, "web"], stdout=log, stderr=log)
 
@@ -77,4 +79,4 @@ class Gitea:
             subprocess.run, [*self.command, *arguments.split()], capture_output=True, text=True
         )
         assert done.returncode == 0, done.stdout + done.stderr
-        return "".join(done.stdout.split()[-1:])
+        return done.stdout
