@@ -18,7 +18,6 @@ _ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")  # Anthropic refuses any ot
 
 @dataclass(frozen=True, slots=True)
 class EncodedTools:
-    specs: tuple[ToolSpec, ...]  # held so that their ids, which key the cache, are not reused
     encoded: bytes  # the request's `tools` member with its comma, or nothing
     real_names: dict[str, str]  # by the name that the model sees, where the two differ
     renamed_arguments: dict[
@@ -38,12 +37,12 @@ class EncodedTools:
         return wire.plain_name(call["name"]), _with_keys_renamed(arguments, shown)
 
 
-_kept: dict[tuple[object, ...], EncodedTools] = {}
+_kept: dict[tuple[object, bytes], EncodedTools] = {}
 
 
 def encode_tools(tools: list[ToolSpec], describe: Callable[[str, str, Json], Json]) -> EncodedTools:
     """`describe` writes one tool in a format's own way, from its name, description and schema."""
-    key = (describe, *map(id, tools))
+    key = describe, wire.encode(tools)
     if found := _kept.get(key):
         return found
     if len(_kept) >= _MOST_KEPT:
@@ -58,7 +57,6 @@ def encode_tools(tools: list[ToolSpec], describe: Callable[[str, str, Json], Jso
             schema["required"] = [shown.get(key, key) for key in schema.get("required", ())]
         described.append(describe(name, tool["description"], schema))
     found = _kept[key] = EncodedTools(
-        tuple(tools),
         b'"tools":%b,' % wire.encode(described) if tools else b"",
         {name: tool["name"] for name, tool in named.items() if name != tool["name"]},
         renamed_arguments,

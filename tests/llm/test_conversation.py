@@ -1,4 +1,5 @@
 import json
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
@@ -99,7 +100,7 @@ def test_user_turns_are_not_merged():
 
 
 def test_conversations_share_their_encoded_tools():
-    first, second = (asking(Endpoint("chat", name, URL, ""), tools=list(TOOLS)) for name in "ab")
+    first, second = (asking(Endpoint("chat", name, URL, ""), tools=deepcopy(TOOLS)) for name in "ab")
     assert first.request.tools.encoded is second.request.tools.encoded
 
 
