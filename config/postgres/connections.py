@@ -22,6 +22,8 @@ SERVER_SETTINGS = {
     "tcp_keepalives_interval": "1",
     # A plan kept from when the tables were small would scan them whole all through a fan-out.
     "plan_cache_mode": "force_custom_plan",
+    # Compiling takes a fifth of a second, and is set off by estimates for statements that take far less.
+    "jit": "off",
 }
 # PgBouncer refuses settings in the request to connect. Any that the operator's URL gives there still win.
 _APPLY_SETTINGS = """

@@ -83,12 +83,13 @@ async def test_a_bad_setting_gets_one_sentence(fresh, tmp_path, name, value, sen
 async def test_postgres_frees_idle_locks_and_keeps_no_stale_plans_unless_told_otherwise(fresh, services):
     async def shown(query):
         fresh.env["RETINUE_DATABASE_URL"] = services.postgres.new_database() + query
-        values = "current_setting('idle_in_transaction_session_timeout'), current_setting('plan_cache_mode')"
+        names = ("idle_in_transaction_session_timeout", "plan_cache_mode", "jit")
+        values = ", ".join(f"current_setting('{name}')" for name in names)
         code = f'from django.db import connection; print(*connection.cursor().execute("SELECT {values}"))'
         return (await fresh.command("shell", "--no-imports", "-c", code)).stdout.strip()
 
-    assert await shown("") == "('6s', 'force_custom_plan')"
-    assert await shown("?options=-c%20plan_cache_mode%3Dauto") == "('6s', 'auto')"
+    assert await shown("") == "('6s', 'force_custom_plan', 'off')"
+    assert await shown("?options=-c%20plan_cache_mode%3Dauto") == "('6s', 'auto', 'off')"
 
 
 async def test_a_damaged_database_is_named(fresh):
