@@ -30,7 +30,7 @@ class Family:
         return cluster.folder / "workspaces" / self.name
 
     async def live(self, cluster, client, cancel=False):
-        """Return whether the client saw it end before it lost patience."""
+        """Return whether the client saw it end before it lost patience. The client goes on following it."""
         folder = self.workspace(cluster)
         folder.mkdir(parents=True)
         (folder / "note.txt").write_text("alpha\n")
@@ -56,8 +56,6 @@ class Family:
                     await _until(lambda: any(said["content"] == NOTE for said in feed.of("message_saved")))
                 await _until(lambda: self._has_ended(child))
                 has_ended = True
-        for session in self.feeds:
-            await client.unfollow(session)
         return has_ended
 
     @property
@@ -69,6 +67,9 @@ class Family:
         tasks = [each for each in parent.of(self._first_news) if each["childSessionId"] == child]
         ends = [status for status in self.feeds[child].of("session_status") if status["phase"] in ended]
         return parent.phase in ended and len(ends) >= len(tasks)
+
+    async def wait_for_frames(self, last_seqs):
+        await _until(lambda: all(len(feed.frames) >= last_seqs[pk] for pk, feed in self.feeds.items()))
 
     async def gather(self, cluster, client):
         self.executions = await client.items(self.session, "subagents")

@@ -78,6 +78,8 @@ async def _live(cluster, client, model, numbers):
         family = Family(str(number), model.plan(number))
         has_ended = await family.live(cluster, client, cancel=number % CANCEL_EVERY == 0)
         assert has_ended, f"session {family.session} did not end"
+        for session in family.feeds:
+            await client.unfollow(session)
 
 
 def _sample(cluster):

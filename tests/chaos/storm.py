@@ -17,6 +17,7 @@ from .work import Mix
 
 MIX = Mix(children=10, think=1.0, failures=0.1, commands=0.08, processes=0.03, copies=0.03)
 CLIENTS, MOST_FAMILIES_AT_ONCE, LOCAL_EVERY = 4, 80, 7
+LAST_FRAMES_SECONDS = 15
 RESUMES = {  # with the most that the median may be, in seconds
     "kill_worker": ("a kill (seen by pid)", 10),
     "freeze_worker": ("a freeze (the lease runs out)", 10),
@@ -71,6 +72,7 @@ class Storm:
             await self.faults.revive(member)
         left_over, copies = await leftovers.find(cluster)
         sessions = await cluster.ask(SESSIONS)
+        await self._wait_for_frames({pk: seq for pk, _, seq, _ in sessions})
         codes = await asyncio.gather(*(member.stop() for member in cluster.members))
         left_over += await leftovers.after_stopping(cluster)
         errors += [f"exit code {code} on SIGTERM" for code in codes if code]
@@ -88,6 +90,13 @@ class Storm:
             {name: seconds - self.faults.seconds_down[name] for name in callers},
             errors,
         )
+
+    async def _wait_for_frames(self, last_seqs):
+        """A frame can follow a session's end, such as a `file_change` of a command that was stopped."""
+        with contextlib.suppress(TimeoutError):  # the check names what is missing
+            async with asyncio.timeout(LAST_FRAMES_SECONDS):
+                for family in self.families:
+                    await family.wait_for_frames(last_seqs)
 
     def report(self):
         """Print the figures, and return whether all is well."""
