@@ -52,13 +52,13 @@ class Confinement:
         self._has_witness = has_witness
         self._until_started = ExitStack()
         self._scratch: Path | None = None
-        self._box: bubblewrap.Sandbox | None = None
         self._notes: list[Callable[[], str]] = []
         self.git = mounts.SandboxedGit()  # call its `finish` before this one's
         self.proxy: CommandProxy | None = None
 
-    def _prepare(self) -> None:
-        call, line = self._call, self._line
+    def _prepare(self) -> bubblewrap.Sandbox | None:
+        """Set the variables and arguments. Do not keep the sandbox: its template holds disks in use."""
+        call, line, box = self._call, self._line, None
         shell = shell_program()
         read = "</dev/stdin" if shell.endswith("bash") else "cat"  # bash needs no process for it
         script = CHANGE_FOLDER * bool(line.workdir) + START.format(read=read)
@@ -69,22 +69,23 @@ class Confinement:
                 machine_network=line.machine_network or not line.sandboxed
             )
         if line.sandboxed:
-            self._box = self._until_started.enter_context(bubblewrap.Sandbox())
-            self._fill(self._box)
-            self._connect(self._box)
+            box = self._until_started.enter_context(bubblewrap.Sandbox())
+            self._fill(box)
+            self._connect(box)
             script = LIMITS.format(threads=4 * most_processes()) + script
         self._arguments = [shell, "-c", script, *(["bash", line.workdir] if line.workdir else [])]
         if not line.sandboxed:
             self._arguments[:0] = copy_mounts.unconfined_prefix(call.folder)
+        return box
 
     def start(self, spawn: Spawn, on_output: Callable[[bytes], str | None]) -> Process:
-        self._prepare()
+        box = self._prepare()
         with self._until_started, tempfile.TemporaryFile() as stdin:
             stdin.write(self._line.text.encode())
             stdin.seek(0)
             return Process(
                 self._arguments,
-                sandbox=self._box,
+                sandbox=box,
                 cwd=self._call.folder.path,
                 env=self._variables,
                 on_output=on_output,
@@ -98,7 +99,6 @@ class Confinement:
             return [describe() for describe in self._notes]
         finally:
             self._until_started.close()
-            self._box = None  # its template keeps file systems mounted, and must not wait for the collector
             if self.proxy:
                 self.proxy.close()
             if self._scratch:
