@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from config.command_line.frontend.launch import launched, workspace_folder
-from config.command_line.terminal.task_input import PipedText, parse_json, read_schema, stdin_is_a_pipe
+from config.command_line.terminal.task_input import PipedText, is_pipe, parse_json, read_schema
 from config.environment import SetupError
 from config.processes import startup
 
@@ -36,7 +36,7 @@ def run(
     schema = read_schema(output_schema) if output_schema else ""
     workflow_args = None if args is None else parse_json("--args", args)
     # The program that writes to a pipe may still be changing the workspace.
-    starts_at_once = not (latest or resume or stdin_is_a_pipe())
+    starts_at_once = not (latest or resume or (sys.stdin and is_pipe(0)))
     with launched(user, prefers_server=False, starts_in=folder if starts_at_once else None) as runtime:
         with startup.loading():
             from config.command_line.frontend.session_choice import SessionOptions, chosen_session

@@ -48,8 +48,9 @@ class PipedText:
             pieces.append(piece)
 
 
-def stdin_is_a_pipe() -> bool:
-    return sys.stdin is not None and stat.S_IFMT(os.fstat(0).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)
+def is_pipe(fd: int) -> bool:
+    """Whether it is a pipe or a socket, which some parent processes give in place of one."""
+    return stat.S_IFMT(os.fstat(fd).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)
 
 
 def _has_input(seconds: float | None) -> bool:
